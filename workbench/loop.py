@@ -1,0 +1,65 @@
+"""The one background event loop, on which every run executes."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from workbench.errors import WorkbenchError
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+class _DaemonThreads(ThreadPoolExecutor):
+    """A thread per call: sync nodes never queue, and a stopped one cannot delay exit."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return future
+
+
+@cache
+def _start() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_DaemonThreads())
+    threading.Thread(target=loop.run_forever, name="workbench", daemon=True).start()
+    return loop
+
+
+def get_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _start()
+
+
+def on_loop() -> bool:
+    return asyncio._get_running_loop() is get_loop()
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start `work` on the loop and return at once."""
+    return asyncio.run_coroutine_threadsafe(work, get_loop())
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Do `work` on the loop and return its result. A kernel interrupt cancels it."""
+    if on_loop():
+        work.close()
+        raise WorkbenchError("A run cannot be driven from inside an async node or a breakpoint.")
+    future = submit(work)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        raise

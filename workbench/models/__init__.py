@@ -1,0 +1,1 @@
+"""The one seam to Ollama, and setting up its server and models."""

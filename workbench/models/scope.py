@@ -1,0 +1,66 @@
+"""What code inside a node can know about the run around it. Outside a run there is nothing."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Table
+
+from workbench.store import tables
+from workbench.variant import Variant
+
+if TYPE_CHECKING:
+    from workbench.models.gateway import Gateway
+
+
+@dataclass(eq=False)
+class LiveCall:
+    """A model call under way. `reply` grows as the model writes."""
+
+    step: int
+    node: str
+    model: str
+    messages: list[dict[str, Any]]
+    reply: str = ""
+
+
+@dataclass(eq=False)
+class RunScope:
+    """One per run."""
+
+    gateway: "Gateway"
+    run: str
+    variant: Variant
+    repeat: int = 0
+    fresh: bool = False  # ask the model again even if the reply is cached
+    streaming: list[LiveCall] = field(default_factory=list)
+    changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
+
+
+@dataclass(eq=False)
+class NodeScope:
+    """One per execution of a node."""
+
+    run: RunScope
+    step: int
+    node: str  # "outer/inner" inside a subgraph
+    task: str  # LangGraph's task id, which is the same after a resume
+    stopped: threading.Event  # set by Stop, for code that a cancelled task cannot reach
+
+    def log(self, table: Table, **columns: Any) -> None:
+        """Add a row to one of the run's journals."""
+        place = {"run": self.run.run, "step": self.step, "node": self.node, "task": self.task}
+        self.run.gateway.store.add(table, {**place, "time": time.time(), **columns})
+        self.run.changed()
+
+
+CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=None)
+
+
+def record(kind: str, **data: Any) -> None:
+    """Keep a note with the current node, as JSON. Outside a run this does nothing."""
+    if scope := CURRENT.get():
+        scope.log(tables.events, kind=kind, data=data)

@@ -1,0 +1,1 @@
+"""Stepping, editing, diffs and findings."""

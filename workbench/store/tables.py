@@ -1,0 +1,146 @@
+"""The tables that hold runs. Any change here needs a migration.
+
+A *ref* is what `Values.put` returns: a small value itself, or the hash of a row in `blobs`.
+"""
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Float,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+metadata = MetaData()
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from a user or a model. Databases refuse NUL and lone surrogates, so spell them out."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("name", AnyText),
+    Column("created", Float, nullable=False),
+    Column("parent", String),  # the run that this one was forked from or follows
+    Column("forked_at", Integer),
+    Column("shape", Text, nullable=False),  # ref: the graph's nodes, edges and fields
+    Column("setup", Text, nullable=False),  # ref: input, config, context
+    Column("variant", JSON, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("position", Text, nullable=False),  # ref: next nodes, questions, answers, output
+    Column("revision", Integer, nullable=False),  # tells a driver that another moved the run
+    Index("runs_by_parent", "parent"),
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("hash", String, primary_key=True),
+    Column("base", String),  # the blob that `data` was compressed against
+    Column("data", LargeBinary, nullable=False),
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("ns", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("parent", String),
+    Column("step", Integer, nullable=False),
+    Column("body", Text, nullable=False),  # ref: versions and metadata
+    Column("channels", JSON, nullable=False),  # {channel: ref}
+    Index("checkpoints_by_step", "run", "step"),
+)
+
+writes = Table(
+    "writes",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("ns", String, primary_key=True),
+    Column("checkpoint", String, primary_key=True),
+    Column("task", String, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("step", Integer, nullable=False),
+    Column("path", String, nullable=False),
+    Column("channel", String, nullable=False),
+    Column("value", Text, nullable=False),  # ref
+)
+
+
+def _journal(name: str, *columns: Column) -> Table:  # type: ignore[type-arg]
+    """A table of things that happened in a run. A fork copies the rows up to its step."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Integer, primary_key=True),
+        Column("run", String, nullable=False),
+        Column("step", Integer, nullable=False),
+        Column("node", String, nullable=False),  # "outer/inner" inside a subgraph
+        Column("task", String, nullable=False),
+        Column("time", Float, nullable=False),
+        Column("inherited", Boolean, nullable=False, default=False),  # copied by a fork
+        *columns,
+        Index(f"{name}_by_step", "run", "step"),
+    )
+
+
+steps = _journal(
+    "steps",
+    Column("status", String, nullable=False),
+    Column("seconds", Float),
+    Column("error", AnyText),
+    Column("traceback", AnyText),
+    Column("input", JSON),  # {field: ref}, where the checkpoint before does not tell
+    Column("writes", JSON, nullable=False),  # {field: ref}
+    Column("routes", JSON, nullable=False),  # the nodes that it sent the run on to
+    Column("dropped", JSON, nullable=False),  # keys that it returned and LangGraph ignored
+)
+
+calls = _journal(
+    "calls",
+    Column("model", String, nullable=False),
+    Column("key", String),  # hash of the request; missing for models other than Ollama's
+    Column("request", JSON, nullable=False),  # the body as sent, with its messages
+    Column("response", JSON),  # Ollama's whole answer, as if it had not been streamed
+    Column("reply", AnyText, nullable=False),
+    Column("input_tokens", Integer),
+    Column("output_tokens", Integer),
+    Column("seconds", Float, nullable=False),
+    Column("model_seconds", Float),
+    Column("source", String, nullable=False),
+    Column("finish", String, nullable=False),
+    Column("error", AnyText),
+    Column("details", JSON),  # whatever else the seam keeps about the call
+)
+
+events = _journal(
+    "events",
+    Column("kind", String, nullable=False),
+    Column("data", JSON, nullable=False),
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("response", JSON, nullable=False),
+)
