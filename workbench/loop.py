@@ -4,8 +4,9 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from workbench.errors import WorkbenchError
 
@@ -34,7 +35,13 @@ class _DaemonThreads(ThreadPoolExecutor):
 def _start() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_DaemonThreads())
-    threading.Thread(target=loop.run_forever, name="workbench", daemon=True).start()
+
+    def run_forever() -> None:
+        while True:  # A node that calls sys.exit() must not take every other run with it.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=run_forever, name="workbench", daemon=True).start()
     return loop
 
 
@@ -57,9 +64,19 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
     if on_loop():
         work.close()
         raise WorkbenchError("A run cannot be driven from inside an async node or a breakpoint.")
-    future = submit(work)
+
+    async def outcome() -> tuple[Any, Exception | None]:
+        try:
+            return await work, None
+        except Exception as error:  # Crossing threads would replace a TimeoutError with a copy.
+            return None, error
+
+    future = submit(outcome())
     try:
-        return future.result()
+        result, error = future.result()
     except KeyboardInterrupt:
         future.cancel()
         raise
+    if error is not None:
+        raise error
+    return cast(T, result)

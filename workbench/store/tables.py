@@ -66,7 +66,7 @@ checkpoints = Table(
     Column("id", String, primary_key=True),
     Column("parent", String),
     Column("step", Integer, nullable=False),
-    Column("body", Text, nullable=False),  # ref: versions and metadata
+    Column("body", Text, nullable=False),  # versions and metadata, as the codec writes them
     Column("channels", JSON, nullable=False),  # {channel: ref}
     Index("checkpoints_by_step", "run", "step"),
 )
@@ -112,7 +112,8 @@ steps = _journal(
     Column("input", JSON),  # {field: ref}, where the checkpoint before does not tell
     Column("writes", JSON, nullable=False),  # {field: ref}
     Column("routes", JSON, nullable=False),  # the nodes that it sent the run on to
-    Column("dropped", JSON, nullable=False),  # keys that it returned and LangGraph ignored
+    Column("gotos", Integer, nullable=False),  # how many of those the node chose itself
+    Column("dropped", JSON, nullable=False),  # {key: ref} that it returned and LangGraph ignored
 )
 
 calls = _journal(

@@ -55,7 +55,7 @@ def upgrade() -> None:
     )
     _journal(
         "steps",
-        *_required(status=String, writes=JSON, routes=JSON, dropped=JSON),
+        *_required(status=String, writes=JSON, routes=JSON, gotos=Integer, dropped=JSON),
         *_optional(seconds=Float, error=Text, traceback=Text, input=JSON),
     )
     _journal(

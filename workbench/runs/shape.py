@@ -1,0 +1,144 @@
+"""A graph's nodes, edges and fields. It is stored with each run, to be read with no graph."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Literal, TypeAlias
+from weakref import WeakKeyDictionary
+
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, Topic
+from langgraph.channels.transcript import TranscriptChannel
+from langgraph.constants import END, START
+from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.pregel import Pregel
+from pydantic import BaseModel
+
+from workbench.errors import WorkbenchError
+
+Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+_MERGING = (BinaryOperatorAggregate, DeltaChannel, Topic, TranscriptChannel)
+
+
+class Edge(BaseModel, frozen=True):
+    source: str
+    target: str | None  # missing where a router does not declare its destinations
+    kind: Literal["plain", "conditional", "goto", "join", "error"] = "plain"
+    label: str = ""
+
+
+class Node(BaseModel, frozen=True):
+    doc: str = ""
+    reads: tuple[str, ...] | None = None  # missing unless the node declares them
+    writes: tuple[str, ...] | None = None
+    deferred: bool = False
+    cached: bool = False  # by LangGraph's own CachePolicy
+    subgraph: "Shape | None" = None
+
+
+class Shape(BaseModel, frozen=True):
+    name: str
+    nodes: dict[str, Node]
+    edges: tuple[Edge, ...]
+    fields: dict[str, str]  # each field's type, as text
+    merged: tuple[str, ...]  # the fields that have a reducer
+
+    @staticmethod
+    def of(graph: Graph) -> "Shape":
+        if not isinstance(graph, Pregel):
+            advice = " Call .compile() on it first." if isinstance(graph, StateGraph) else ""
+            raise WorkbenchError(
+                f"Expected a compiled LangGraph, not a {type(graph).__name__}.{advice}"
+            )
+        if graph not in _shapes:
+            _shapes[graph] = _describe(graph)
+        return _shapes[graph]
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
+        """Every node, with those of subgraphs named "outer/inner"."""
+        for name, node in self.nodes.items():
+            yield prefix + name, node
+            if node.subgraph:
+                yield from node.subgraph.walk(f"{prefix}{name}/")
+
+    def differences(self, new: "Shape") -> list[str]:
+        """What `new` has gained and lost, in words. Changes inside a function do not show."""
+        before, after = self._parts(), new._parts()
+        return [f"{part} is gone" for part in before if part not in after] + [
+            f"{part} is new" for part in after if part not in before
+        ]
+
+    def _parts(self) -> list[str]:
+        return [
+            *(f"node {name!r}" for name, _ in self.walk()),
+            *(f"field {name!r} ({kind})" for name, kind in self.fields.items()),
+            *(f"the reducer of {name!r}" for name in self.merged),
+            *(f"edge {edge.source} → {edge.target or '?'}" for edge in self.edges),
+        ]
+
+
+_shapes: WeakKeyDictionary[Graph, Shape] = WeakKeyDictionary()
+
+
+def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:
+    names = [name for name in graph.nodes if name != START]
+    if isinstance(graph, CompiledStateGraph):
+        fields, edges = graph.stream_channels_list, tuple(_edges(graph.builder))
+    else:  # The functional API: one node, from its argument to its result.
+        fields = [name for name in graph.channels if name in (START, END) or name[:2] != "__"]
+        pairs = [pair for name in names for pair in ((START, name), (name, END))]
+        edges = tuple(Edge(source=source, target=target) for source, target in pairs)
+    channels: dict[str, Any] = {name: graph.channels[name] for name in fields}
+    return Shape(
+        name=graph.name,
+        nodes={name: _node(graph, name, (*within, graph)) for name in names},
+        edges=edges,
+        fields={name: type_name(channel.ValueType) for name, channel in channels.items()},
+        merged=tuple(name for name, channel in channels.items() if isinstance(channel, _MERGING)),
+    )
+
+
+def _node(graph: Graph, name: str, within: tuple[Graph, ...]) -> Node:
+    node = graph.nodes[name]
+    code = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None) or node.bound
+    while isinstance(code, partial):
+        code = code.func
+    declared = {
+        key: (node.metadata or {}).get(key, getattr(code, key, None)) for key in ("reads", "writes")
+    }
+    inner = [each for each in node.subgraphs if isinstance(each, Pregel) and each not in within]
+    spec = graph.builder.nodes[name] if isinstance(graph, CompiledStateGraph) else None
+    return Node(
+        doc="" if isinstance(code, Pregel) else inspect.cleandoc(code.__doc__ or ""),
+        deferred=bool(spec and spec.defer),
+        cached=graph.cache is not None and bool(node.cache_policy or graph.cache_policy),
+        subgraph=_describe(inner[0], within) if inner else None,
+        **{key: value for key, value in declared.items() if isinstance(value, list | tuple)},
+    )
+
+
+def _edges(builder: StateGraph[Any, Any, Any, Any]) -> Iterator[Edge]:
+    """From the builder, since `get_graph()` invents some edges and omits others."""
+    for source, target in sorted(builder.edges):
+        yield Edge(source=source, target=target)
+    for sources, target in sorted(builder.waiting_edges):
+        yield from (Edge(source=source, target=target, kind="join") for source in sources)
+    for source, branches in builder.branches.items():
+        for name, branch in branches.items():
+            if not branch.ends:
+                yield Edge(source=source, target=None, kind="conditional", label=name)
+            for answer, target in (branch.ends or {}).items():
+                label = "" if answer == target else str(getattr(answer, "value", answer))
+                yield Edge(source=source, target=target, kind="conditional", label=label)
+    for source, spec in builder.nodes.items():
+        ends = spec.ends if isinstance(spec.ends, dict) else dict.fromkeys(spec.ends or (), "")
+        for target, label in ends.items():
+            yield Edge(source=source, target=target, kind="goto", label=label or "")
+        if spec.error_handler_node:
+            yield Edge(source=source, target=spec.error_handler_node, kind="error")
+
+
+def type_name(kind: Any) -> str:
+    """Without modules or addresses, so that it reads well and is the same in every process."""
+    text = kind.__name__ if isinstance(kind, type) else str(kind)
+    return re.sub(r"(\w+\.|<locals>\.)+(?=[^\W\d])| at 0x\w+", "", text)

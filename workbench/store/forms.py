@@ -1,0 +1,151 @@
+"""How each well-known type is taken apart for the store, and put together again."""
+
+import io
+from base64 import b64decode, b64encode
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from langgraph.types import Send
+
+_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Counter)}
+
+
+def _pairs(mapping: Any) -> list[list[Any]]:
+    return [list(pair) for pair in mapping.items()]
+
+
+def _save_array(array: Any) -> str:
+    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    return b64encode(buffer.getvalue()).decode()
+
+
+def _load_array(text: str) -> Any:
+    return np.load(io.BytesIO(b64decode(text)), allow_pickle=False)
+
+
+def _objects(parts: Any) -> Any:
+    return np.fromiter(parts[0], dtype=object).reshape(parts[1])
+
+
+def _moment(value: Any) -> list[Any]:
+    return [value.isoformat(), getattr(value.tzinfo, "key", None)]
+
+
+def _in_zone(value: Any, zone: str | None) -> Any:
+    return value.astimezone(ZoneInfo(zone)) if zone else value
+
+
+def _column(values: Any) -> Any:
+    return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+
+
+def _frame(parts: Any) -> pd.DataFrame:
+    columns = {n: pd.Series(values, dtype=values.dtype) for n, values in enumerate(parts[0])}
+    frame = pd.DataFrame(columns, index=range(len(parts[1])))
+    return frame.set_axis(parts[1]).set_axis(parts[2], axis=1)
+
+
+def _index(parts: Any) -> Any:
+    index = pd.Index(parts[0], dtype=parts[0].dtype, name=parts[1])
+    return type(index)(index, freq=parts[2]) if parts[2] else index  # type: ignore[call-overload]
+
+
+# Stores hold these tags: add to them, and never change one. The first group matches a type
+# exactly, since a subclass may have more to it.
+_EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "dict": (dict, _pairs, dict),
+    "tuple": (tuple, list, tuple),
+    "set": (set, lambda v: sorted(v, key=repr), set),
+    "frozenset": (frozenset, lambda v: sorted(v, key=repr), frozenset),
+    "ordered": (OrderedDict, _pairs, OrderedDict),
+    "counter": (Counter, _pairs, lambda p: Counter(dict(p))),
+    "deque": (deque, lambda v: [list(v), v.maxlen], lambda p: deque(*p)),
+    "range": (range, lambda v: [v.start, v.stop, v.step], lambda p: range(*p)),
+    "int": (int, hex, lambda p: int(p, 16)),
+    "complex": (complex, str, complex),
+    "decimal": (Decimal, str, Decimal),
+    "fraction": (Fraction, lambda v: list(v.as_integer_ratio()), lambda p: Fraction(*p)),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "bytearray": (bytearray, bytearray.hex, bytearray.fromhex),
+    "uuid": (UUID, str, UUID),
+    "path": (type(Path()), str, Path),
+    "date": (date, str, date.fromisoformat),
+    "time": (time, str, time.fromisoformat),
+    "datetime": (datetime, _moment, lambda p: _in_zone(datetime.fromisoformat(p[0]), p[1])),
+    "timedelta": (
+        timedelta,
+        lambda v: [v.days, v.seconds, v.microseconds],
+        lambda p: timedelta(*p),
+    ),
+    "send": (Send, lambda v: [v.node, v.arg, v.timeout], lambda p: Send(*p[:2], timeout=p[2])),
+    "na": (type(pd.NA), lambda v: None, lambda p: pd.NA),
+    "nat": (type(pd.NaT), lambda v: None, lambda p: pd.NaT),
+    "timestamp": (pd.Timestamp, _moment, lambda p: _in_zone(pd.Timestamp(p[0]), p[1])),
+    "duration": (pd.Timedelta, pd.Timedelta.to_timedelta64, pd.Timedelta),
+    "period": (pd.Period, lambda v: [str(v), v.freqstr], lambda p: pd.Period(*p)),
+    "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda p: pd.Interval(*p)),
+    "series": (
+        pd.Series,
+        lambda v: [_column(v), v.index, v.name],
+        lambda p: pd.Series(p[0], p[1], p[0].dtype, p[2]),
+    ),
+    "frame": (
+        pd.DataFrame,
+        lambda v: [[_column(column) for _, column in v.items()], v.index, v.columns],
+        _frame,
+    ),
+    "categorical": (
+        pd.Categorical,
+        lambda v: [v.codes, v.categories, v.ordered],
+        lambda p: pd.Categorical.from_codes(*p),
+    ),
+    "range index": (
+        pd.RangeIndex,
+        lambda v: [v.start, v.stop, v.step, v.name],
+        lambda p: pd.RangeIndex(*p[:3], name=p[3]),
+    ),
+    "multi index": (
+        pd.MultiIndex,
+        lambda v: [[v.get_level_values(level) for level in range(v.nlevels)]],
+        lambda p: pd.MultiIndex.from_arrays(*p),
+    ),
+}
+_TAGS = {kind: tag for tag, (kind, _, _) in _EXACT.items()}
+
+FORMS: dict[str, Callable[[Any], Any]] = {
+    **{tag: join for tag, (_, _, join) in _EXACT.items()},
+    "defaultdict": lambda p: defaultdict(_FACTORIES[p[0]], p[1]),
+    "array": _load_array,
+    "objects": _objects,
+    "scalar": lambda p: _load_array(p)[()],
+    "extension": lambda p: pd.array(p[0], dtype=p[1]),
+    "index": _index,
+}
+
+
+def form_of(value: Any) -> tuple[str, Any] | None:
+    """A tag in `FORMS` and the parts to give it, if `value` is of a well-known type."""
+    kind = type(value)
+    if tag := _TAGS.get(kind):
+        return tag, _EXACT[tag][1](value)
+    if kind is defaultdict and value.default_factory in _FACTORIES.values():
+        return "defaultdict", [value.default_factory.__name__, _pairs(value)]
+    if kind is np.ndarray and value.dtype.hasobject:
+        return "objects", [list(value.flat), value.shape]
+    if kind is np.ndarray or isinstance(value, np.generic):
+        return "array" if kind is np.ndarray else "scalar", _save_array(value)
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return "extension", [value.tolist(), str(value.dtype)]
+    if isinstance(value, pd.Index):
+        regular = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex)
+        return "index", [_column(value), value.name, value.freqstr if regular else None]  # type: ignore[attr-defined]
+    return None

@@ -1,0 +1,114 @@
+"""Values in the store. An unchanged one is stored once, and a changed one as a difference."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+import zstandard
+
+from workbench.errors import StoreError
+from workbench.store.codec import Codec
+from workbench.store.database import Store
+from workbench.store.tables import blobs
+
+SMALL = 200  # A value of up to this many characters is its own ref.
+# To read a value is to unpack each link of its chain. These bounds keep that to milliseconds.
+LONGEST_CHAIN = 200
+CHAIN_BYTES = 40_000_000
+
+_chain = sa.select(blobs).where(blobs.c.hash == sa.bindparam("hash")).cte(recursive=True)
+_CHAIN = sa.select(_chain.union(sa.select(blobs).where(blobs.c.hash == _chain.c.base)))
+_ONE = sa.select(blobs).where(blobs.c.hash == sa.bindparam("hash"))
+
+
+class _Version(NamedTuple):
+    ref: str
+    raw: bytes
+    depth: int
+
+
+class Values:
+    """Turns values into refs and back."""
+
+    def __init__(self, store: Store, codec: Codec | None = None) -> None:
+        self.store = store
+        self.codec = codec or Codec()
+        self._latest: dict[Any, _Version] = {}
+        self._recent: dict[str, bytes] = {}
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Store a ref in the transaction that made it, or a clean-up might take its blob."""
+        try:
+            with self.store.transaction():
+                yield
+        except BaseException:
+            self.forget()
+            raise
+
+    def forget(self) -> None:
+        """Stop building on earlier values, which may no longer be in the store."""
+        self._latest.clear()
+
+    def put(self, value: Any, series: Any = None, unstored: list[str] | None = None) -> str:
+        """Values of one `series`, such as a field's, are taken to resemble one another."""
+        text = self.codec.dumps(value, unstored)
+        if len(text) <= SMALL:
+            return text
+        raw = text.encode()
+        base = self._latest.get(series)
+        if base and base.raw == raw:
+            return base.ref
+        if base and base.depth >= min(LONGEST_CHAIN, CHAIN_BYTES // len(raw)):
+            base = None
+        ref = ref_of(raw)
+        packer = zstandard.ZstdCompressor(level=1, dict_data=_dictionary(base and base.raw))
+        self.store.add(
+            blobs, {"hash": ref, "base": base and base.ref, "data": packer.compress(raw)}
+        )
+        if series is not None:
+            self._latest[series] = _Version(ref, raw, base.depth + 1 if base else 0)
+        return ref
+
+    def get(self, ref: str, lost: list[str] | None = None) -> Any:
+        """A new copy of the value."""
+        return self.codec.loads(self.raw(ref) if ref.startswith("#") else ref, lost)
+
+    def raw(self, ref: str) -> bytes:
+        with self.store.transaction():
+            raw = self._recent.pop(ref, None) or self._unpack(ref)
+            self._recent[ref] = raw
+            if len(self._recent) > 32:
+                del self._recent[next(iter(self._recent))]
+            return raw
+
+    def _unpack(self, ref: str) -> bytes:
+        rows = self.store.rows(_ONE, {"hash": ref})
+        if rows and rows[0].base and rows[0].base not in self._recent:
+            rows = self.store.rows(_CHAIN, {"hash": ref})
+        unread = {row.hash: row for row in rows}
+        try:
+            links = [unread.pop(ref)]
+            while links[-1].base and links[-1].base not in self._recent:
+                links.append(unread.pop(links[-1].base))
+            raw = self._recent.get(links[-1].base, b"")
+            for link in reversed(links):
+                raw = zstandard.ZstdDecompressor(_dictionary(raw)).decompress(link.data)
+        except (KeyError, zstandard.ZstdError):
+            raw = b""
+        if ref_of(raw) != ref:
+            raise StoreError(
+                f"The store at {self.store} is damaged: a value cannot be read. Other runs and "
+                "steps may be whole. Restore a copy of the file."
+            )
+        return raw
+
+
+def ref_of(raw: bytes) -> str:
+    return "#" + hashlib.sha256(raw).hexdigest()[:32]
+
+
+def _dictionary(raw: bytes | None) -> zstandard.ZstdCompressionDict | None:
+    return zstandard.ZstdCompressionDict(raw, zstandard.DICT_TYPE_RAWCONTENT) if raw else None
