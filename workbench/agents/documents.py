@@ -1,10 +1,13 @@
 """Turning a file into text, and the text into passages."""
 
 import re
+import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,14 +17,13 @@ PLAIN = {".md", ".markdown", ".txt"}
 CONVERTERS = {
     ".html": "HtmlConverter",
     ".htm": "HtmlConverter",
-    ".pdf": "PdfConverter",
     ".docx": "DocxConverter",
     ".xlsx": "XlsxConverter",
 }
 # Documents that users expect to be read, so that passing over them in silence would mislead.
 SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".pptx": ".pdf", ".ppt": ".pdf"}
 SAVE_AS |= {".xls": ".xlsx", ".ods": ".xlsx", ".csv": ".xlsx"}
-SUFFIXES = {*PLAIN, *CONVERTERS, *SAVE_AS}
+SUFFIXES = {".pdf", *PLAIN, *CONVERTERS, *SAVE_AS}
 LARGEST_FILE = 100_000_000
 SHORTEST_PASSAGE = 80
 LONGEST_PASSAGE = 1_200
@@ -30,8 +32,10 @@ _HEADING = re.compile(r"^ {0,3}(#{1,6})[ \t]+(.+)$", re.MULTILINE)
 _UNDERLINED = re.compile(r"(?:\A|(?<=\n\n))(\S.{0,200})\n(?:(={3,})|-{3,})[ \t]*$", re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\A---\n\w+:.*?\n---\n", re.DOTALL)
 _LINK = re.compile(r"!?\[([^\[\]\n]*)\]\([^()\n]*\)")
-_TABLE_HEAD = re.compile(r"\|.*\n\|[ :|-]+\n")
-_EMPTY_CELL = re.compile(r"(?<=\|) (?:NaN|NaT|Unnamed: \d+) (?=\|)")
+_TABLE = re.compile(r"(?:^\|.*\n){2,}", re.MULTILINE)
+_EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+|:?-+:?")
+
+_pdfium = threading.Lock()  # The library crashes when two threads use it.
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def read_document(path: Path) -> str:
     # Some PDFs yield lone surrogates, which can be neither stored nor sent to a model.
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     text = "\n".join(line.rstrip() for line in text.replace("\0", "").splitlines()) + "\n"
-    text = _LINK.sub(r"\1", _FRONT_MATTER.sub("", text)).strip()
+    text = _TABLE.sub(_as_list, _LINK.sub(r"\1", _FRONT_MATTER.sub("", text))).strip()
     if not text:
         raise ValueError("it holds no text" + (" (a scan needs OCR)" if suffix == ".pdf" else ""))
     return _UNDERLINED.sub(lambda found: f"{'#' if found[2] else '##'} {found[1]}", text)
@@ -84,14 +88,50 @@ def _decode(data: bytes) -> str:
 @lru_cache(maxsize=2_000)
 def _convert(path: Path, modified: int, size: int) -> str:
     """Conversion is slow, so a new Corpus on the same folder shares it. Time and size key it."""
-    markitdown = _markitdown()
     suffix = path.suffix.lower()
+    if suffix == ".pdf":
+        return _read_pdf(path)
+    markitdown = _markitdown()
     converter = getattr(markitdown.converters, CONVERTERS[suffix])()
     if suffix in {".html", ".htm"}:
         return str(converter.convert_string(_decode(path.read_bytes())).markdown)
     with path.open("rb") as file:
-        text = converter.convert(file, markitdown.StreamInfo(extension=suffix)).markdown
-    return _EMPTY_CELL.sub(" ", text)
+        return str(converter.convert(file, markitdown.StreamInfo(extension=suffix)).markdown)
+
+
+def _read_pdf(path: Path) -> str:
+    """PDFium keeps the rows of a table together, where markitdown reads down its columns."""
+    import pypdfium2
+
+    with _pdfium, closing(pypdfium2.PdfDocument(path)) as document:
+        pages = [page.get_textpage().get_text_bounded().splitlines() for page in document]
+    text = []
+    for lines in pages:
+        # A PDF has lines and no paragraphs. A line that stops well short of the margin ends one.
+        margin = 0.7 * max([50, *map(len, lines)])
+        text += [line + "\n" if len(line) < margin else line for line in lines]
+    return re.sub("[\x02\ufffe]", "", "\n".join(text))  # Its marks for a hyphen at a line's end.
+
+
+def _as_list(table: re.Match[str]) -> str:
+    """Writes each row with the names of its columns, so that it makes sense quoted alone."""
+    names: list[str] = []
+    lines = []
+    for row in table[0].splitlines():
+        cells = [cell.replace("\\n", " ").strip() for cell in re.split(r"(?<!\\)\|", row)]
+        cells = ["" if _EMPTY_CELL.fullmatch(cell) else cell for cell in cells]
+        filled = list(filter(None, cells))
+        if len(filled) < 2:  # A title above the header, or a note.
+            lines += [f"- {cell}" for cell in filled]
+        elif names:
+            pairs = zip_longest(names, cells, fillvalue="")
+            lines.append("- " + "; ".join(f"{a}: {b}" if a else b for a, b in pairs if b))
+        elif len(filled) == 2 and re.match(r"\W?\d(?!\d{3}$)", filled[1]):  # A label, its value.
+            lines.append("- " + ": ".join(filled))
+        else:
+            names = cells
+            lines.append("- " + "; ".join(filled))
+    return "\n".join(lines) + "\n"
 
 
 @cache
@@ -127,9 +167,6 @@ def _pieces(section: str) -> Iterator[str]:
     for block in blocks:
         if len(block) <= LONGEST_PASSAGE:
             yield block
-        elif head := _TABLE_HEAD.match(block):
-            # Rows mean nothing without the names of their columns.
-            yield from (head[0] + rows for rows in _pack(block[head.end() :].split("\n"), "\n"))
         elif re.match(r"[-*+] |1\. ", block):
             yield from _pack(block.split("\n"), "\n")
         else:

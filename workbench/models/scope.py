@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from workbench.models.gateway import Gateway
 
 
+class Stopped(BaseException):
+    """Ends a node whose run was stopped. `except Exception` and retry policies let it pass."""
+
+
 @dataclass(eq=False)
 class LiveCall:
     """A model call under way. `reply` grows as the model writes."""
@@ -38,6 +42,8 @@ class RunScope:
     fresh: bool = False  # ask the model again even if the reply is cached
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
+    tell: Callable[[str], None] = lambda message: None  # warns the user, once
+    asked: set[tuple[str, int]] | None = None  # sampled requests so far, each with its turn
 
 
 @dataclass(eq=False)
@@ -49,6 +55,9 @@ class NodeScope:
     node: str  # "outer/inner" inside a subgraph
     task: str  # LangGraph's task id, which is the same after a resume
     stopped: threading.Event  # set by Stop, for code that a cancelled task cannot reach
+    priority: bool = False  # its model calls may use the slots that are kept free
+    calls: int = 0
+    queued: float = 0  # seconds spent waiting for a turn at the model
 
     def log(self, table: Table, **columns: Any) -> None:
         """Add a row to one of the run's journals."""
@@ -58,6 +67,7 @@ class NodeScope:
 
 
 CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=None)
+ACTIVE: set[NodeScope] = set()
 
 
 def record(kind: str, **data: Any) -> None:

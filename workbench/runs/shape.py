@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -14,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, did_you_mean
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 _MERGING = (BinaryOperatorAggregate, DeltaChannel, Topic, TranscriptChannel)
@@ -54,12 +54,21 @@ class Shape(BaseModel, frozen=True):
             _shapes[graph] = _describe(graph)
         return _shapes[graph]
 
+    @cached_property
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
         """Every node, with those of subgraphs named "outer/inner"."""
         for name, node in self.nodes.items():
             yield prefix + name, node
             if node.subgraph:
                 yield from node.subgraph.walk(f"{prefix}{name}/")
+
+    def check_field(self, name: str, consequence: str = "") -> None:
+        if name not in self.fields:
+            hint = did_you_mean(name, self.fields)
+            raise WorkbenchError(f"The blackboard has no field {name!r}. {hint}{consequence}")
 
     def differences(self, new: "Shape") -> list[str]:
         """What `new` has gained and lost, in words. Changes inside a function do not show."""

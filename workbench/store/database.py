@@ -78,6 +78,14 @@ class Store:
         """Insert a row or a list of rows. One whose key exists is skipped, or else replaced."""
         return self.write(_upsert(self.engine.name, table, replace), rows) if rows else 0
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back. PostgreSQL does so by itself."""
+        if self.path:
+            with self._mutex, self._plain_errors(), self.engine.connect() as db:
+                db.execution_options(isolation_level="AUTOCOMMIT")
+                db.exec_driver_sql("VACUUM")
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         with self._mutex:
             self.closed = True

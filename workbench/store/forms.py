@@ -123,6 +123,7 @@ _TAGS = {kind: tag for tag, (kind, _, _) in _EXACT.items()}
 
 FORMS: dict[str, Callable[[Any], Any]] = {
     **{tag: join for tag, (_, _, join) in _EXACT.items()},
+    "float": float,
     "defaultdict": lambda p: defaultdict(_FACTORIES[p[0]], p[1]),
     "array": _load_array,
     "objects": _objects,

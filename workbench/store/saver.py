@@ -37,16 +37,14 @@ class Saver(BaseCheckpointSaver[int]):
         super().__init__()
         self.values = values
         self.store = values.store
+        self.step = 0
 
     def run_of(self, config: RunnableConfig) -> str:
         return str(config["configurable"]["thread_id"])
 
     def step_of(self, ns: str, metadata: CheckpointMetadata | None) -> int:
         """The run's step that a checkpoint, or else a task's writes, belongs to."""
-        return 0
-
-    def ref_of(self, ns: str, channel: str, value: Any) -> str:
-        return self.values.put(value, (ns, channel))
+        return self.step
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         place = {**self._place(config), "id": config["configurable"].get("checkpoint_id")}
@@ -95,7 +93,7 @@ class Saver(BaseCheckpointSaver[int]):
                 "parent": config["configurable"].get("checkpoint_id"),
                 "step": self.step_of(ns, metadata),
                 "body": self.values.codec.dumps(body),
-                "channels": {name: self.ref_of(ns, name, value) for name, value in values.items()},
+                "channels": {name: self.values.put_field(name, value, (ns, name)) for name, value in values.items()},
             }
             self.store.add(checkpoints, row, replace=True)
         return _address(config["configurable"].get("thread_id"), ns, checkpoint["id"])
@@ -121,7 +119,7 @@ class Saver(BaseCheckpointSaver[int]):
                     **task,
                     "position": WRITES_IDX_MAP.get(channel, position),
                     "channel": channel,
-                    "value": self.values.put(value, None if "__" in channel else channel),
+                    "value": self.values.put(value, None if channel in WRITES_IDX_MAP else channel),
                 }
                 for position, (channel, value) in enumerate(writes)
             ]

@@ -40,8 +40,8 @@ runs = Table(
     Column("parent", String),  # the run that this one was forked from or follows
     Column("forked_at", Integer),
     Column("shape", Text, nullable=False),  # ref: the graph's nodes, edges and fields
-    Column("setup", Text, nullable=False),  # ref: input, config, context
-    Column("variant", JSON, nullable=False),
+    Column("setup", JSON, nullable=False),  # {part: ref}: input, config, context
+    Column("variant", Text, nullable=False),  # ref
     Column("repeat", Integer, nullable=False),
     Column("status", String, nullable=False),
     Column("step", Integer, nullable=False),
@@ -109,7 +109,8 @@ steps = _journal(
     Column("seconds", Float),
     Column("error", AnyText),
     Column("traceback", AnyText),
-    Column("input", JSON),  # {field: ref}, where the checkpoint before does not tell
+    # {field: ref} that a node got, where the checkpoint does not tell, or that an edit replaced
+    Column("input", JSON),
     Column("writes", JSON, nullable=False),  # {field: ref}
     Column("routes", JSON, nullable=False),  # the nodes that it sent the run on to
     Column("gotos", Integer, nullable=False),  # how many of those the node chose itself
@@ -145,3 +146,36 @@ replies = Table(
     Column("key", String, primary_key=True),
     Column("response", JSON, nullable=False),
 )
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("name", AnyText),
+    Column("created", Float, nullable=False),
+    Column("fingerprint", String, nullable=False),  # finds an unfinished one to go on with
+    Column("plan", Text, nullable=False),  # ref: cases, variants, scorers' names, repeats
+    Column("status", String, nullable=False),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("experiment", String, primary_key=True),
+    Column("variant", AnyText, primary_key=True),
+    Column("case", Integer, primary_key=True),
+    Column("repeat", Integer, primary_key=True),
+    Column("run", String, nullable=False),
+    Column("result", JSON(none_as_null=True)),  # scores and totals, once it has ended
+    Column("rating", Integer),
+)
+
+JOURNALS = (steps, calls, events)
+# The columns that hold a ref, or a dict of them.
+REFS = {
+    runs: ("shape", "setup", "variant", "position"),
+    checkpoints: ("channels",),
+    writes: ("value",),
+    steps: ("input", "writes", "dropped"),
+    experiments: ("plan",),
+}

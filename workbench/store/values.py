@@ -9,7 +9,7 @@ import sqlalchemy as sa
 import zstandard
 
 from workbench.errors import StoreError
-from workbench.store.codec import Codec
+from workbench.store.codec import Codec, Lost, Untracked
 from workbench.store.database import Store
 from workbench.store.tables import blobs
 
@@ -37,6 +37,8 @@ class Values:
         self.codec = codec or Codec()
         self._latest: dict[Any, _Version] = {}
         self._recent: dict[str, bytes] = {}
+        self.untracked: set[str] = set()  # fields that their graph does not want stored
+        self.unstored: dict[str, str] = {}  # fields that could not be, and the type to blame
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -52,12 +54,21 @@ class Values:
         """Stop building on earlier values, which may no longer be in the store."""
         self._latest.clear()
 
+    def put_field(self, name: str, value: Any, series: Any = None) -> str:
+        kinds: list[str] = []
+        if name in self.untracked and not isinstance(value, Untracked | Lost):
+            value = Untracked(value)
+        ref = self.put(value, series, kinds)
+        if kinds:
+            self.unstored[name] = kinds[0]
+        return ref
+
     def put(self, value: Any, series: Any = None, unstored: list[str] | None = None) -> str:
         """Values of one `series`, such as a field's, are taken to resemble one another."""
         text = self.codec.dumps(value, unstored)
-        if len(text) <= SMALL:
-            return text
-        raw = text.encode()
+        return text if len(text) <= SMALL else self.put_raw(text.encode(), series)
+
+    def put_raw(self, raw: bytes, series: Any) -> str:
         base = self._latest.get(series)
         if base and base.raw == raw:
             return base.ref
@@ -72,9 +83,16 @@ class Values:
             self._latest[series] = _Version(ref, raw, base.depth + 1 if base else 0)
         return ref
 
+    def is_ref_of(self, ref: str | None, value: Any) -> bool:
+        text = self.codec.dumps(value)
+        return ref in (text, ref_of(text.encode()))
+
     def get(self, ref: str, lost: list[str] | None = None) -> Any:
         """A new copy of the value."""
         return self.codec.loads(self.raw(ref) if ref.startswith("#") else ref, lost)
+
+    def size(self, ref: str) -> int:
+        return len(self.raw(ref) if ref.startswith("#") else ref)
 
     def raw(self, ref: str) -> bytes:
         with self.store.transaction():

@@ -1,4 +1,4 @@
-"""Runs, their checkpoints and journals, and the reply cache."""
+"""Runs, their checkpoints and journals, the reply cache, and experiments."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         *_key(id=String),
-        *_required(created=Float, shape=Text, setup=Text, variant=JSON, repeat=Integer),
+        *_required(created=Float, shape=Text, setup=JSON, variant=Text, repeat=Integer),
         *_required(status=String, step=Integer, position=Text, revision=Integer),
         *_optional(name=Text, parent=String, forked_at=Integer),
     )
@@ -67,3 +67,15 @@ def upgrade() -> None:
     )
     _journal("events", *_required(kind=String, data=JSON))
     op.create_table("replies", *_key(key=String), *_required(response=JSON))
+    op.create_table(
+        "experiments",
+        *_key(id=String),
+        *_optional(name=Text),
+        *_required(created=Float, fingerprint=String, plan=Text, status=String),
+    )
+    op.create_table(
+        "trials",
+        *_key(experiment=String, variant=Text, case=Integer, repeat=Integer),
+        *_required(run=String),
+        *_optional(result=JSON, rating=Integer),
+    )

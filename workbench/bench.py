@@ -1,0 +1,189 @@
+"""One store, and the runs and experiments in it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import sqlalchemy as sa
+from langchain_core.runnables import RunnableConfig
+
+from workbench import loop
+from workbench.errors import WorkbenchError
+from workbench.experiments import catalogue
+from workbench.experiments.cases import Cases
+from workbench.experiments.experiment import Experiment
+from workbench.experiments.plan import Plan, Scorers
+from workbench.experiments.runner import Runner, Workers
+from workbench.models import recordings as recorded
+from workbench.models.gateway import Gateway
+from workbench.runs import archive, creation, overview
+from workbench.runs.driver import Driver
+from workbench.runs.history import History
+from workbench.runs.run import Run
+from workbench.runs.shape import Graph
+from workbench.settings import settings
+from workbench.store import tables
+from workbench.store.database import Store
+from workbench.variant import Variant
+
+
+class Bench:
+    """A store of runs, experiments and cached replies.
+
+    Args:
+        path: A SQLite file or a PostgreSQL URL. By default `.workbench/bench.db`.
+        recordings: A file, or a folder of files, that `record()` wrote. A request found there
+            is answered from it, with no server.
+    """
+
+    def __init__(
+        self, path: str | Path | None = None, *, recordings: recorded.Source | None = None
+    ) -> None:
+        self._store = Store(settings().store if path is None else path)
+        try:
+            self._gateway = Gateway(self._store, recordings)
+        except BaseException:
+            self._store.close()
+            raise
+
+    def debug(
+        self,
+        graph: Graph,
+        input: Any,
+        *,
+        variant: Variant | None = None,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+        name: str | None = None,
+        after: Run | None = None,
+    ) -> Run:
+        """A new Run, paused before its first node. The arguments are those of `graph.invoke`.
+
+        With `after`, it starts from that finished run's blackboard, as on the same thread.
+        """
+        history = creation.create(
+            *(self._store, graph, input),
+            variant=variant,
+            config=config,
+            context=context,
+            name=name,
+            after=after and after._history,
+        )
+        run = Run(Driver(self._gateway, history, graph))
+        run._driver.given = {"config": config or {}, "context": context}
+        return run._do(run._driver.prepare())
+
+    def open(
+        self,
+        run_id: str,
+        graph: Graph | None = None,
+        *,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+    ) -> Run:
+        """A stored Run. It can be read with no graph, and continued with one.
+
+        Give `config` or `context` again only if it held something that cannot be stored.
+        """
+        driver = Driver(self._gateway, History(self._store, run_id), graph)
+        given = {"config": config, "context": context}
+        driver.given = {part: value for part, value in given.items() if value is not None}
+        return Run(driver)
+
+    def compare(
+        self,
+        graph: Graph,
+        cases: Cases | Iterable[Run],
+        *,
+        variants: Mapping[str, Variant | Graph],
+        scorers: Scorers | None = None,
+        repeats: int = 1,
+        name: str | None = None,
+        node: str | None = None,
+        budget: int | None = None,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+        workers: Workers | None = None,
+    ) -> Experiment:
+        """Run every variant on every case, and judge them. The first variant is the baseline.
+
+        If it is interrupted, the same call goes on from the cases that were finished.
+
+        Args:
+            cases: A list of dicts, a DataFrame or a file. Or stored Runs, for a shadow run on
+                their inputs with side effects off.
+            variants: By name, each a Variant or another compiled graph.
+            scorers: By name, each `f(output, case) -> bool | float`.
+            repeats: How often to run each case. Later repeats get other seeds.
+            node: Compare this node alone, on what it was given in the Runs that are `cases`.
+            budget: Start no more cases once this many tokens have been spent.
+            workers: A `workbench.service.Workers`, to spread the cases over them.
+        """
+        plan = Plan.of(graph, cases, variants, scorers or {}, repeats, node, config, context)
+        runner = Runner(self._gateway, plan, name, budget, workers)
+        runner.run()
+        return Experiment(self._gateway, runner.id, plan.graphs)
+
+    def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
+        """A stored Experiment, by id or name. With `graph`, its runs can be forked and continued."""
+        found = catalogue.find(self._store, experiment_id)
+        return Experiment(self._gateway, found, graph)
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row per run, oldest first."""
+        return overview.runs(self._store)
+
+    @property
+    def experiments(self) -> pd.DataFrame:
+        """A row per experiment, oldest first."""
+        return catalogue.listing(self._store)
+
+    @property
+    def prices(self) -> dict[str, tuple[float, float]]:
+        """`{model: (input, output)}`, per million tokens. Set it to fill the `cost` columns."""
+        return self._gateway.prices
+
+    @prices.setter
+    def prices(self, prices: Mapping[str, tuple[float, float]]) -> None:
+        try:
+            self._gateway.prices = {m: (float(a), float(b)) for m, (a, b) in prices.items()}
+        except (TypeError, ValueError, AttributeError):
+            raise WorkbenchError("Prices are {model: (input, output)}, per million tokens.") from None
+
+    def record(self, path: str | Path) -> Path:
+        """Write every finished Ollama call of this bench to a file for `Bench(recordings=...)`."""
+        calls = self._store.rows(sa.select(tables.calls).order_by("id"))
+        recorded.save(Path(path), recorded.entries(calls))
+        return Path(path)
+
+    def load(self, path: str | Path, graph: Graph | None = None) -> Run:
+        """Add a run that `Run.export` wrote. Its replies serve as recordings for this bench."""
+        run = self.open(archive.load(self._store, Path(path)), graph)
+        self._gateway.recordings |= recorded.load(recorded.entries(run._history.rows(tables.calls)))
+        return run
+
+    def delete(self, *ids: str, cache: bool = False) -> None:
+        """Delete runs, or experiments with their runs, and give their space back.
+
+        Forks of a deleted run stay whole. With `cache`, all cached replies go too.
+        """
+        catalogue.delete(self._store, list(ids), cache)
+
+    def close(self) -> None:
+        """Stop what is running and close the store. Every run can be opened again later."""
+        for driver in list(self._gateway.drivers):
+            driver.interrupt()
+            loop.wait(driver.close())
+        self._gateway.drivers.clear()
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Bench({str(self._store)!r})"

@@ -1,0 +1,133 @@
+"""One model call: from a recording, the cache or the server, and into the run's journal."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from workbench.errors import StoreError
+from workbench.models import request as body
+from workbench.models.gate import Ticket
+from workbench.models.scope import LiveCall, NodeScope
+from workbench.models.wire import Json, Wire
+from workbench.store import tables
+
+# A chunk, an error, or None for the end.
+Item = Json | Exception | None
+
+
+class Call:
+    """Fetches in a thread of its own, so that sync and async callers can both leave at once.
+
+    With no `scope` it only forbids truncation, times out and explains failures.
+    """
+
+    def __init__(self, wire: Wire, path: str, request: Json, scope: NodeScope | None, node: str):
+        self.wire, self.path, self.scope, self.node = wire, path, scope, node
+        self.request = {key: value for key, value in request.items() if key != "stream"}
+        self.chunks: list[Json] = []
+        self.source, self.turn = "live", 0
+        self.sent: float | None = None
+        self._over = threading.Event()
+        self._logged = False
+        if scope:
+            self.request, self.used = body.varied(self.request, scope.run.variant, node)
+            self.key = body.key_of(self.request)
+            if body.is_sampled(self.request):
+                self.turn = scope.run.gateway.take_turn(scope.run, self.key)
+            messages, model = body.messages_of(self.request), self.request["model"]
+            self.live = LiveCall(scope.step, node, model, messages)
+            prompt = "".join(str(message.get("content")) for message in messages)
+            context = self.request.get("options", {}).get("num_ctx")
+            self.ticket = Ticket(f"{model} {context}", prompt, scope.priority)
+            scope.calls += 1
+            scope.run.streaming.append(self.live)
+            scope.run.changed()
+
+    def start(self, post: Callable[[Item], object]) -> None:
+        def work() -> None:
+            outcome: Item = None
+            try:
+                self._find(self.scope, post) if self.scope else self._ask(self.request, post)
+            except Exception as error:
+                outcome = error
+            self._over.set()
+            with suppress(RuntimeError):  # The caller's event loop has closed.
+                post(outcome)
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def _find(self, scope: NodeScope, post: Callable[[Item], object]) -> None:
+        run, gateway = scope.run, scope.run.gateway
+        recording = gateway.recordings.get(body.key_of(self.key, run.repeat, self.turn))
+        if recording and not run.fresh:
+            return self._replay(recording, "recording", post)
+        digest = gateway.digest(self.wire, self.request["model"])
+        key = body.key_of(self.key, run.repeat, self.turn, self.path, digest)
+        with gateway.alone(key, self._over):
+            if digest and not run.fresh and (reply := gateway.cached(key)):
+                return self._replay(reply, "cache", post)
+            try:
+                if gateway.gate.enter(self.ticket):
+                    request = body.seeded(self.request, run.repeat, self.turn)
+                    self._ask(request, post, key if digest else None)
+            finally:
+                gateway.gate.leave(self.ticket)
+        return None
+
+    def _replay(self, reply: Json, source: str, post: Callable[[Item], object]) -> None:
+        self.source, self.sent = source, time.monotonic()
+        self.chunks = body.split(reply)
+        for chunk in self.chunks:
+            post(chunk)
+
+    def _ask(self, request: Json, post: Callable[[Item], object], key: str | None = None) -> None:
+        self.sent = time.monotonic()
+        with closing(self.wire.stream(self.path, request, self.node)) as stream:
+            for chunk in stream:
+                if self._over.is_set():  # Closing the connection stops the model.
+                    return
+                self.chunks.append(chunk)
+                if self.scope:
+                    self.live.reply += body.text_of(chunk)
+                    self.scope.run.changed()
+                    if key and chunk.get("done"):
+                        self.scope.run.gateway.keep(key, body.joined(self.chunks))
+                post(chunk)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """The caller has the last chunk, or has left."""
+        scope, answer = self.scope, body.joined(list(self.chunks))
+        if not answer.get("done"):
+            self._over.set()
+        if scope is None or self._logged:
+            return
+        self._logged = True
+        run, now = scope.run, time.monotonic()
+        run.gateway.gate.leave(self.ticket)
+        run.streaming.remove(self.live)
+        scope.queued += (self.sent or now) - self.ticket.since
+        failed = isinstance(error, Exception)
+        if not answer.get("done") and run.asked:
+            run.asked.discard((self.key, self.turn))
+        if self.sent is None and not failed:  # It was stopped in the queue.
+            return
+        durations = [answer.get(name) for name in ("prompt_eval_duration", "eval_duration")]
+        busy = answer.get("total_duration") or sum(filter(None, durations))
+        with suppress(*([StoreError] if error else [])):
+            scope.log(
+                tables.calls,
+                model=self.request["model"],
+                key=self.key,
+                request=self.request,
+                response=answer or None,
+                reply=body.text_of(answer),
+                input_tokens=answer.get("prompt_eval_count"),
+                output_tokens=answer.get("eval_count"),
+                seconds=now - (self.sent or now),
+                model_seconds=busy / 1e9 if busy else None,
+                source=self.source,
+                finish="error" if failed else body.finish_of(answer),
+                error=str(error) if failed else None,
+                details={"repeat": run.repeat, "turn": self.turn, "used": self.used},
+            )

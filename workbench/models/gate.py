@@ -1,0 +1,65 @@
+"""Whose turn it is at the model. A loaded Ollama queues without limit, so the queue is ours."""
+
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+
+RESERVED_SHARE = 0.3  # of the slots, for planners and reviewers
+LONGEST_OVERTAKING = 600  # seconds, after which a call goes first whatever its prompt
+
+
+@dataclass(eq=False)
+class Ticket:
+    model: str  # with its context size, since a change of either reloads the model
+    prompt: str
+    priority: bool = False
+    since: float = field(default_factory=time.monotonic)
+    decided: threading.Event = field(default_factory=threading.Event)
+
+
+class Gate:
+    """Admits a few calls at a time, in the order that spares the server most work."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._waiting: list[Ticket] = []
+        self._inside: set[Ticket] = set()
+        self._last = Ticket("", "")
+        self._mutex = threading.Lock()
+
+    def enter(self, ticket: Ticket) -> bool:
+        """Wait for a slot. False if the ticket was given up first."""
+        with self._mutex:
+            if not ticket.decided.is_set():
+                self._waiting.append(ticket)
+                self._admit()
+        ticket.decided.wait()
+        return ticket in self._inside
+
+    def leave(self, ticket: Ticket) -> None:
+        """Free the slot, or give up waiting for one."""
+        with self._mutex:
+            self._inside.discard(ticket)
+            if ticket in self._waiting:
+                self._waiting.remove(ticket)
+            ticket.decided.set()
+            self._admit()
+
+    def _admit(self) -> None:
+        ordinary = self.slots - int(self.slots * RESERVED_SHARE)
+        while self._waiting and len(self._inside) < self.slots:
+            room = sum(not each.priority for each in self._inside) < ordinary
+            allowed = [each for each in self._waiting if room or each.priority]
+            if not allowed:
+                return
+            overdue = time.monotonic() - allowed[0].since > LONGEST_OVERTAKING
+            self._last = allowed[0] if overdue else max(allowed, key=self._merit)
+            self._waiting.remove(self._last)
+            self._inside.add(self._last)
+            self._last.decided.set()
+
+    def _merit(self, ticket: Ticket) -> tuple[bool, int, bool]:
+        # Ollama keeps the last prompt, and reads only what follows the part that is the same.
+        shared = len(os.path.commonprefix([ticket.prompt, self._last.prompt]))
+        return ticket.model == self._last.model, shared // 200, ticket.priority

@@ -1,0 +1,193 @@
+"""Putting a new run in the store: from an input, after another run, or as a fork of one."""
+
+import secrets
+import time
+from dataclasses import replace
+from typing import Any, cast
+
+import sqlalchemy as sa
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._typing import MISSING
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel._checkpoint import channels_from_checkpoint
+from langgraph.types import Command
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.runs.history import EDIT, History, Position
+from workbench.runs.shape import Graph, Shape
+from workbench.store import tables
+from workbench.store.codec import Codec
+from workbench.store.database import Store
+from workbench.store.saver import Saver
+from workbench.variant import Variant
+
+EARLIER = -2  # the step of checkpoints that a run takes over from its thread
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def create(
+    store: Store,
+    graph: Graph,
+    input: Any,
+    *,
+    variant: Variant | None = None,
+    config: RunnableConfig | None = None,
+    context: Any = None,
+    name: str | None = None,
+    repeat: int = 0,
+    after: History | None = None,
+) -> History:
+    shape = Shape.of(graph)
+    history = History(store, new_id(), Codec(after.values.codec if after else None))
+    values = history.values
+    with values.writing():
+        blank = {name: cast(BaseChannel[Any, Any, Any], graph.channels[name]) for name in shape.merged}
+        blank = {name: channel.from_checkpoint(MISSING) for name, channel in blank.items()}
+        empty = {k: values.codec.dumps(v.get()) for k, v in blank.items() if v.is_available()}
+        setup = {"input": input, "config": dict(config or {}), "context": context, "empty": empty}
+        _add(
+            history,
+            Position(),
+            shape,
+            variant or Variant(),
+            setup={part: values.put(value) for part, value in setup.items()},
+            name=name,
+            repeat=repeat,
+            parent=after and after.id,
+        )
+        if after:
+            _follow(history, after)
+        elif isinstance(graph.checkpointer, BaseCheckpointSaver):
+            _take_over_thread(history, graph, config or {}, input)
+    return history
+
+
+def _add(history: History, position: Position, shape: Shape, variant: Variant, **row: Any) -> None:
+    if not isinstance(variant, Variant):
+        raise WorkbenchError(f"Expected a wb.Variant, not a {type(variant).__name__}.")
+    described = {
+        "shape": history.values.put(shape.as_data),
+        "variant": history.values.put(variant.overrides()),
+    }
+    row = {"id": history.id, "created": time.time(), **described, **history.columns(position), **row}
+    history.store.add(tables.runs, row)
+
+
+def _follow(history: History, earlier: History) -> None:
+    """Start from the end of another run, as a second `invoke()` on its thread would."""
+    if earlier.status() != "finished":
+        raise WorkbenchError(f"Run {earlier.id} has not finished, so nothing can follow it yet.")
+    table = tables.checkpoints
+    lasting = sa.select(table).where(table.c.run == earlier.id, ~table.c.ns.contains(":"))
+    latest = {row.ns: row for row in history.store.rows(lasting.order_by("id"))}
+    moved = {"run": history.id, "step": EARLIER, "parent": None}
+    history.store.add(table, [{**row._asdict(), **moved} for row in latest.values()])
+
+
+def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, input: Any) -> None:
+    """Start where the graph's own checkpointer has the thread. That one is never written to."""
+    own = cast(BaseCheckpointSaver[Any], graph.checkpointer)
+    thread = {**(graph.config or {}), **config}.get("configurable", {}).get("thread_id")  # type: ignore[attr-defined]
+    if thread is None:
+        return
+    latest = {}
+    for saved in own.list({"configurable": {"thread_id": str(thread)}}):
+        latest.setdefault(saved.config["configurable"]["checkpoint_ns"], saved)
+    saver = Saver(history.values)
+    for ns, saved in latest.items():
+        if not ns:  # Some channels can only be rebuilt by their own saver.
+            channels, _ = channels_from_checkpoint(
+                graph.channels, saved.checkpoint, saver=own, config=saved.config
+            )
+            merged = [name for name in Shape.of(graph).merged if channels[name].is_available()]
+            saved.checkpoint["channel_values"] |= {name: channels[name].get() for name in merged}
+        place: RunnableConfig = {"configurable": {"thread_id": history.id, "checkpoint_ns": ns}}
+        address = saver.put(place, saved.checkpoint, saved.metadata, {})
+        for task in {write[0] for write in saved.pending_writes or ()}:
+            own_writes = [write[1:] for write in saved.pending_writes or () if write[0] == task]
+            saver.put_writes(address, own_writes, task)
+    resuming = input is None or isinstance(input, Command)
+    table = tables.checkpoints
+    step = sa.case((table.c.ns == "", 0), else_=1) if resuming else EARLIER
+    history.store.write(table.update().where(table.c.run == history.id).values(step=step))
+
+
+def fork(
+    source: History, at: int | None, variant: Variant | None, shape: Shape | None, again: str = ""
+) -> History:
+    """Copy a run up to a step. Checkpoints keep their ids, so tasks and questions keep theirs.
+
+    With no `at`, the part of the next step that is done comes along. So it does with `again`,
+    but for that task.
+    """
+    store = source.store
+    history = History(store, new_id(), Codec(source.values.codec))
+    with history.values.writing():
+        position = source.position()
+        whole = at is None and source.status() != "running"
+        at = position.step if at is None else source.check_step(at)
+        if not whole and (at, position.status) != (position.step, "finished"):
+            ahead = source.executions(step=at + 1)
+            nodes = {row.task: row.node for row in ahead if "/" not in row.node and row.node != EDIT}
+            upcoming = list(nodes.values()) or position.next
+            position = Position("paused", at, 0, True, position.first, position.last, upcoming)
+        for node in position.next if shape else ():
+            if shape and node.partition("/")[0] not in shape.nodes:
+                raise WorkbenchError(
+                    f"The new graph has no node {node!r}, which runs next. Fork an earlier step."
+                )
+        status = position.status if position.status in ("finished", "waiting") else "paused"
+        _add(
+            history,
+            replace(position, status=status, message=None),
+            shape or source.shape,
+            source.variant if variant is None else variant,
+            setup=source.origin.setup,
+            name=source.origin.name,
+            repeat=source.origin.repeat,
+            parent=source.id,
+            forked_at=at,
+        )
+        for table in (tables.checkpoints, tables.writes, *tables.JOURNALS):
+            kept = table.c.step <= (at + 1 if whole else at)
+            if again and table is not tables.checkpoints:
+                kept |= (table.c.step == at + 1) & _of_other_tasks(table, source, at + 1, again)
+            _copy(store, table, (table.c.run == source.id) & kept, history.id)
+    return history
+
+
+def _of_other_tasks(table: sa.Table, source: History, step: int, task: str) -> Any:
+    if table is tables.writes:
+        return (table.c.ns == "") & (table.c.task != task)
+    node = next(row.node for row in source.executions(step=step) if row.task == task)
+    inside = table.c.node.startswith(f"{node}/", autoescape=True)
+    return (table.c.task != task) & (table.c.node != EDIT) & ~inside
+
+
+def _copy(store: Store, table: sa.Table, where: Any, run: str) -> None:
+    changed = {"run": sa.literal(run), "inherited": sa.true()}
+    names = [column.name for column in table.c if column is not table.autoincrement_column]
+    rows = sa.select(*(changed.get(name, table.c[name]) for name in names)).where(where)
+    store.write(table.insert().from_select(names, rows.order_by(*table.primary_key)))
+
+
+def find_task(source: History, name: str, step: int | None, inner: bool = False) -> tuple[int, str]:
+    """The step and id of a task, given its id or its node (by default its last run)."""
+    rows = [row for row in source.executions() if row.node != EDIT]
+    rows = [row for row in rows if inner or "/" not in row.node]
+    rows = [row for row in rows if step in (None, row.step)]
+    found = [row for row in rows if name in (row.node, row.task)]
+    if not found:
+        hint = did_you_mean(name, dict.fromkeys(row.node for row in rows))
+        raise WorkbenchError(f"{name!r} has not run{f' in step {step}' if step else ''}. {hint}")
+    ids = {row.task for row in found if row.step == found[-1].step}
+    if len(ids) > 1:
+        raise WorkbenchError(
+            f"{name!r} ran {len(ids)} times in step {found[-1].step}. "
+            f"Give the id of one of run.tasks({found[-1].step})."
+        )
+    return found[-1].step, ids.pop()

@@ -1,0 +1,251 @@
+"""One execution of a graph, which can be paused, edited and forked."""
+
+import warnings
+from collections.abc import Callable, Coroutine, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from langgraph.types import Interrupt
+
+from workbench import loop
+from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.runs import archive, creation, frames
+from workbench.runs.diff import diff
+from workbench.runs.driver import Driver
+from workbench.runs.findings import findings
+from workbench.runs.history import Status
+from workbench.runs.isolate import as_test
+from workbench.runs.shape import Graph, Shape
+from workbench.runs.tasks import tasks
+from workbench.store import tables
+from workbench.variant import Variant
+
+
+class Run:
+    """One execution of a graph. Get one from `Bench.debug` or `Bench.open`.
+
+    As the last line of a notebook cell it shows the debugger.
+    """
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._history = driver, driver.history
+
+    @property
+    def id(self) -> str:
+        """What `Bench.open` takes."""
+        return self._history.id
+
+    @property
+    def variant(self) -> Variant:
+        """The overrides that it runs under."""
+        return self._history.variant
+
+    @property
+    def status(self) -> Status:
+        """One of "paused", "running", "waiting" (for an answer), "finished" and "failed"."""
+        return self._history.status()
+
+    @property
+    def message(self) -> str | None:
+        """Why the run paused or failed."""
+        return self._history.position().message
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """A copy of the blackboard."""
+        return self._history.state()
+
+    @property
+    def next(self) -> tuple[str, ...]:
+        """The nodes that run next. Inside a subgraph they are named "outer/inner"."""
+        return tuple(self._history.position().next)
+
+    @property
+    def output(self) -> Any:
+        """What `invoke()` would have returned. None until the run has finished."""
+        return self._history.position().output
+
+    @property
+    def interrupts(self) -> tuple[Interrupt, ...]:
+        """The questions, from `interrupt()`, that have no answer yet."""
+        position = self._history.position()
+        return tuple(each for each in position.questions if each.id not in position.answers)
+
+    def step(self, *, fresh: bool = False, into: bool = False) -> Self:
+        """Run one superstep.
+
+        `fresh` asks the model again even if the reply is cached. `into` pauses before each node
+        of a subgraph. If a node raises, so does this; the run can be edited and stepped again.
+        """
+        return self._do(self._driver.advance(once=True, fresh=fresh, into=into))
+
+    def resume(self, until: str | None = None) -> Self:
+        """Run to the end, a breakpoint or an interrupt, or until the node `until` is next."""
+        return self._do(self._driver.advance(until=until))
+
+    def stop(self) -> Self:
+        """Cancel the work under way. The run stays paused at its last finished step."""
+        self._driver.interrupt()
+        loop.wait(self._driver.stop())
+        return self
+
+    def break_at(self, node: str, when: Callable[[dict[str, Any]], object] | None = None) -> Self:
+        """Pause before `node`: always, or if `when(state)` holds."""
+        self._driver.check_node(node)
+        if when is not None and not callable(when):
+            raise WorkbenchError("`when` is a function of the blackboard, such as lambda s: ...")
+        self._driver.breakpoints[node] = when
+        self._driver.scope.changed()
+        return self
+
+    def clear_break(self, node: str) -> Self:
+        """Remove the breakpoint on `node`, even one that the graph was compiled with."""
+        self._driver.check_node(node)
+        self._driver.breakpoints.pop(node, None)
+        self._driver.scope.changed()
+        return self
+
+    def answer(self, value: Any, id: str | None = None) -> Self:
+        """Answer one of `interrupts`. The next `step()` or `resume()` delivers the answer."""
+        return self._do(self._driver.answer(value, id))
+
+    def edit(self, values: Mapping[str, Any], *, reroute: bool = True) -> Self:
+        """Check `values`, then replace those fields, whatever their reducers.
+
+        With `reroute`, the last step's conditional edges are evaluated again.
+        """
+        return self._do(self._driver.edit(values, reroute=reroute))
+
+    def edit_task(self, id: str, payload: Any) -> Self:
+        """Replace the payload of a pending `Send`. `tasks()` has the ids."""
+        return self._do(self._driver.edit_task(id, payload))
+
+    def fork(
+        self, at: int | None = None, *, variant: Variant | None = None, graph: Graph | None = None
+    ) -> "Run":
+        """A new Run, paused where this one stood after `at` steps (by default, now).
+
+        `variant` replaces this run's. `graph` continues on changed code. This run never changes.
+        """
+        return self._forked(at, variant, graph)
+
+    def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
+        """Fork, and run just one task again. Its parallel siblings keep their results.
+
+        `task` is a node's name or an id from `tasks()`. With no `variant` the model is asked anew.
+        """
+        step, task = creation.find_task(self._history, task, step)
+        return self._forked(step - 1, variant, None, task).step(fresh=variant is None)
+
+    def _forked(
+        self, at: int | None, variant: Variant | None, graph: Graph | None, again: str = ""
+    ) -> "Run":
+        parent = self._driver
+        shape = None if graph is None else Shape.of(graph)
+        history = creation.fork(self._history, at, variant, shape, again)
+        fork = Run(Driver(parent.gateway, history, parent.graph if graph is None else graph))
+        fork._driver.given = dict(parent.given)
+        fork._driver.breakpoints |= parent.breakpoints
+        if shape and (changes := self._history.shape.differences(shape)):
+            fork._driver.tell(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
+        return fork._prepared()
+
+    def diff(self, other: "Run") -> pd.DataFrame:
+        """Both runs, aligned by node and visit: where they diverge, in which fields, at what cost.
+
+        `token_difference` is `other` minus this run.
+        """
+        if not isinstance(other, Run):
+            raise WorkbenchError(f"Expected another Run, not a {type(other).__name__}.")
+        return diff(self._history, other._history)
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """A row per node execution or edit."""
+        return frames.frame(frames.step_records(self._history), frames.STEPS)
+
+    @property
+    def snapshots(self) -> pd.DataFrame:
+        """A row per step, from step 0, with a column per field of the blackboard."""
+        return frames.snapshots(self._history)
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        """A row per model call. A count that the server did not give is `pd.NA`."""
+        rows, gateway = self._history.rows(tables.calls), self._driver.gateway
+        return frames.frame((frames.call_record(row, gateway) for row in rows), frames.CALLS)
+
+    @property
+    def tools(self) -> pd.DataFrame:
+        """A row per tool call."""
+        return frames.frame(frames.event_records(self._history, "tool"), frames.TOOLS)
+
+    @property
+    def guards(self) -> pd.DataFrame:
+        """A row for each time that an Agent's guard acted, and why."""
+        return frames.frame(frames.event_records(self._history, "guard"), frames.GUARDS)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """What looks wrong, with the evidence, the tokens wasted and the usual cure."""
+        return findings(self._history)
+
+    def tasks(self, step: int | None = None) -> pd.DataFrame:
+        """Each task of a step, with its own input, writes and traceback.
+
+        By default, of the step that is pending or has failed, or else of the last one.
+        """
+        history = self._history
+        step = history.step + (self.status != "finished") if step is None else step
+        return tasks(self._driver, history.check_step(step, extra=1))
+
+    def origin(self, field: str) -> pd.DataFrame:
+        """Where a field's value came from: every step and edit that wrote it, oldest first."""
+        return frames.origin(self._history, field)
+
+    def to_test(self, path: str | Path, node: str, *, graph: str, step: int | None = None) -> Path:
+        """Write a pytest file that runs `node` alone, on its input and replies from this run.
+
+        `graph` says where the test finds the graph, as "module:name". `node` may be a task's id.
+        """
+        step, task = creation.find_task(self._history, node, step, inner=True)
+        row = self._history.executions(step=step, task=task)[-1]
+        Path(path).write_text(as_test(self._history, row, graph), encoding="utf-8")
+        return Path(path)
+
+    def to_html(self, path: str | Path) -> Path:
+        """Write one self-contained page that steps through the run with no kernel."""
+        page = import_module("workbench.views.page").run_page(self)
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+        return Path(path)
+
+    def export(self, path: str | Path) -> Path:
+        """Write the run, with its replies, as a file that a colleague opens with `Bench.load`."""
+        return archive.export(self._history, Path(path))
+
+    def _prepared(self) -> Self:
+        if self._driver.graph is None or self.status == "finished":
+            return self
+        return self._do(self._driver.prepare(quietly=True))
+
+    def _do(self, work: Coroutine[Any, Any, Any]) -> Self:
+        self._driver.gateway.digests.clear()  # The user may have just replaced a model.
+        try:
+            loop.wait(work)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        finally:
+            while self._driver.untold:
+                warnings.warn(self._driver.untold.pop(0), WorkbenchWarning, stacklevel=3)
+        return self
+
+    def __repr__(self) -> str:
+        position = self._history.position()
+        before = f" before {', '.join(position.next)}" if position.next else ""
+        return f"<Run {self.id}: {self.status}{before}, step {position.step}>"
+
+    def _ipython_display_(self) -> None:
+        import_module("workbench.views.debugger").show(self)

@@ -1,0 +1,68 @@
+"""Checking a value against the type that a graph declares for it."""
+
+import types
+import typing
+from contextlib import suppress
+from typing import Any, get_args, get_origin
+
+import typing_extensions
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from workbench.errors import WorkbenchError
+from workbench.runs.shape import type_name
+
+
+def hints(schema: Any) -> dict[str, Any]:
+    """The fields of a TypedDict, dataclass or pydantic model, with their types."""
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return {name: field.annotation for name, field in schema.model_fields.items()}
+    with suppress(NameError, TypeError):
+        return typing.get_type_hints(schema)
+    return {}
+
+
+def conform(name: str, value: Any, kind: Any) -> Any:
+    """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one."""
+    try:
+        adapter = TypeAdapter(
+            tuple[_checkable(kind)],  # type: ignore[misc]
+            config=ConfigDict(arbitrary_types_allowed=True),
+        )
+        adapter.validate_python((value,), strict=True)
+    except (PydanticUserError, NameError, TypeError):  # a type that cannot be checked
+        return value
+    except ValidationError as error:
+        with suppress(ValueError, TypeError):
+            spelt = TypeAdapter(Any).dump_json([value], fallback=_refuse)
+            return adapter.validate_json(spelt, strict=True)[0]
+        fault = error.errors()[0]
+        inside = "".join(f"[{part!r}]" for part in fault["loc"][1:]) if get_origin(kind) in (list, dict) else ""
+        raise WorkbenchError(
+            f"Field {name!r} takes {type_name(kind)}, and got {value!r:.60}"
+            f"{f' (at {inside})' if inside else ''}: {fault['msg']}. Nothing was changed."
+        ) from None
+    return value
+
+
+def _refuse(value: Any) -> None:
+    raise TypeError
+
+
+def _checkable(kind: Any, depth: int = 0) -> Any:
+    """Before Python 3.12, pydantic checks only the TypedDict of `typing_extensions`."""
+    origin = get_origin(kind)
+    if depth > 8:
+        return Any
+    if origin in (typing.Required, typing.NotRequired):
+        return _checkable(get_args(kind)[0], depth)
+    if typing_extensions.is_typeddict(kind):
+        fields = {name: _checkable(each, depth + 1) for name, each in hints(kind).items()}
+        for name in kind.__optional_keys__ & fields.keys():
+            fields[name] = typing.NotRequired[fields[name]]
+        twin: Any = typing_extensions.TypedDict(kind.__name__, fields)  # type: ignore[operator]
+        twin.__pydantic_config__ = ConfigDict(extra="allow", arbitrary_types_allowed=True)
+        return twin
+    if origin is None or origin in (typing.Literal, typing.Annotated):
+        return kind
+    parts = tuple(_checkable(each, depth + 1) for each in get_args(kind))
+    return typing.Union[parts] if origin is types.UnionType else origin[parts]  # noqa: UP007
