@@ -1,29 +1,58 @@
 """Step, edit, fork and compare LangGraph pipelines in Jupyter, on a local Ollama model."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_HOMES = {
-    "Agent": "agents",
-    "Bench": "bench",
-    "Experiment": "experiments.experiment",
-    "ModelError": "errors",
-    "Run": "runs.run",
-    "RunBusyError": "errors",
-    "StoreError": "errors",
-    "Variant": "variant",
-    "WorkbenchError": "errors",
-    "WorkbenchWarning": "errors",
-    "chat_model": "models.chat",
-    "draw": "views.diagram",
-    "isolate": "runs.isolate",
-    "prompt": "models.prompts",
-    "read_cases": "experiments.cases",
-}
-__all__ = sorted(_HOMES)
+from workbench.bench import Bench
+from workbench.errors import (
+    ModelError,
+    ModelUnavailableError,
+    RunBusyError,
+    StoreError,
+    WorkbenchError,
+    WorkbenchWarning,
+)
+from workbench.experiments import scorers
+from workbench.experiments.cases import add_case, read_cases
+from workbench.experiments.experiment import Experiment
+from workbench.models.chat import chat_model
+from workbench.models.prompts import prompt
+from workbench.runs.isolate import isolate
+from workbench.runs.run import Run
+from workbench.variant import Variant
+
+if TYPE_CHECKING:
+    from workbench.agents import Agent
+    from workbench.views.diagram import draw
+
+__all__ = [
+    "Agent",
+    "Bench",
+    "Experiment",
+    "ModelError",
+    "ModelUnavailableError",
+    "Run",
+    "RunBusyError",
+    "StoreError",
+    "Variant",
+    "WorkbenchError",
+    "WorkbenchWarning",
+    "add_case",
+    "chat_model",
+    "draw",
+    "isolate",
+    "prompt",
+    "read_cases",
+    "scorers",
+]
+_SLOW_TO_IMPORT = {"Agent": "workbench.agents", "draw": "workbench.views.diagram"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _SLOW_TO_IMPORT:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
-    return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
+    return getattr(import_module(_SLOW_TO_IMPORT[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

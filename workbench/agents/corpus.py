@@ -82,6 +82,13 @@ class Corpus:
         best = (-scores[matches].round(4)).argsort(kind="stable")[:k]
         return [passages[position] for position in matches[best]]
 
+    def share(self, term: str) -> float:
+        """The share of passages that hold a search term. 0 means that no document has it."""
+        index, passages = self._indexed()
+        if term not in index.vocab_dict:
+            return 0.0
+        return int((index.get_scores([term]) > 0).sum()) / len(passages)
+
     def read(self, source: str) -> str:
         """The whole text of one document. `source` is a passage's, or one of `sources`."""
         return self._document(source).text

@@ -77,12 +77,10 @@ def read_document(path: Path) -> str:
 
 
 def _decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"]).best()
-    if text is None:
-        raise ValueError("it is not text in a known encoding: save it as UTF-8")
-    return str(text)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text: save it as UTF-8") from None
 
 
 @lru_cache(maxsize=2_000)
@@ -93,8 +91,6 @@ def _convert(path: Path, modified: int, size: int) -> str:
         return _read_pdf(path)
     markitdown = _markitdown()
     converter = getattr(markitdown.converters, CONVERTERS[suffix])()
-    if suffix in {".html", ".htm"}:
-        return str(converter.convert_string(_decode(path.read_bytes())).markdown)
     with path.open("rb") as file:
         return str(converter.convert(file, markitdown.StreamInfo(extension=suffix)).markdown)
 

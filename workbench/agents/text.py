@@ -92,3 +92,15 @@ def _blocks(text: str) -> list[str]:
         else:
             blocks[-1].append(line.strip())
     return [" ".join(_WRAP_IN_CHINESE.sub("", "\n".join(each)).split()) for each in blocks if each]
+
+
+def condensed(text: str, limit: int) -> str:
+    """Whole sentences in their order, within `limit`: the first, then those with figures."""
+    parts = sentences(text)
+    ranked = sorted(range(len(parts)), key=lambda n: (n > 0, not re.search(r"\d", parts[n]), n))
+    kept, room = [], limit
+    for position in ranked:
+        if len(parts[position]) < room:
+            kept.append(position)
+            room -= len(parts[position]) + 1
+    return " ".join(parts[n] for n in sorted(kept)) or text[: limit - 1] + "…"

@@ -9,7 +9,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, record
 
-_jinja = ImmutableSandboxedEnvironment(
+JINJA = ImmutableSandboxedEnvironment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 
@@ -38,4 +38,4 @@ def prompt(name: str, default: str, /, **values: Any) -> str:
 
 @lru_cache(maxsize=256)
 def compiled(template: str) -> jinja2.Template:
-    return _jinja.from_string(template)
+    return JINJA.from_string(template)

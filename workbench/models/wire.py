@@ -39,6 +39,10 @@ class Down(ModelUnavailableError, httpx.ConnectError):
     pass
 
 
+class Unreachable(Down):
+    """Nothing listens there, so every other call would fail too."""
+
+
 class TimedOut(ModelError, TimeoutError, httpx.ReadTimeout):
     pass
 
@@ -90,7 +94,7 @@ class Wire:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout):
-            raise Down(
+            raise Unreachable(
                 f"Ollama does not answer at {self.shown}, and this request needs it. Start it "
                 "with `ollama serve` or `workbench lab`, or set OLLAMA_BASE_URL. Then try again."
             ) from None

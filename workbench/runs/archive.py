@@ -87,7 +87,6 @@ def delete(store: Store, ids: list[str], *, replies: bool = False) -> None:
             if replies:
                 store.write(tables.replies.delete())
             _sweep(store)
-    store.shrink()
 
 
 def _sweep(store: Store) -> None:

@@ -125,6 +125,7 @@ class Driver:
         self.interrupt()
         await self._idle.wait()
         await self._drop()
+        self.gateway.drivers.discard(self)
 
     async def edit(
         self, values: Mapping[str, Any], *, reroute: bool = True, apply: bool = True

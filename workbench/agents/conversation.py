@@ -1,0 +1,161 @@
+"""One attempt to get an answer from a model: its tool calls, and the strict parsing of its reply."""
+
+import json
+import time
+from functools import lru_cache
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_ollama import ChatOllama
+from pydantic import BaseModel, ValidationError
+
+from workbench.agents.text import condensed
+from workbench.agents.toolbox import Toolbox, ToolError, faults
+from workbench.agents.untrusted import as_data
+from workbench.agents.work import WORK, guarded, setting
+from workbench.models import seam
+from workbench.models.chat import chat_model
+from workbench.models.wire import TimedOut
+from workbench.settings import settings
+
+Messages = list[tuple[str, str]]
+LARGEST_BOUND = 1_000  # Ollama's grammar can crash on a pattern or a larger bound.
+seam.install()
+
+
+class Rejected(ValueError):
+    """The reply cannot be used. The message tells the model why."""
+
+
+class Conversation:
+    def __init__(self, name: str, output: type[BaseModel] | None, toolbox: Toolbox) -> None:
+        self.name, self.output, self.toolbox = name, output, toolbox
+        self.sent = 0
+        self.exchanges: Messages = []  # tool calls and their results, which outlast a retry
+
+    def answer(self, prompt: str, complaint: Messages, options: dict[str, Any]) -> Any:
+        while True:
+            limit = setting("max_messages")
+            if limit and self.sent >= limit:
+                guarded("loop", "stopped loop", reason := f"{limit} messages brought no answer.")
+                raise Rejected(reason)
+            reply = self._send([*self._rules(), ("user", prompt), *self.exchanges, *complaint], options)
+            calls = [(call["name"], call["args"]) for call in reply.tool_calls] or _asked(reply.text, self.output)
+            if not calls:
+                return self._parsed(reply)
+            for tool, arguments in calls:
+                try:
+                    result = as_data(condensed_result(self.toolbox.use(tool, **arguments)), tool)
+                except ToolError as error:
+                    if not self.toolbox.tools:
+                        raise Rejected(str(error)) from None
+                    result = str(error)
+                request = json.dumps({"tool": tool, "arguments": arguments}, ensure_ascii=False)
+                self.exchanges += [("assistant", request), ("user", f"Result of {tool}:\n{result}")]
+
+    def _rules(self) -> Messages:
+        if not self.toolbox.tools:
+            return []
+        rules = (
+            f"You have these tools:\n{self.toolbox.describe()}\n"
+            'To use one, reply {"tool": name, "arguments": {...}}. '
+            'When you know the answer, reply {"answer": ...}.'
+        )
+        return [("system", rules)]
+
+    def _format(self) -> dict[str, Any] | None:
+        answer = _safe(self.output.model_json_schema()) if self.output else None
+        if not self.toolbox.tools:
+            return answer
+        choices = [
+            {"tool": {"const": name}, "arguments": _safe(schema.model_json_schema())}
+            for name, schema in self.toolbox.schemas.items()
+        ]
+        choices.append({"answer": answer or {"type": "string"}})
+        shared = {k: v for c in choices for part in c.values() for k, v in part.pop("$defs", {}).items()}
+        objects = [{"type": "object", "properties": c, "required": list(c)} for c in choices]
+        return {"anyOf": objects, **({"$defs": shared} if shared else {})}
+
+    def _send(self, messages: Messages, options: dict[str, Any]) -> AIMessage:
+        work, started = WORK.get(), time.monotonic()
+        work.check_budget()
+        work.calls += 1
+        self.sent += 1
+        current = settings()
+        timeout = setting("model_timeout") or current.timeout
+        options = {"base_url": current.base_url, "model": current.model, "timeout": timeout, **options}
+        token = seam.AGENT.set((self.name, timeout))
+        try:
+            reply = _model(json.dumps(options)).invoke(messages, format=self._format())
+        except TimedOut as error:
+            work.stalled += min(time.monotonic() - started, timeout)
+            raise Rejected(str(error)) from error
+        except ValueError as error:  # what ChatOllama raises for a stream with nothing in it
+            raise Rejected("The reply was empty.") from error
+        finally:
+            seam.AGENT.reset(token)
+        work.tokens += reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0
+        return reply
+
+    def _parsed(self, reply: AIMessage) -> Any:
+        text, why = reply.text.strip(), reply.response_metadata.get("done_reason")
+        if not text:
+            raise Rejected("The reply was empty.")
+        if self.output is None and not self.toolbox.tools:
+            if why != "stop":
+                raise Rejected("The reply was cut off. Make it shorter.")
+            return text
+        try:  # Strictly, since LangChain's parser would complete JSON that was cut off.
+            data = json.loads(text.removeprefix("```json").strip("`"))
+        except ValueError:
+            if self.output is None and why == "stop":
+                return text
+            cause = "was not JSON" if why == "stop" else "was cut off. Make it shorter"
+            raise Rejected(f"The reply {cause}.") from None
+        if self.toolbox.tools and isinstance(data, dict) and list(data) == ["answer"]:
+            bare = self.output and list(self.output.model_fields) == ["answer"]
+            data = data if bare and not isinstance(data["answer"], dict) else data["answer"]
+        try:
+            return self.output.model_validate(data) if self.output else str(data)
+        except ValidationError as error:
+            raise Rejected(f"The reply had the wrong shape: {faults(error)}") from None
+
+
+def condensed_result(result: Any) -> str:
+    text = "\n".join(map(str, result)) if isinstance(result, list) else str(result)
+    limit = setting("condense_over")
+    return condensed(text, limit) if limit and len(text) > limit else text
+
+
+def _asked(text: str, output: type[BaseModel] | None) -> list[tuple[str, dict[str, Any]]]:
+    try:
+        data = json.loads(text)
+    except ValueError:
+        return []
+    if not isinstance(data, dict) or "tool" not in data or (output and "tool" in output.model_fields):
+        return []
+    arguments = data.get("arguments")
+    return [(str(data["tool"]), arguments if isinstance(arguments, dict) else {})]
+
+
+def _safe(schema: Any, names: bool = False) -> Any:
+    """A schema without what would crash Ollama or only cost it time. Replies are checked here."""
+    if isinstance(schema, list):
+        return [_safe(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _safe(value, not names and key in ("properties", "$defs"))
+        for key, value in schema.items()
+        if names
+        or not (
+            key in ("pattern", "title", "description")
+            or (key.endswith(("Length", "Items")) and type(value) is int and value > LARGEST_BOUND)
+        )
+    }
+
+
+@lru_cache(maxsize=128)
+def _model(options: str) -> ChatOllama:
+    """Building one takes 16 ms."""
+    return chat_model(**json.loads(options))

@@ -1,0 +1,1 @@
+"""Variants, cases and repeats: running them, and judging them honestly."""

@@ -1,0 +1,203 @@
+"""What an experiment will run, checked before any model is called."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+import typing_extensions
+from langchain_core.runnables import RunnableConfig
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments import cases as case_files
+from workbench.experiments.cases import Case, Cases, plain
+from workbench.models.request import key_of
+from workbench.runs import creation
+from workbench.runs.isolate import isolate
+from workbench.runs.run import Run
+from workbench.runs.shape import Graph, Shape, type_name
+from workbench.runs.tasks import input_refs
+from workbench.runs.validation import hints
+from workbench.settings import settings
+from workbench.store.codec import Codec
+from workbench.variant import Variant
+
+Scorers = Mapping[str, Callable[[Any, Any], Any]]
+RESULTS = {"variant": "str", "case": "int64", "repeat": "int64", "run": "str", "status": "str"}
+RESULTS |= {"tokens": "Int64", "spent_tokens": "Int64", "cost": "Float64", "seconds": "float64"}
+
+
+@dataclasses.dataclass
+class Plan:
+    graphs: dict[str, Graph]
+    variants: dict[str, Variant]
+    cases: list[Case]
+    inputs: dict[str, list[Any]]  # by variant, for each case
+    scorers: Scorers
+    repeats: int
+    config: RunnableConfig
+    context: Any
+    node: str | None
+
+    @staticmethod
+    def of(
+        graph: Graph,
+        cases: Cases | Iterable[Run],
+        variants: Mapping[str, Variant | Graph],
+        scorers: Scorers,
+        repeats: int,
+        node: str | None,
+        config: RunnableConfig | None,
+        context: Any,
+    ) -> "Plan":
+        _check(variants, scorers, repeats)
+        graphs = {name: graph if isinstance(v, Variant) else v for name, v in variants.items()}
+        graphs = {name: isolate(each, node) if node else each for name, each in graphs.items()}
+        known = {field for each in graphs.values() for field in Shape.of(each).fields}
+        given: Any = cases
+        if isinstance(cases, Iterable) and not isinstance(cases, str | Mapping | pd.DataFrame):
+            given = list(cases)
+        config = config or {}
+        if isinstance(given, list) and given and all(isinstance(each, Run) for each in given):
+            stored = [_given_to(run, node) for run in given]
+            rows = [Case(each if isinstance(each, dict) else {"input": each}) for each in stored]
+            inputs = dict.fromkeys(graphs, stored)
+            config = {**config, "configurable": {**config.get("configurable", {}), "side_effects": False}}
+        else:
+            rows = case_files.load(given, known)
+            inputs = {name: _inputs(each, rows) for name, each in graphs.items()}
+            for row, typed in zip(rows, next(iter(inputs.values())), strict=True):
+                names = {plain(name): name for name in row}
+                row.update({names[plain(k)]: v for k, v in typed.items() if plain(k) in names})
+        overrides = {k: v if isinstance(v, Variant) else Variant() for k, v in variants.items()}
+        return Plan(graphs, overrides, rows, inputs, scorers, repeats, config, context, node)
+
+    def as_data(self) -> dict[str, Any]:
+        return {
+            "cases": [dict(case) for case in self.cases],
+            "variants": {name: variant.overrides() for name, variant in self.variants.items()},
+            "scorers": {
+                name: {mark: bool(getattr(f, mark, False)) for mark in ("lower_is_better", "judge")}
+                for name, f in self.scorers.items()
+            },
+            "repeats": self.repeats,
+            "node": self.node,
+        }
+
+    def fingerprint(self, name: str | None) -> str:
+        """The same for the same call. With the code, so that old and new results never mix."""
+        code: list[Any] = [*self.scorers.values(), *self.graphs.values()]
+        shapes = [Shape.of(each).as_data for each in self.graphs.values()]
+        data = Codec().dumps([self.as_data(), shapes, self.config.get("configurable")])
+        return key_of(name, data, settings().model, list(_sources(code, set())))
+
+
+def _check(variants: Mapping[str, Any], scorers: Scorers, repeats: int) -> None:
+    if not (isinstance(variants, Mapping) and variants and all(type(k) is str for k in variants)):
+        raise WorkbenchError('Name the variants: {"current": wb.Variant(), "new": wb.Variant(...)}.')
+    if not isinstance(scorers, Mapping) or not all(map(callable, scorers.values())):
+        raise WorkbenchError('Name the scorers: {"short": lambda output, case: ...}.')
+    for name in scorers.keys() & {*RESULTS, "rating"}:
+        raise WorkbenchError(f"{name!r} is a column of the results. Give the scorer another name.")
+    if type(repeats) is not int or repeats < 1:
+        raise WorkbenchError(f"repeats is a whole number from 1, not {repeats!r}.")
+
+
+def _given_to(run: Run, node: str | None) -> Any:
+    history = run._history
+    if node is None:
+        return history.setup("input")
+    step, task = creation.find_task(history, node, None, inner=True)
+    return history.read(input_refs(history, history.executions(step=step, task=task)[-1]))
+
+
+def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
+    builder: Any = getattr(graph, "builder", None)
+    if builder is None or "__root__" in builder.channels:
+        return [dict(case) for case in cases]
+    fields = {
+        name: channel.ValueType for name, channel in builder.schemas[builder.input_schema].items()
+        if hasattr(channel, "ValueType")
+    }
+    fields |= {name: kind for name, kind in hints(builder.input_schema).items() if name in fields}
+    required, inputs = _required(builder), []
+    for position, case in enumerate(cases):
+        columns = {plain(name): value for name, value in case.items()}
+        given = {name: case.get(name, columns.get(plain(name))) for name in fields}
+        blank = [n for n, v in given.items() if v is None or (v == "" if type(v) is str and fields[n] is not str else False)]
+        for name in required & set(blank):
+            hint = "" if plain(name) in columns else f" It has {', '.join(map(repr, case))}."
+            raise WorkbenchError(f"The graph needs {name!r}, which case {position} lacks.{hint}")
+        if not columns.keys() & set(map(plain, fields)):
+            raise WorkbenchError(
+                f"The graph knows none of the columns {', '.join(map(repr, case))}. "
+                + did_you_mean(next(iter(case), ""), fields)
+            )
+        inputs.append(
+            {n: _typed(v, fields[n], n, position) for n, v in given.items() if n not in blank}
+        )
+    return inputs
+
+
+def _required(builder: Any) -> set[str]:
+    schema = builder.input_schema
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return {name for name, field in schema.model_fields.items() if field.is_required()}
+    if schema is builder.state_schema:  # Most of its fields are for the nodes to write.
+        return set()
+    if dataclasses.is_dataclass(schema):
+        absent = dataclasses.MISSING
+        return {f.name for f in dataclasses.fields(schema) if f.default is f.default_factory is absent}
+    return set(schema.__required_keys__) if typing_extensions.is_typeddict(schema) else set()
+
+
+def _typed(value: Any, kind: Any, name: str, position: int) -> Any:
+    """A cell as the type that the graph gives its field."""
+    if type(value) is float and value.is_integer() and kind in (int, int | None):
+        return int(value)  # A gap in a DataFrame turns its whole numbers into floats.
+    if type(value) is not str or kind is str:
+        return value
+    if name == "messages" and not value.startswith("[{"):
+        return [{"role": "user", "content": value}]
+    try:
+        adapter = TypeAdapter(kind)
+    except PydanticUserError:
+        with suppress(ValueError):
+            return json.loads(value)
+        return value
+    with suppress(ValidationError):
+        return adapter.validate_python(value)
+    try:
+        return adapter.validate_json(value)
+    except ValidationError:
+        raise WorkbenchError(
+            f"Case {position} has {value!r:.40} as {name!r}, which the graph types as "
+            f"{type_name(kind)}. Write numbers as 1234.5, and lists as JSON."
+        ) from None
+
+
+def _sources(things: Iterable[Any], seen: set[int], depth: int = 0) -> Iterator[str]:
+    """The code of functions and nodes, and the text that they refer to."""
+    for thing in things:
+        if isinstance(thing, str | float):
+            yield str(thing)
+        if id(thing) in seen or depth > 5:
+            continue
+        seen.add(id(thing))
+        if inspect.iscode(thing):
+            yield thing.co_code.hex() + repr([c for c in thing.co_consts if type(c) is int])
+            inner = list(thing.co_consts)
+        elif inspect.isfunction(thing) and "site-packages" not in thing.__code__.co_filename:
+            inner = [thing.__code__, *(thing.__globals__.get(n) for n in thing.__code__.co_names)]
+            with suppress(ValueError):  # an empty cell
+                inner += [cell.cell_contents for cell in thing.__closure__ or ()]
+        elif hasattr(thing, "channels") and hasattr(thing, "nodes"):
+            inner = [node.bound for node in thing.nodes.values()]
+        else:
+            parts = ("func", "afunc", "prompt", "model", "temperature")
+            inner = [getattr(thing, "__dict__", {}).get(part) for part in parts]
+        yield from _sources(inner, seen, depth + 1)

@@ -1,0 +1,81 @@
+"""The scenario of `agent_team` that sorts support tickets."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from langgraph.graph.state import CompiledStateGraph
+from pydantic import create_model
+from typing_extensions import TypedDict
+
+from workbench.agents.node import State
+from workbench.agents.text import terms
+from workbench.agents.work import setting
+from workbench.errors import WorkbenchError
+from workbench.pipelines import roles
+from workbench.pipelines._agent_team import Scenario, agent_team
+from workbench.pipelines.plans import Subtask
+
+_RISKY = re.compile(r"\b(?:lawyer|lawsuit|sue|legal action|regulator|suicid\w+|threat\w*)\b|律师|起诉|威胁", re.I)
+_URGENT = re.compile(r"\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b|紧急|被盗|立即|诈骗", re.I)
+_CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)
+
+
+class Ticket(TypedDict):
+    text: str
+
+
+class Sorted(roles.Result, total=False):
+    category: str
+    priority: str
+
+
+def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """`text` → `category` and `priority`. An unsure or risky ticket waits for a person.
+
+    `categories` are names, or names with a line on each. The person answers with a category,
+    or with "yes" to accept the proposal.
+    """
+    about = dict(categories) if isinstance(categories, Mapping) else dict.fromkeys(categories, "")
+    if isinstance(categories, str) or len(about) < 2:
+        raise WorkbenchError("Give two or more categories, as a list or as {name: description}.")
+    words = {name: set(terms(f"{name.replace('_', ' ')} {text}")) for name, text in about.items()}
+    sorter = roles.role("triage", "triage", 40, reads=["text", "categories"], untrusted=["text"])
+
+    def choose(text: str, names: list[str]) -> str:
+        label = create_model("Label", category=(Literal[tuple(names)], ...))
+        return str(sorter.ask(label, text=text, categories={n: about[n] for n in names}).category)
+
+    def classify(text: str, subtask: Subtask) -> dict[str, Any]:
+        """One call. Only where the ticket's own words point elsewhere, a second between the two."""
+        said = set(terms(text))
+        shared = {w: sum(w in each for each in words.values()) for w in said}
+        hints = {name: sum(1 / shared[w] ** 2 for w in said & each) for name, each in words.items()}
+        first, rival = choose(text, list(about)), max(hints, key=hints.__getitem__)
+        confidence = 0.9 if hints[first] else 0.6
+        if hints[rival] - hints[first] > 0.5:
+            first = choose(text, [rival, first])
+            confidence = 0.7 if first == rival or hints[first] else 0.4
+        return {"content": first, "source": "model", "confidence": confidence}
+
+    def write(text: str, results: list[dict[str, Any]], *rest: Any) -> State:
+        priority = "high" if _URGENT.search(text) or _RISKY.search(text) else "low" if _CURIOUS.search(text) else "normal"
+        return {"category": results[0]["content"] or "", "priority": priority}
+
+    def risk(text: str, product: State, results: list[dict[str, Any]]) -> str:
+        if found := _RISKY.search(text):
+            return f"The ticket is risky: it says {found[0]!r}."
+        return "The category is unsure." if results[0]["confidence"] < setting("min_confidence", 0.5) else ""
+
+    def decide(product: State, answer: Any) -> State | None:
+        named = str(answer.get("category") if isinstance(answer, dict) else answer).strip().lower()
+        for name in about:
+            if name.lower() == named:
+                return {**product, "category": name}
+        return product if roles.is_yes(answer) and product["category"] else None
+
+    def plan(text: str, feedback: list[str]) -> list[Subtask]:
+        return [{"id": 1, "goal": "Name the category", "tool": "classify", "format": "label", "depends_on": []}]
+
+    tools = {"classify": classify}
+    return agent_team(Scenario("triage", Ticket, Sorted, plan, tools, write, risk=risk, decide=decide))

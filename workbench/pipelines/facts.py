@@ -1,0 +1,152 @@
+"""Finding facts in a corpus. Code decides what is relevant, since small models cannot."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NotRequired
+
+from rapidfuzz import fuzz
+from typing_extensions import TypedDict
+
+from workbench.agents import privacy
+from workbench.agents.corpus import Corpus, Passage
+from workbench.agents.text import is_chinese, sentences, terms
+from workbench.agents.untrusted import cleaned
+from workbench.agents.work import guarded
+from workbench.errors import WorkbenchError
+from workbench.figures import CITATION, numbers
+
+# Words of a request that say what to do with the subject, and not what the subject is.
+_ASKING = frozenset(
+    terms(
+        """analyse analyze analysis brief briefing compare comparison current daily describe
+        difference explain facts figures find give happening identify industry information key
+        latest list look main need news outlook overview please prepare recent report research
+        review sector short situation state status summarise summarize summary tell today topic
+        trends update versus vs want write
+        分析 报告 概况 概述 介绍 情况 现状 行业 产业 总结 比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写"""
+    )
+)
+_LEANS_BACK = re.compile(
+    r"(?:This|These|That|Those|It|Its|They|Their|He|She|However|For (?:instance|example)|In fact"
+    r"|In addition|Also|As a result|But|Such|To learn|Learn|See|For more|Read|Download)\b"
+)
+KNOWN_SHARE = 0.6  # of a topic's words, by weight, that the documents must have
+SHORTEST, LONGEST = 15, 320
+
+
+class Fact(TypedDict):
+    id: int
+    claim: str
+    source: str
+    quote: str
+    section: NotRequired[str]
+
+
+def subject(request: str) -> list[str]:
+    words = list(dict.fromkeys(terms(request)))
+    return [word for word in words if word not in _ASKING] or words
+
+
+class Topic:
+    """The words of a request, each weighted by how rare it is in a corpus."""
+
+    def __init__(self, corpus: Corpus, text: str) -> None:
+        self.text = text
+        shares = {word: corpus.share(word) for word in subject(text)}
+        self.weights = {w: 2 - math.sqrt(share) for w, share in shares.items()}
+        self.unknown = [word for word, share in shares.items() if not share]
+        names = terms(" ".join(re.findall(r"(?<=[a-z] )[A-Z]\w+", text)))
+        known = self.covered(shares.keys() - set(self.unknown))
+        self.is_covered = known >= KNOWN_SHARE and not set(names) & set(self.unknown)
+        self.weights = {w: x for w, x in self.weights.items() if w not in self.unknown}
+
+    def covered(self, words: Iterable[str]) -> float:
+        found = sum(self.weights.get(word, 0) for word in set(words))
+        return found / (sum(self.weights.values()) or 1)
+
+    def coverage(self, facts: Sequence[Fact]) -> float:
+        text = " ".join(f"{fact['claim']} {fact.get('section', '')}" for fact in facts)
+        return self.covered(terms(text))
+
+    def why_not(self) -> str:
+        words = [w for w in re.findall(r"\w+", self.text) if set(terms(w)) & set(self.unknown)]
+        detail = f": they never mention {', '.join(map(repr, words))}" if words else ""
+        return f"The documents do not cover {self.text!r}{detail}. No report was written."
+
+
+def candidates(
+    topic: Topic, passages: Sequence[Passage], have: Sequence[Fact], most: int, angle: str = ""
+) -> list[Fact]:
+    """The sentences that say most about the topic and are not known yet, best first."""
+    reach = [set(terms(f"{each.context} {each.text}")) for each in passages]
+    best = max(map(topic.covered, reach), default=0)
+    wanted = set(subject(angle)) - topic.weights.keys()
+    pool: list[tuple[float, set[str], Fact]] = []
+    for rank, (passage, words) in enumerate(zip(passages, reach, strict=True)):
+        if topic.covered(words) < max(0.75 * best, 0.35):
+            continue
+        for fact in as_facts(passage):
+            own, around = set(terms(fact["claim"])), set(terms(passage.context))
+            merit = 2 * topic.covered(words) + topic.covered(own) + topic.covered(own | around)
+            merit += 0.5 * bool(numbers(fact["quote"])) - 0.03 * rank - len(fact["claim"]) / 1000
+            merit += len(wanted & (own | around)) / (len(wanted) or 1)
+            pool.append((merit - 1.5 * bool(_LEANS_BACK.match(fact["quote"])), own | around, fact))
+    chosen: list[Fact] = []
+    seen = set(terms(" ".join(f"{f['claim']} {f.get('section', '')}" for f in have)))
+    while pool and len(chosen) < most:
+        # What no fact speaks of yet comes first: of two countries, the other one.
+        top = max(pool, key=lambda entry: round(entry[0] + 3 * topic.covered(entry[1] - seen), 4))
+        pool.remove(top)
+        if not any(same(top[2], other) for other in [*have, *chosen]):
+            chosen.append(top[2])
+            seen |= top[1]
+    return chosen
+
+
+def as_facts(passage: Passage) -> list[Fact]:
+    facts: list[Fact] = []
+    for quote in sentences(cleaned(passage.text, passage.source)):
+        shortest = SHORTEST // 2 if is_chinese(quote) else SHORTEST
+        if shortest <= len(quote) + 5 * bool(numbers(quote)) <= LONGEST and quote[-1] not in "?？:：" and quote[0] != "#":
+            claim = CITATION.sub("", quote).replace("**", "").strip()
+            if quote[-1] not in '.!。！"”':  # An item of a list says nothing without its headings.
+                claim = f"{passage.title.split(':')[0]}, {passage.heading.lower()} {claim}".replace(",  ", ", ")
+            fact = Fact(id=0, claim=claim, source=passage.source, quote=quote, section=passage.context)
+            facts.append(fact)
+    return facts
+
+
+def same(a: Fact, b: Fact) -> bool:
+    """Near-duplicates. Two claims with different figures are different, however alike."""
+    ours, theirs = (privacy.masked(each["claim"])[0] for each in (a, b))
+    return numbers(ours) == numbers(theirs) and fuzz.token_sort_ratio(ours, theirs) >= 92
+
+
+def in_source(corpus: Corpus, fact: Fact) -> bool:
+    try:
+        text = corpus.read(fact["source"])
+    except WorkbenchError:
+        return False
+    quote = "".join(fact["quote"].split())
+    return quote in "".join(text.split()) or quote in "".join(privacy.masked(text)[0].split())
+
+
+def verified(corpus: Corpus, facts: Iterable[Fact]) -> list[Fact]:
+    kept = []
+    for fact in facts:
+        if in_source(corpus, fact):
+            kept.append(fact)
+        else:
+            guarded("grounding", "dropped fact", f"{fact['quote']!r:.80} is not in {fact['source']}.")
+    return kept
+
+
+def numbered(new: Iterable[Any], have: Sequence[Fact] = ()) -> list[Fact]:
+    """The facts that are not known yet, with the ids that follow."""
+    added: list[Fact] = []
+    for fact in new:
+        if not any(same(fact, other) for other in [*have, *added]):
+            last = max((each["id"] for each in [*have, *added]), default=0)
+            added.append({**fact, "id": last + 1})
+    return added

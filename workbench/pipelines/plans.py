@@ -1,0 +1,48 @@
+"""Plans: subtasks that depend on one another."""
+
+from collections.abc import Collection, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, create_model
+
+Subtask = dict[str, Any]
+
+
+def plan_schema(key: str, choices: Collection[str], **more: Any) -> type[BaseModel]:
+    """A list of subtasks, each with one of `choices` as its `key`."""
+    fields: dict[str, Any] = {
+        "id": (int, Field(ge=1, le=9)),
+        "goal": (str, Field(min_length=1, max_length=120)),
+        key: (Literal[tuple(choices)], ...),
+        **more,
+        "depends_on": (list[int], Field(max_length=4)),
+    }
+    subtask: Any = create_model("Subtask", **fields)
+    return create_model("Plan", subtasks=(list[subtask], Field(min_length=1, max_length=4)))
+
+
+def checked(plan: Any, values: object = None) -> list[Subtask]:
+    """The subtasks of a plan that is a DAG. Raises ValueError, with the reason, for any other."""
+    subtasks: list[Subtask] = plan.model_dump()["subtasks"]
+    needs = {each["id"]: each["depends_on"] for each in subtasks}
+    if len(needs) < len(subtasks):
+        raise ValueError("Two subtasks have the same id.")
+    if unknown := {n for each in needs.values() for n in each} - needs.keys():
+        raise ValueError(f"A subtask depends on {unknown.pop()}, which is not in the plan.")
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        raise ValueError(f"The plan has a cycle: {' → '.join(map(str, error.args[1]))}.") from None
+    return subtasks
+
+
+def as_subtasks(plan: Any) -> list[Subtask]:
+    """With contracts switched off, a plan arrives unchecked."""
+    return plan if isinstance(plan, list) else list(plan.model_dump()["subtasks"])
+
+
+def ready(plan: Sequence[Subtask]) -> list[Subtask]:
+    """The next layer: what is still to do, and waits for nothing."""
+    done = {each["id"] for each in plan if each.get("status") == "done"}
+    return [each for each in plan if each["id"] not in done and set(each["depends_on"]) <= done]

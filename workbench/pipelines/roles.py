@@ -1,0 +1,133 @@
+"""What the pipelines share: their status fields, and the roles that several of them have."""
+
+import operator
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from langgraph.graph import StateGraph
+from langgraph.types import RetryPolicy
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+from workbench.agents import Agent, Corpus, Passage
+from workbench.agents.node import State
+from workbench.agents.toolbox import Toolbox
+from workbench.agents.work import WORK, setting
+from workbench.models.wire import Busy
+from workbench.pipelines import prose
+from workbench.pipelines.facts import Fact
+
+Folder = str | Path | Corpus
+Outcome = Literal["complete", "degraded", "failed"]
+PRIORITY = {"priority": True}  # A share of the model's slots is kept for planners and reviewers.
+
+
+def _distinct(old: list[str], new: list[str]) -> list[str]:
+    return list(dict.fromkeys([*old, *new]))
+
+
+def _latest(old: str, new: str) -> str:
+    return new
+
+
+class Result(TypedDict, total=False):
+    outcome: Outcome
+    notes: Annotated[list[str], _distinct]
+
+
+class Report(Result, total=False):
+    report: str
+    facts: list[Fact]
+
+
+class Status(Result, total=False):
+    degraded: Annotated[bool, operator.or_]
+    stopped: Annotated[str, _latest]  # why a guard wants the loops to end
+
+
+def outcome(state: State, usable: object) -> Outcome:
+    if not usable:
+        return "failed"
+    return "degraded" if state.get("degraded") or WORK.get().degraded else "complete"
+
+
+def new_graph(state: Any, given: Any, result: Any) -> StateGraph[Any, Any, Any, Any]:
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(state, input_schema=given, output_schema=result)
+    return graph.set_node_defaults(retry_policy=RetryPolicy(retry_on=Busy))
+
+
+def role(name: str, file: str, tokens: int, **declared: Any) -> Agent:
+    template = (Path(__file__).parent / "prompts" / f"{file}.jinja").read_text(encoding="utf-8")
+    return Agent(name, template, options={"num_predict": tokens}, **declared)
+
+
+def library(folder: Folder) -> tuple[Corpus, Toolbox]:
+    """A corpus, and the tools on it."""
+    corpus = folder if isinstance(folder, Corpus) else Corpus(folder)
+
+    def search(query: str) -> list[Passage]:
+        """Find passages in the documents."""
+        return corpus.search(query, k=setting("passages", 12))
+
+    def read(source: str) -> list[Passage]:
+        """Read one whole document."""
+        return corpus.passages(source)
+
+    return corpus, Toolbox([search, read])
+
+
+def writer(name: str, file: str = "write", tokens: int = 400) -> Agent:
+    """Writes from facts. Whatever its prompt, only what the facts bear out is kept."""
+
+    def check(text: str, values: State) -> str:
+        objects = values.get("may_answer") and text.startswith("ANSWER:")
+        return text if objects else prose.grounded(text, values["facts"], values["topic"])
+
+    return role(
+        *(name, file, tokens),
+        reads=["topic", "facts", "feedback", "may_answer", "themes"],
+        untrusted=["facts"],
+        check=check,
+        fallback=lambda values: prose.listed(values["facts"]),
+    )
+
+
+class Fix(BaseModel):
+    level: Literal["major", "minor"]
+    quote: str = Field(max_length=120)
+    suggestion: str = Field(max_length=160)
+
+
+class Review(BaseModel):
+    approved: bool
+    must_fix: list[Fix] = Field(max_length=2)
+
+
+def reviewer(name: str = "reviewer") -> Agent:
+    """Goes through a checklist. If it cannot answer in time, the draft passes with a note."""
+    return role(
+        *(name, "review", 220),
+        reads=["topic", "draft", "answer", "checklist"],
+        output=Review,
+        fallback=lambda values: Review(approved=True, must_fix=[]),
+    )
+
+
+def must_fix(agent: Agent, topic: str, draft: str, answer: str = "") -> list[dict[str, Any]]:
+    """What the reviewer wants changed. Nothing means approval."""
+    review = agent.ask(topic=topic, draft=draft, answer=answer, checklist=setting("checklist", True))
+    vague = Fix(level="major", quote="", suggestion="The reviewer did not approve. Be clearer.")
+    return [] if review.approved else [fix.model_dump() for fix in review.must_fix or [vague]]
+
+
+def as_feedback(fixes: Sequence[dict[str, Any]]) -> list[str]:
+    return [f"{f['suggestion']}" + (f" (about: {f['quote']})" if f["quote"] else "") for f in fixes]
+
+
+def is_yes(answer: Any) -> bool:
+    """Whether a person's answer approves. Anything unclear does not."""
+    if isinstance(answer, dict):
+        answer = answer.get("approved", answer.get("approve"))
+    words = ("true", "yes", "y", "ok", "approve", "approved", "是", "同意", "批准")
+    return str(answer).strip(" .!。").lower() in words
