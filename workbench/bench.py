@@ -150,7 +150,9 @@ class Bench:
         try:
             self._gateway.prices = {m: (float(a), float(b)) for m, (a, b) in prices.items()}
         except (TypeError, ValueError, AttributeError):
-            raise WorkbenchError("Prices are {model: (input, output)}, per million tokens.") from None
+            raise WorkbenchError(
+                "Prices are {model: (input, output)}, per million tokens."
+            ) from None
 
     def record(self, path: str | Path) -> Path:
         """Write every finished Ollama call of this bench to a file for `Bench(recordings=...)`."""

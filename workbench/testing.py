@@ -38,4 +38,6 @@ def check_node(
     tasks = run.tasks(1)
     written = essence(tasks[tasks.node == node.rpartition("/")[2]].writes.iloc[0])
     if codec.dumps(written) != codec.dumps(writes):
-        raise AssertionError(f"Node {node!r} wrote\n{written!r}\nand was expected to write\n{writes!r}")
+        raise AssertionError(
+            f"Node {node!r} wrote\n{written!r}\nand was expected to write\n{writes!r}"
+        )

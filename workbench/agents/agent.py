@@ -77,13 +77,17 @@ class Agent(GuardedNode):
         try:
             used = jinja2.meta.find_undeclared_variables(prompts.JINJA.parse(self.prompt))
         except jinja2.TemplateSyntaxError as error:
-            raise WorkbenchError(f"The prompt of {self.__name__!r} has a mistake: {error}") from None
+            raise WorkbenchError(
+                f"The prompt of {self.__name__!r} has a mistake: {error}"
+            ) from None
         for field in sorted(used - {*self.reads, "language"}):
             raise WorkbenchError(
                 f"The prompt of {self.__name__!r} uses {field!r}, which is not in its `reads`. "
                 + did_you_mean(field, self.reads)
             )
-        for option in {each for options in self.mask.values() for each in options} - {*privacy.OPTIONS}:
+        for option in {each for options in self.mask.values() for each in options} - {
+            *privacy.OPTIONS
+        }:
             raise WorkbenchError(f"Cannot mask {option!r}. {did_you_mean(option, privacy.OPTIONS)}")
         if len(self._products) > 1 and set(self._products) - set(self._fields):
             raise WorkbenchError(
@@ -126,11 +130,15 @@ class Agent(GuardedNode):
                 work.note(f"{self.__name__!r} fell back to a rule. {reason}")
                 return self.fallback(values)
             if not self.ask_person:
-                raise GuardError(f"{self.__name__!r} got no usable answer. {reason}", guard) from error
+                raise GuardError(
+                    f"{self.__name__!r} got no usable answer. {reason}", guard
+                ) from error
         guarded("recovery", "asked a person", reason)
         work.note(f"A person answered for {self.__name__!r}. {reason}")
         while True:
-            given = interrupt({"question": f"Answer for {self.__name__!r}.", "why": reason, "prompt": prompt})
+            given = interrupt(
+                {"question": f"Answer for {self.__name__!r}.", "why": reason, "prompt": prompt}
+            )
             try:
                 return output.model_validate(given) if output else given
             except ValidationError as error:
@@ -169,7 +177,9 @@ class Agent(GuardedNode):
             except Rejected as error:
                 reason = str(error)
                 if setting("retry_reason"):
-                    complaint = [("user", f"Attempt {attempt + 1} was refused. {reason} Try again.")]
+                    complaint = [
+                        ("user", f"Attempt {attempt + 1} was refused. {reason} Try again.")
+                    ]
         raise Rejected(reason)
 
     def _checked_answer(self, answer: Any, values: State) -> Any:

@@ -39,8 +39,12 @@ class Conversation:
             if limit and self.sent >= limit:
                 guarded("loop", "stopped loop", reason := f"{limit} messages brought no answer.")
                 raise Rejected(reason)
-            reply = self._send([*self._rules(), ("user", prompt), *self.exchanges, *complaint], options)
-            calls = [(call["name"], call["args"]) for call in reply.tool_calls] or _asked(reply.text, self.output)
+            reply = self._send(
+                [*self._rules(), ("user", prompt), *self.exchanges, *complaint], options
+            )
+            calls = [(call["name"], call["args"]) for call in reply.tool_calls] or _asked(
+                reply.text, self.output
+            )
             if not calls:
                 return self._parsed(reply)
             for tool, arguments in calls:
@@ -72,7 +76,9 @@ class Conversation:
             for name, schema in self.toolbox.schemas.items()
         ]
         choices.append({"answer": answer or {"type": "string"}})
-        shared = {k: v for c in choices for part in c.values() for k, v in part.pop("$defs", {}).items()}
+        shared = {
+            k: v for c in choices for part in c.values() for k, v in part.pop("$defs", {}).items()
+        }
         objects = [{"type": "object", "properties": c, "required": list(c)} for c in choices]
         return {"anyOf": objects, **({"$defs": shared} if shared else {})}
 
@@ -83,7 +89,12 @@ class Conversation:
         self.sent += 1
         current = settings()
         timeout = setting("model_timeout") or current.timeout
-        options = {"base_url": current.base_url, "model": current.model, "timeout": timeout, **options}
+        options = {
+            "base_url": current.base_url,
+            "model": current.model,
+            "timeout": timeout,
+            **options,
+        }
         token = seam.AGENT.set((self.name, timeout))
         try:
             reply = _model(json.dumps(options)).invoke(messages, format=self._format())
@@ -132,7 +143,11 @@ def _asked(text: str, output: type[BaseModel] | None) -> list[tuple[str, dict[st
         data = json.loads(text)
     except ValueError:
         return []
-    if not isinstance(data, dict) or "tool" not in data or (output and "tool" in output.model_fields):
+    if (
+        not isinstance(data, dict)
+        or "tool" not in data
+        or (output and "tool" in output.model_fields)
+    ):
         return []
     arguments = data.get("arguments")
     return [(str(data["tool"]), arguments if isinstance(arguments, dict) else {})]

@@ -51,7 +51,9 @@ class GuardedNode:
         status = {"notes": privacy.masked(work.notes)[0], "degraded": work.degraded}
         for name, value in {**status, "stopped": work.stopped}.items():
             if value and name in self.writes:
-                update[name] = Overwrite(value) if isinstance(update.get(name), Overwrite) else value
+                update[name] = (
+                    Overwrite(value) if isinstance(update.get(name), Overwrite) else value
+                )
         return update
 
     def _checked(self, name: str, value: Any) -> Any:

@@ -14,7 +14,9 @@ from workbench.agents.text import sentences
 OPTIONS = ("amounts", "speculation")
 # Not \b, which finds no edge between a digit and a Chinese character.
 _BEFORE = r"(?<![0-9A-Za-z$€£¥￥])(?<![0-9][.,])"
-_AFTER = r"(?![0-9A-Za-z%]|[.,][0-9]| ?(?:元|美元|吨|人|yuan|dollars|tons|tonnes|kWh|barrels|cubic))"
+_AFTER = (
+    r"(?![0-9A-Za-z%]|[.,][0-9]| ?(?:元|美元|吨|人|yuan|dollars|tons|tonnes|kWh|barrels|cubic))"
+)
 _AMOUNT = re.compile(
     r"[$€£¥￥] ?\d[\d,]*(?:\.\d+)?(?: (?:thousand|million|billion|trillion))?"
     r"|\d[\d,]*(?:\.\d+)? ?[万亿]?(?:元|美元|dollars|yuan|euros|USD|EUR)"
@@ -43,8 +45,16 @@ def _is_phone(text: str) -> bool:
 
 
 _KINDS: list[tuple[str, str, Callable[[str], bool]]] = [
-    ("email", r"(?<![A-Za-z0-9._%+-])[A-Za-z0-9._%+-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+", bool),
-    ("ID number", rf"{_BEFORE}\d{{17}}[\dXx]{_AFTER}", lambda text: ric.is_valid(text) or _id_checksum(text)),
+    (
+        "email",
+        r"(?<![A-Za-z0-9._%+-])[A-Za-z0-9._%+-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+",
+        bool,
+    ),
+    (
+        "ID number",
+        rf"{_BEFORE}\d{{17}}[\dXx]{_AFTER}",
+        lambda text: ric.is_valid(text) or _id_checksum(text),
+    ),
     (
         "card",
         rf"{_BEFORE}(?:[3-6]\d{{14,18}}|[3-6]\d{{3}}(?:[ -]\d{{4,6}}){{2,3}}){_AFTER}",

@@ -70,7 +70,9 @@ class Toolbox:
     def _dispatch(self, name: str, arguments: dict[str, Any]) -> tuple[Any, str]:
         work, limit = WORK.get(), setting("max_tool_calls")
         if name not in self.tools:
-            raise _refusal(f"The tool {name!r} is not allowed. Allowed: {', '.join(self.tools) or 'none'}.")
+            raise _refusal(
+                f"The tool {name!r} is not allowed. Allowed: {', '.join(self.tools) or 'none'}."
+            )
         tool = self.tools[name]
         try:
             arguments = dict(self.schemas[name].model_validate(arguments))
@@ -86,7 +88,9 @@ class Toolbox:
         if setting("tool_cache") and (id(tool), key) in results:
             return results[id(tool), key], "cached"
         if limit and work.tool_calls >= limit:
-            raise _refusal(f"The limit of {limit} tool calls is reached. Answer with what you have.")
+            raise _refusal(
+                f"The limit of {limit} tool calls is reached. Answer with what you have."
+            )
         work.tool_calls += 1
         results[id(tool), key] = _within_time(name, tool, arguments)
         return results[id(tool), key], "ok"
@@ -103,7 +107,11 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
     def work() -> None:
         WATCHER.set(None)  # or a LangChain tool would be written down twice
         try:
-            outcome.set_result(tool.invoke(arguments, {"callbacks": []}) if isinstance(tool, BaseTool) else tool(**arguments))
+            outcome.set_result(
+                tool.invoke(arguments, {"callbacks": []})
+                if isinstance(tool, BaseTool)
+                else tool(**arguments)
+            )
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -123,15 +131,21 @@ def _arguments(name: str, tool: Tool) -> type[BaseModel]:
     if isinstance(tool, BaseTool):
         return tool.get_input_schema()
     fields: dict[str, Any] = {
-        p.name: (Any if p.annotation is p.empty else p.annotation, ... if p.default is p.empty else p.default)
+        p.name: (
+            Any if p.annotation is p.empty else p.annotation,
+            ... if p.default is p.empty else p.default,
+        )
         for p in inspect.signature(tool, eval_str=True).parameters.values()
         if p.name != KEY and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
     }
-    return create_model(name, __config__=ConfigDict(extra="forbid", arbitrary_types_allowed=True), **fields)
+    return create_model(
+        name, __config__=ConfigDict(extra="forbid", arbitrary_types_allowed=True), **fields
+    )
 
 
 def faults(error: ValidationError) -> str:
     described = [
-        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ") for fault in error.errors()
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ")
+        for fault in error.errors()
     ]
     return "; ".join(described[:3]).replace("Value error, ", "").rstrip(".") + "."

@@ -29,21 +29,37 @@ _OPERATORS: dict[Any, Any] = {
     ast.UAdd: operator.pos,
 }
 _FUNCTIONS = {"abs": abs, "min": min, "max": max, "sqrt": math.sqrt, "log": math.log}
-_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_READING = {
+    sqlite3.SQLITE_SELECT,
+    sqlite3.SQLITE_READ,
+    sqlite3.SQLITE_FUNCTION,
+    sqlite3.SQLITE_RECURSIVE,
+}
 
 
 def calculator(expression: str) -> float:
     """Work out arithmetic, such as (412 - 320) / 320 * 100."""
-    if len(expression) > LONGEST_EXPRESSION or re.search(r"[^\w\s.,()*/%^+-]|[a-z_)]\.", expression):
+    if len(expression) > LONGEST_EXPRESSION or re.search(
+        r"[^\w\s.,()*/%^+-]|[a-z_)]\.", expression
+    ):
         raise WorkbenchError(f"Give up to {LONGEST_EXPRESSION} characters of plain arithmetic.")
     if not re.search("[a-z]\\(", expression):
         expression = re.sub(r"(?<=\d),(?=\d{3}\b)", "", expression)
     functions = {**_FUNCTIONS, "round": lambda x, places=0: round(float(x), int(places))}
     try:
-        value = simpleeval.SimpleEval(_OPERATORS, functions, {"pi": math.pi}).eval(expression.replace("^", "**"))
+        value = simpleeval.SimpleEval(_OPERATORS, functions, {"pi": math.pi}).eval(
+            expression.replace("^", "**")
+        )
         if type(value) not in (int, float) or not math.isfinite(value):
             raise ValueError("the result is not a number")
-    except (simpleeval.InvalidExpression, SyntaxError, ArithmeticError, ValueError, TypeError, KeyError) as error:
+    except (
+        simpleeval.InvalidExpression,
+        SyntaxError,
+        ArithmeticError,
+        ValueError,
+        TypeError,
+        KeyError,
+    ) as error:
         raise WorkbenchError(f"Cannot work out {expression!r}: {error}") from None
     return float(f"{value:.12g}")
 
@@ -56,7 +72,11 @@ def sql_tool(database: str | Path) -> Callable[[str], list[dict[str, Any]]]:
         deadline = time.monotonic() + SQL_SECONDS
         try:
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-                db.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY)
+                db.set_authorizer(
+                    lambda action, *_: (
+                        sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
+                    )
+                )
                 db.set_progress_handler(lambda: time.monotonic() > deadline, 1_000)
                 db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LONGEST_VALUE)
                 cursor = db.execute(query)

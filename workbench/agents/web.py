@@ -57,7 +57,9 @@ def fetch(address: str, deadline: float) -> bytes:
         headers = {"Host": url.netloc.decode(), "Accept-Encoding": "identity"}
         with (
             httpx.Client(timeout=max(left, 0.01), trust_env=False) as client,
-            client.stream("GET", pinned, headers=headers, extensions={"sni_hostname": url.host}) as page,
+            client.stream(
+                "GET", pinned, headers=headers, extensions={"sni_hostname": url.host}
+            ) as page,
         ):
             if page.is_redirect:
                 url = url.join(page.headers.get("location", ""))

@@ -122,7 +122,9 @@ class Work:
 
     def close(self, fingerprint: str) -> None:
         """Write down what was spent, and see whether this lane goes round in circles."""
-        entry = {name: getattr(self, name) for name in ("lane", "task", "tokens", "calls", "stalled")}
+        entry = {
+            name: getattr(self, name) for name in ("lane", "task", "tokens", "calls", "stalled")
+        }
         entry["fingerprint"] = fingerprint
         self.memory.spent.append(entry)
         record("spent", **entry)

@@ -30,7 +30,9 @@ class Analysis:
         self.variants: list[str] = list(plan["variants"])
         self.baseline = self.variants[0]
         ended = [row for row in trials if row.result]
-        self.trials = sorted(ended, key=lambda t: (self.variants.index(t.variant), t.case, t.repeat))
+        self.trials = sorted(
+            ended, key=lambda t: (self.variants.index(t.variant), t.case, t.repeat)
+        )
         rated = any(row.rating for row in ended)
         self.scores: list[str] = [*plan["scorers"], *(["rating"] if rated else [])]
 
@@ -38,7 +40,9 @@ class Analysis:
         return [row.result for row in self.trials if row.variant == variant]
 
     def lower_is_better(self, metric: str) -> bool:
-        return metric == "tokens" or self.plan["scorers"].get(metric, {}).get("lower_is_better", False)
+        return metric == "tokens" or self.plan["scorers"].get(metric, {}).get(
+            "lower_is_better", False
+        )
 
     def is_rate(self, metric: str) -> bool:
         return bool(self.results[metric].dtype == bool)
@@ -93,7 +97,9 @@ class Analysis:
                     low, high = statistics.t_interval(values)
                 record |= {metric: values.mean(), f"{metric}_low": low, f"{metric}_high": high}
             seconds = pd.Series([result["uncached_seconds"] for result in results], dtype=float)
-            counts = pd.DataFrame(results, columns=["nodes", "failed_nodes", "tool_calls", "retries"])
+            counts = pd.DataFrame(
+                results, columns=["nodes", "failed_nodes", "tool_calls", "retries"]
+            )
             busy = total(part["model_seconds"] for result in results for part in result["usage"])
             figures = {
                 "spent_tokens": rows.spent_tokens.mean(skipna=False),
@@ -136,11 +142,17 @@ class Analysis:
         ours, theirs = self.pairs(metric, variant)
         if self.is_rate(metric) and self.plan["repeats"] == 1 and len(ours):
             cells = [(1, 1), (1, 0), (0, 1), (0, 0)]
-            low, high = statistics.newcombe(*(int(((ours == a) & (theirs == b)).sum()) for a, b in cells))
+            low, high = statistics.newcombe(
+                *(int(((ours == a) & (theirs == b)).sum()) for a, b in cells)
+            )
         else:
             low, high = statistics.t_interval(ours - theirs)
         test = {"variant": variant, "metric": metric, "cases": len(ours), "low": low, "high": high}
-        return {**test, "difference": (ours - theirs).mean(), "p": statistics.sign_flip(ours - theirs)}
+        return {
+            **test,
+            "difference": (ours - theirs).mean(),
+            "p": statistics.sign_flip(ours - theirs),
+        }
 
     def _winner(self, test: dict[str, Any], p: float) -> str | None:
         if p >= statistics.ALPHA:

@@ -107,7 +107,9 @@ def _text(path: Path) -> str:
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise WorkbenchError(f"{path} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8), or as .xlsx.")
+        raise WorkbenchError(
+            f"{path} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8), or as .xlsx."
+        )
     return text
 
 
@@ -150,7 +152,9 @@ def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
     text = re.sub(r"\Asep=.\r?\n", "", _text(path))
 
     def rows(separator: str) -> Rows:
-        lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        lines = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
         return [cells for line in lines if any(cells := [cell.strip() for cell in line])]
 
     def merit(separator: str) -> tuple[int, float, int]:

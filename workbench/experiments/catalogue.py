@@ -20,7 +20,9 @@ def find(store: Store, id_or_name: str) -> str:
     matches = (experiments.c.id == id_or_name) | (experiments.c.name == id_or_name)
     if rows := store.rows(sa.select(experiments.c.id).where(matches).order_by("created")):
         return str(rows[-1].id)
-    raise WorkbenchError(f"There is no experiment {id_or_name!r} in {store}. See bench.experiments.")
+    raise WorkbenchError(
+        f"There is no experiment {id_or_name!r} in {store}. See bench.experiments."
+    )
 
 
 def listing(store: Store) -> pd.DataFrame:

@@ -34,7 +34,9 @@ class Experiment:
     As the last line of a notebook cell it shows its verdict, plots and cases.
     """
 
-    def __init__(self, gateway: Gateway, id: str, graphs: Mapping[str, Graph] | Graph | None) -> None:
+    def __init__(
+        self, gateway: Gateway, id: str, graphs: Mapping[str, Graph] | Graph | None
+    ) -> None:
         self._gateway, self._store = gateway, gateway.store
         self._row = self._store.rows(sa.select(experiments).filter_by(id=id))[0]
         self._plan = Values(self._store).get(self._row.plan)
@@ -133,11 +135,15 @@ class Experiment:
         The result is true if `success` of the runs complete, tokens and P95 duration stay within
         those multiples of the baseline's, and no scorer is clearly worse.
         """
-        return regression.gate(self._analysis, baseline and baseline._analysis, success, tokens, p95)
+        return regression.gate(
+            self._analysis, baseline and baseline._analysis, success, tokens, p95
+        )
 
     def plot(self) -> "Figure":
         """Differences with their intervals, tokens per node, and quality against cost."""
-        return cast("Figure", import_module("workbench.views.plots").experiment_figure(self._analysis))
+        return cast(
+            "Figure", import_module("workbench.views.plots").experiment_figure(self._analysis)
+        )
 
     def export(self, path: str | Path) -> Path:
         """Write the results with their outputs as .csv or .xlsx, or everything as one .html page."""

@@ -66,7 +66,10 @@ class Plan:
             stored = [_given_to(run, node) for run in given]
             rows = [Case(each if isinstance(each, dict) else {"input": each}) for each in stored]
             inputs = dict.fromkeys(graphs, stored)
-            config = {**config, "configurable": {**config.get("configurable", {}), "side_effects": False}}
+            config = {
+                **config,
+                "configurable": {**config.get("configurable", {}), "side_effects": False},
+            }
         else:
             rows = case_files.load(given, known)
             inputs = {name: _inputs(each, rows) for name, each in graphs.items()}
@@ -98,7 +101,9 @@ class Plan:
 
 def _check(variants: Mapping[str, Any], scorers: Scorers, repeats: int) -> None:
     if not (isinstance(variants, Mapping) and variants and all(type(k) is str for k in variants)):
-        raise WorkbenchError('Name the variants: {"current": wb.Variant(), "new": wb.Variant(...)}.')
+        raise WorkbenchError(
+            'Name the variants: {"current": wb.Variant(), "new": wb.Variant(...)}.'
+        )
     if not isinstance(scorers, Mapping) or not all(map(callable, scorers.values())):
         raise WorkbenchError('Name the scorers: {"short": lambda output, case: ...}.')
     for name in scorers.keys() & {*RESULTS, "rating"}:
@@ -120,7 +125,8 @@ def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
     if builder is None or "__root__" in builder.channels:
         return [dict(case) for case in cases]
     fields = {
-        name: channel.ValueType for name, channel in builder.schemas[builder.input_schema].items()
+        name: channel.ValueType
+        for name, channel in builder.schemas[builder.input_schema].items()
         if hasattr(channel, "ValueType")
     }
     fields |= {name: kind for name, kind in hints(builder.input_schema).items() if name in fields}
@@ -128,7 +134,11 @@ def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
     for position, case in enumerate(cases):
         columns = {plain(name): value for name, value in case.items()}
         given = {name: case.get(name, columns.get(plain(name))) for name in fields}
-        blank = [n for n, v in given.items() if v is None or (v == "" if type(v) is str and fields[n] is not str else False)]
+        blank = [
+            n
+            for n, v in given.items()
+            if v is None or (v == "" if type(v) is str and fields[n] is not str else False)
+        ]
         for name in required & set(blank):
             hint = "" if plain(name) in columns else f" It has {', '.join(map(repr, case))}."
             raise WorkbenchError(f"The graph needs {name!r}, which case {position} lacks.{hint}")
@@ -151,7 +161,9 @@ def _required(builder: Any) -> set[str]:
         return set()
     if dataclasses.is_dataclass(schema):
         absent = dataclasses.MISSING
-        return {f.name for f in dataclasses.fields(schema) if f.default is f.default_factory is absent}
+        return {
+            f.name for f in dataclasses.fields(schema) if f.default is f.default_factory is absent
+        }
     return set(schema.__required_keys__) if typing_extensions.is_typeddict(schema) else set()
 
 

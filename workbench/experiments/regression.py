@@ -9,7 +9,13 @@ import pandas as pd
 from workbench.experiments.analysis import Analysis
 from workbench.runs.frames import frame
 
-COLUMNS = {"variant": "str", "check": "str", "value": "float64", "limit": "float64", "passed": "bool"}
+COLUMNS = {
+    "variant": "str",
+    "check": "str",
+    "value": "float64",
+    "limit": "float64",
+    "passed": "bool",
+}
 NOISE_SECONDS = 1  # A run of milliseconds can double by chance.
 
 
@@ -27,7 +33,9 @@ class Gate:
         return f"The gate {'passed' if self else 'FAILED'}.\n{table}"
 
 
-def gate(ours: Analysis, stored: Analysis | None, success: float, tokens: float, p95: float) -> Gate:
+def gate(
+    ours: Analysis, stored: Analysis | None, success: float, tokens: float, p95: float
+) -> Gate:
     reference = (stored or ours).summary.iloc[0]
     judged = ours.variants if stored else ours.variants[1:] or ours.variants
 
@@ -69,6 +77,8 @@ def _loss(
     if stored:
         lower = ours.lower_is_better(metric)
         limit = stored.summary[f"{metric}_{'high' if lower else 'low'}"][0]
-        return None if pd.isna(limit) else (value, limit, value <= limit if lower else value >= limit)
+        return (
+            None if pd.isna(limit) else (value, limit, value <= limit if lower else value >= limit)
+        )
     test = ours.comparisons.query("variant == @variant and metric == @metric")
     return value, ours.summary[metric][0], not (test.winner == ours.baseline).any()

@@ -55,7 +55,9 @@ class Runner:
 
     def _find_or_add(self, name: str | None) -> str:
         fingerprint, values = self.plan.fingerprint(name), Values(self.store)
-        unfinished = sa.select(experiments.c.id).filter_by(fingerprint=fingerprint, status="unfinished")
+        unfinished = sa.select(experiments.c.id).filter_by(
+            fingerprint=fingerprint, status="unfinished"
+        )
         with values.writing():
             if rows := self.store.rows(unfinished):
                 return str(rows[-1].id)

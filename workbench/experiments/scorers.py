@@ -40,7 +40,9 @@ def sections_complete(*headings: str, field: str = "report") -> Scorer:
 
     def score(output: Any, case: Any) -> bool:
         _, *parts = re.split(r"^#{1,6} +(.+)$", output[field], flags=re.MULTILINE)
-        filled = {_label(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()}
+        filled = {
+            _label(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()
+        }
         return bool(filled) and filled >= set(map(_label, headings))
 
     return score

@@ -42,7 +42,9 @@ def measured(history: History, position: Position) -> dict[str, Any]:
     return {
         "status": position.status,
         "message": position.message,
-        "outcome": str(output["outcome"]) if isinstance(output, dict) and "outcome" in output else None,
+        "outcome": str(output["outcome"])
+        if isinstance(output, dict) and "outcome" in output
+        else None,
         "seconds": sum(longest.values()),
         "uncached_seconds": max(0, sum(longest.values()) + spared),
         "usage": [
@@ -93,5 +95,7 @@ def scored(gateway: Gateway, history: History, scorers: Scorers, case: Case) -> 
 
 def tokens(result: dict[str, Any], *, spent: bool = False) -> int | None:
     parts = [part for part in result["usage"] if part["live"] or not spent]
-    count: int | None = total(part[side] for part in parts for side in ("input_tokens", "output_tokens"))
+    count: int | None = total(
+        part[side] for part in parts for side in ("input_tokens", "output_tokens")
+    )
     return count

@@ -48,7 +48,9 @@ def problems(analysis: Analysis) -> Iterator[str]:
         if pairs and all(x[key] == y[key] for x, y in pairs for key in ("requests", "result")):
             yield f"{a!r} and {b!r} are identical: the same requests and outputs on every case."
     for name in plan["scorers"]:
-        errors = Counter(row.result["errors"][name] for row in trials if name in row.result["errors"])
+        errors = Counter(
+            row.result["errors"][name] for row in trials if name in row.result["errors"]
+        )
         if errors:
             yield (
                 f"The scorer {name!r} raised on {count(errors.total(), 'run')} "

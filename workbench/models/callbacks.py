@@ -76,7 +76,9 @@ class Watcher(BaseCallbackHandler):
             error=error and str(error),
         )
 
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any
+    ) -> None:
         arguments = kwargs.get("inputs")
         arguments = input_str if arguments is None else arguments
         self._begin(run_id, tool=serialized.get("name"), arguments=arguments)

@@ -80,7 +80,9 @@ def agent_team(
 
     scenario = corpus if isinstance(corpus, Scenario) else daily_report(corpus, database)
     (request,) = scenario.input.__annotations__
-    products = [name for name in scenario.output.__annotations__ if name not in Blackboard.__annotations__]
+    products = [
+        name for name in scenario.output.__annotations__ if name not in Blackboard.__annotations__
+    ]
     outlet = Toolbox([scenario.publish] if scenario.publish else [])
 
     @node(reads=[request, "feedback"], writes=["plan"])
@@ -100,26 +102,55 @@ def agent_team(
         key, result = str(subtask["id"]), {"id": subtask["id"], **result}
         if len(str(result["content"])) > LARGE_RESULT:
             stored = {key: result["content"]}
-            return {"results": {key: {**result, "content": None, "workspace": key}}, "workspace": stored}
+            return {
+                "results": {key: {**result, "content": None, "workspace": key}},
+                "workspace": stored,
+            }
         return {"results": {key: result}}
 
     def finished(state: State) -> list[dict[str, Any]]:
         done = [state["results"][str(s["id"])] for s in state["plan"] if s.get("status") == "done"]
-        return [{**r, "content": state["workspace"][r["workspace"]]} if "workspace" in r else r for r in done]
+        return [
+            {**r, "content": state["workspace"][r["workspace"]]} if "workspace" in r else r
+            for r in done
+        ]
 
     @node(reads=["plan", "results", "workspace"], writes=["plan", "facts"])
     def merge(state: State) -> State:
         """Marks the layer that has run as done, and merges the facts of all results."""
-        ran = [] if any(s.get("status") == "again" for s in state["plan"]) else plans.ready(state["plan"])
-        plan = [{**s, "status": "done" if s in ran or s.get("status") == "done" else "waiting"} for s in state["plan"]]
+        ran = (
+            []
+            if any(s.get("status") == "again" for s in state["plan"])
+            else plans.ready(state["plan"])
+        )
+        plan = [
+            {**s, "status": "done" if s in ran or s.get("status") == "done" else "waiting"}
+            for s in state["plan"]
+        ]
         contents = [result["content"] for result in finished({**state, "plan": plan})]
-        found = [f for c in contents if isinstance(c, list) for f in c if isinstance(f, dict) and "claim" in f]
+        found = [
+            f
+            for c in contents
+            if isinstance(c, list)
+            for f in c
+            if isinstance(f, dict) and "claim" in f
+        ]
         return {"plan": plan, "facts": numbered(found)}
 
     def next_layer(state: State) -> Literal["write"] | list[Send]:
         results, feedback = state.get("results", {}), state.get("feedback", [])
         return [
-            Send("executor", {request: state[request], "subtask": {**s, "feedback": feedback, "inputs": [results[str(n)] for n in s["depends_on"]]}})
+            Send(
+                "executor",
+                {
+                    request: state[request],
+                    "subtask": {
+                        **s,
+                        "feedback": feedback,
+                        "inputs": [results[str(n)] for n in s["depends_on"]],
+                    },
+                },
+            )
             for s in plans.ready(state["plan"])
         ] or "write"
 
@@ -135,13 +166,19 @@ def agent_team(
     )
     def reviewer(state: State) -> State:
         """Checks the figures against their sources, and sends work back with reasons."""
-        faults = scenario.review(state[request], state["product"], state.get("facts", [])) if state["product"] else []
+        faults = (
+            scenario.review(state[request], state["product"], state.get("facts", []))
+            if state["product"]
+            else []
+        )
         if not faults:
             return {"feedback": [], "sent_back_to": ""}
         rejections = state.get("rejections", 0) + 1
         to = "planner" if any(fault["to"] == "planner" for fault in faults) else "executor"
         if rejections >= setting("max_rejections", 4) or state.get("stopped"):
-            guarded("loop", "stopped loop", reason := f"The reviewer rejected it {rejections} times.")
+            guarded(
+                "loop", "stopped loop", reason := f"The reviewer rejected it {rejections} times."
+            )
             guarded("loop", "alert", reason)
             note(f"{reason} The last reason: {faults[0]['reason']}")
             to = ""
@@ -161,13 +198,21 @@ def agent_team(
             marked = "The action is marked as risky." if setting("risky", False) else ""
             if why := scenario.risk(state[request], product, finished(state)) or marked:
                 guarded("recovery", "asked a person", why)
-                product = scenario.decide(product, interrupt({"question": f"{why} Approve?", **product}))
+                product = scenario.decide(
+                    product, interrupt({"question": f"{why} Approve?", **product})
+                )
                 note(f"A person {'decided' if product else 'refused it'}. {why}", degraded=False)
         if product and scenario.publish:
             outlet.use(scenario.publish.__name__, product=product)
-        return {**dict.fromkeys(products, ""), **(product or {}), "outcome": roles.outcome(state, product)}
+        return {
+            **dict.fromkeys(products, ""),
+            **(product or {}),
+            "outcome": roles.outcome(state, product),
+        }
 
-    graph = roles.new_graph(_with(Blackboard, scenario.input, scenario.output), scenario.input, scenario.output)
+    graph = roles.new_graph(
+        _with(Blackboard, scenario.input, scenario.output), scenario.input, scenario.output
+    )
     graph.add_node(planner, metadata=roles.PRIORITY).add_node(executor).add_node(merge)
     graph.add_node(write).add_node(reviewer, metadata=roles.PRIORITY).add_node(publish)
     graph.add_edge(START, "planner")
@@ -175,7 +220,9 @@ def agent_team(
     graph.add_edge("executor", "merge")
     graph.add_conditional_edges("merge", next_layer, ["executor", "write"])
     graph.add_edge("write", "reviewer")
-    graph.add_conditional_edges("reviewer", after_review, {"planner": "planner", "merge": "merge", "publish": "publish"})
+    graph.add_conditional_edges(
+        "reviewer", after_review, {"planner": "planner", "merge": "merge", "publish": "publish"}
+    )
     graph.add_edge("publish", END)
     return graph.compile(name=scenario.name)
 

@@ -49,14 +49,21 @@ class Blackboard(Shared, Products, Control, total=False):
 
 class Extract(BaseModel):
     title: str = Field(min_length=1, max_length=100)
-    points: list[Annotated[str, Field(min_length=1, max_length=300)]] = Field(min_length=1, max_length=5)
+    points: list[Annotated[str, Field(min_length=1, max_length=300)]] = Field(
+        min_length=1, max_length=5
+    )
 
 
 def by_rule(values: State) -> Extract:
-    parts = [each for each in sentences(cleaned(values["text"])) if each[0] != "#"] or [values["text"]]
+    parts = [each for each in sentences(cleaned(values["text"])) if each[0] != "#"] or [
+        values["text"]
+    ]
     ranked = sorted(parts, key=lambda part: not numbers(part))[:5]
     title = sentences(cleaned(values["text"]))[:1] or ["Article"]
-    return Extract(title=title[0].strip("# ")[:100] or "Article", points=[p[:300] for p in parts if p in ranked][:5])
+    return Extract(
+        title=title[0].strip("# ")[:100] or "Article",
+        points=[p[:300] for p in parts if p in ranked][:5],
+    )
 
 
 def _facts(texts: list[str]) -> list[Fact]:
@@ -73,19 +80,30 @@ extractor = roles.role(
 rewriter = roles.writer("rewrite", "rewrite", 350)
 
 
-@node(reads=["text", "problems", "attempts", "stopped"], writes=["title", "points", "problems", "attempts"])
+@node(
+    reads=["text", "problems", "attempts", "stopped"],
+    writes=["title", "points", "problems", "attempts"],
+)
 def extract(state: State) -> State:
     """Takes out the main points. It is told why the last try failed; after three, a rule does it."""
-    attempts, problems, text = state.get("attempts", 0) + 1, state.get("problems", []), state["text"]
+    attempts, problems, text = (
+        state.get("attempts", 0) + 1,
+        state.get("problems", []),
+        state["text"],
+    )
     if len(text) > (limit := LONGEST_INPUT // (1 if text.isascii() else 2)):
         note(f"The text has {len(text):,} characters, and was condensed to {limit:,}.")
         text = condensed(text, limit)
     if attempts > 1 + setting("max_reextractions", 2) or state.get("stopped"):
-        guarded("recovery", "fallback", reason := f"Extraction by rule, since: {' '.join(problems)}")
+        guarded(
+            "recovery", "fallback", reason := f"Extraction by rule, since: {' '.join(problems)}"
+        )
         note(reason)
         found, attempts = by_rule(state), 0  # What a rule copies needs no further try.
     else:
-        found = extractor.ask(text=text, problems=problems if setting("retry_reason") else [], attempt=attempts)
+        found = extractor.ask(
+            text=text, problems=problems if setting("retry_reason") else [], attempt=attempts
+        )
     return {**found.model_dump(), "problems": Overwrite([]), "attempts": attempts}
 
 
@@ -122,7 +140,11 @@ def rewrite(state: State) -> State:
     return {"body": CITATION.sub("", text).replace(" .", ".")}
 
 
-@node(reads=["text", "title", "points", "body"], writes=["article", "points", "body", "problems"], final=["article"])
+@node(
+    reads=["text", "title", "points", "body"],
+    writes=["article", "points", "body", "problems"],
+    final=["article"],
+)
 def format(state: State) -> State:
     """Lays the article out, and prunes the fields that are used up."""
     body = state.get("body") or "\n".join(f"- {point}" for point in state["points"])
@@ -137,7 +159,9 @@ def _branch(rewriting: bool) -> CompiledStateGraph[Any, Any, Any, Any]:
     graph.add_edge(START, "extract")
     graph.add_edge("extract", "check_figures").add_edge("extract", "check_wording")
     graph.add_edge(["check_figures", "check_wording"], "validate")
-    graph.add_conditional_edges("validate", verdict, {"failed": "extract", "valid": "rewrite" if rewriting else "format"})
+    graph.add_conditional_edges(
+        "validate", verdict, {"failed": "extract", "valid": "rewrite" if rewriting else "format"}
+    )
     if rewriting:
         graph.add_node(rewrite).add_edge("rewrite", "format")
     graph.add_edge("format", END)
@@ -156,7 +180,9 @@ def approve(state: State) -> State:
     article = state.get("article", "")
     if not article:
         note("The text is empty.")
-    elif setting("approval", False) and not roles.is_yes(interrupt({"question": "Approve?", "article": article})):
+    elif setting("approval", False) and not roles.is_yes(
+        interrupt({"question": "Approve?", "article": article})
+    ):
         note("A person refused the article.")
         article = ""
     return {"article": article, "outcome": roles.outcome(state, article)}

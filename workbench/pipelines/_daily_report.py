@@ -28,7 +28,9 @@ class Query(BaseModel):
     sql: str = Field(min_length=1, max_length=300)
 
 
-def write(task: str, results: list[dict[str, Any]], facts: list[Fact], feedback: list[str]) -> State:
+def write(
+    task: str, results: list[dict[str, Any]], facts: list[Fact], feedback: list[str]
+) -> State:
     if not facts:
         note(f"Nothing was found on {task!r}. No report was written.")
         return {}
@@ -51,13 +53,17 @@ def review(task: str, product: State, facts: list[Fact]) -> list[dict[str, str]]
 def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
     documents, library = roles.library(corpus)
     tables = Toolbox([sql_tool(database)] if database else [])
-    schema = plans.plan_schema("tool", ["search", *tables.tools], format=(Literal["facts", "table"], ...))
+    schema = plans.plan_schema(
+        "tool", ["search", *tables.tools], format=(Literal["facts", "table"], ...)
+    )
     planner = roles.role(
         *("planner", "team_plan", 300),
         reads=["task", "tables", "feedback"],
         output=schema,
         check=plans.checked,
-        fallback=lambda v: [{"id": 1, "goal": v["task"], "tool": "search", "format": "facts", "depends_on": []}],
+        fallback=lambda v: [
+            {"id": 1, "goal": v["task"], "tool": "search", "format": "facts", "depends_on": []}
+        ],
     )
 
     def rows_of(query: Query, values: State) -> dict[str, Any]:
@@ -66,25 +72,33 @@ def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
         except ToolError as error:
             raise ValueError(str(error)) from None
 
-    querier = roles.role("executor", "sql", 120, reads=["goal", "tables", "feedback"], output=Query, check=rows_of)
+    querier = roles.role(
+        "executor", "sql", 120, reads=["goal", "tables", "feedback"], output=Query, check=rows_of
+    )
 
     def plan(task: str, feedback: list[str]) -> list[Subtask]:
         topic = Topic(documents, task)
         if not topic.is_covered and not set(subject(task)) & set(terms(tables.describe())):
             note(topic.why_not())
             return []
-        return plans.as_subtasks(planner.ask(task=task, tables=tables.describe(), feedback=feedback))
+        return plans.as_subtasks(
+            planner.ask(task=task, tables=tables.describe(), feedback=feedback)
+        )
 
     def search(task: str, subtask: Subtask) -> dict[str, Any]:
         topic, angle = Topic(documents, task), " ".join([subtask["goal"], *subtask["feedback"]])
         have = [f for given in subtask["inputs"] for f in given["content"] or ()]
-        passages = library.use("search", query=f"{task} {subtask['goal']}") if topic.is_covered else []
+        passages = (
+            library.use("search", query=f"{task} {subtask['goal']}") if topic.is_covered else []
+        )
         facts = [f for f in candidates(topic, passages, have, 4, angle) if in_source(documents, f)]
         sources = ", ".join(dict.fromkeys(fact["source"] for fact in facts))
         return {"content": facts, "source": sources, "confidence": round(topic.coverage(facts), 2)}
 
     def sql(task: str, subtask: Subtask) -> dict[str, Any]:
-        found = querier.ask(goal=subtask["goal"], tables=tables.describe(), feedback=subtask["feedback"])
+        found = querier.ask(
+            goal=subtask["goal"], tables=tables.describe(), feedback=subtask["feedback"]
+        )
         found = rows_of(found, {}) if isinstance(found, Query) else found
         source = Path(database or "").name
         # A figure that the query itself spells out would be the model's, and not the database's.
@@ -92,6 +106,12 @@ def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
         rows = rows if "from" in found["query"].lower() else []
         lines = [", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in row.items()) for row in rows]
         facts = [Fact(id=0, claim=line, source=source, quote=line) for line in lines if line]
-        return {"content": facts, "source": f"{source}: {found['query']}", "confidence": float(bool(facts))}
+        return {
+            "content": facts,
+            "source": f"{source}: {found['query']}",
+            "confidence": float(bool(facts)),
+        }
 
-    return Scenario("agent_team", Task, roles.Report, plan, {"search": search, "sql": sql}, write, review)
+    return Scenario(
+        "agent_team", Task, roles.Report, plan, {"search": search, "sql": sql}, write, review
+    )

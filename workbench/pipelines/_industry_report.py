@@ -19,7 +19,9 @@ from workbench.pipelines import prose, roles
 from workbench.pipelines.facts import Fact, Topic, candidates, numbered, verified
 
 _AMOUNT = r"\$?(\d[\d,]*(?:\.\d+)?)( million| billion|万|亿|)(?![\d%]|[,.]\d)"
-_CHANGE = re.compile(rf"(?:to|reached|employed|was) {_AMOUNT}[^.;\d]*(?:\d{{4}})?,? (?:up |down )?(?:from|compared with) {_AMOUNT}")
+_CHANGE = re.compile(
+    rf"(?:to|reached|employed|was) {_AMOUNT}[^.;\d]*(?:\d{{4}})?,? (?:up |down )?(?:from|compared with) {_AMOUNT}"
+)
 
 
 class Question(TypedDict):
@@ -48,7 +50,9 @@ class Blackboard(Question, Answer, roles.Status, total=False):
 
 
 class Angles(BaseModel):
-    aspects: list[Annotated[str, Field(min_length=1, max_length=40)]] = Field(min_length=1, max_length=2)
+    aspects: list[Annotated[str, Field(min_length=1, max_length=40)]] = Field(
+        min_length=1, max_length=2
+    )
 
 
 class Heading(BaseModel):
@@ -71,7 +75,9 @@ namer = roles.role(
     reads=["topic", "facts"],
     untrusted=["facts"],
     output=Heading,
-    fallback=lambda values: Heading(heading=(values["facts"][0].get("section") or "Findings")[-70:]),
+    fallback=lambda values: Heading(
+        heading=(values["facts"][0].get("section") or "Findings")[-70:]
+    ),
 )
 planner = roles.role(
     *("editor", "outline", 70),
@@ -101,16 +107,23 @@ def change_in(fact: Fact) -> list[Fact]:
 @node(reads=["topic", "facts"], writes=["analysis", "facts"])
 def analyst(state: State) -> State:
     """Works out changes with the calculator, groups the facts, and names each group."""
-    derived = numbered([each for fact in state["facts"] for each in change_in(fact)], state["facts"])
+    derived = numbered(
+        [each for fact in state["facts"] for each in change_in(fact)], state["facts"]
+    )
     by_section: dict[str, list[Fact]] = {}
     for fact in [*state["facts"], *derived]:
         by_section.setdefault(fact.get("section", ""), []).append(fact)
     groups = list(by_section.values())
     while len(groups) > 3 or (len(groups) > 1 and min(map(len, groups)) < 2):
         groups.remove(smallest := min(groups, key=len))
-        min(groups, key=lambda g: (g[0]["source"] != smallest[0]["source"], len(g))).extend(smallest)
+        min(groups, key=lambda g: (g[0]["source"] != smallest[0]["source"], len(g))).extend(
+            smallest
+        )
     analysis = [
-        Section(heading=prose.plain_title(namer.ask(topic=state["topic"], facts=g).heading, g), facts=[f["id"] for f in g])
+        Section(
+            heading=prose.plain_title(namer.ask(topic=state["topic"], facts=g).heading, g),
+            facts=[f["id"] for f in g],
+        )
         for g in groups
     ]
     return {"analysis": analysis, "facts": derived}
@@ -122,7 +135,10 @@ def editor(state: State) -> State:
     plan = planner.ask(topic=state["topic"], analysis=state["analysis"])
     order = sorted(enumerate(state["analysis"], 1), key=lambda pair: pair[0] != plan.first)
     wrong_language = is_chinese(state["topic"]) != is_chinese(plan.title)
-    return {"title": state["topic"] if wrong_language else plan.title, "outline": [s for _, s in order]}
+    return {
+        "title": state["topic"] if wrong_language else plan.title,
+        "outline": [s for _, s in order],
+    }
 
 
 @node(
@@ -146,7 +162,11 @@ def writer(state: State) -> State:
             )
             answers += [text] if text.startswith("ANSWER:") else []
             draft[n] = draft[n] if text.startswith("ANSWER:") else text
-    return {"draft": draft, "answer": " ".join(answers), "exchanges": exchanges + 1 if answers else 0}
+    return {
+        "draft": draft,
+        "answer": " ".join(answers),
+        "exchanges": exchanges + 1 if answers else 0,
+    }
 
 
 def body(state: State) -> str:
@@ -221,7 +241,9 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
     graph.add_edge("editor", "writer")
     graph.add_edge("writer", "reviewer")
     graph.add_conditional_edges(
-        "reviewer", verdict, {"must fix": "writer", "approved": "finish", "out of reviews": "finish"}
+        "reviewer",
+        verdict,
+        {"must fix": "writer", "approved": "finish", "out of reviews": "finish"},
     )
     graph.add_edge("finish", END)
     return graph.compile(name="industry_report")

@@ -25,7 +25,10 @@ CAPABILITIES = {
     "research": "looks one thing up in the documents",
     "summarise": "sums up the results of the subtasks that it depends on",
 }
-_COMPARISON = re.compile(r"(?:compare|比较|对比)\s*(?:(.+?) (?:in|of|for|between) )?(.+?)(?: and | with |和|与)(.+?)(?:的(.+?))?[.。]?", re.I)
+_COMPARISON = re.compile(
+    r"(?:compare|比较|对比)\s*(?:(.+?) (?:in|of|for|between) )?(.+?)(?: and | with |和|与)(.+?)(?:的(.+?))?[.。]?",
+    re.I,
+)
 
 
 class Request(TypedDict):
@@ -62,11 +65,17 @@ strategist = roles.role(
     check=plans.checked,
     fallback=lambda values: [_subtask(1, values["request"])],
 )
-workers = {"research": roles.writer("research", "section", 260), "summarise": roles.writer("summarise", "summarise", 200)}
+workers = {
+    "research": roles.writer("research", "section", 260),
+    "summarise": roles.writer("summarise", "summarise", 200),
+}
 critic = roles.reviewer()
 
 
-@node(reads=["plan", "inbox", "facts", "results"], writes=["plan", "inbox", "facts", "results", "summary"])
+@node(
+    reads=["plan", "inbox", "facts", "results"],
+    writes=["plan", "inbox", "facts", "results", "summary"],
+)
 def coordinator(state: State) -> State:
     """The only writer of the shared blackboard. It takes in results and reassigns subtasks."""
     plan = {each["id"]: dict(each) for each in state["plan"]}
@@ -77,11 +86,21 @@ def coordinator(state: State) -> State:
             plan[letter["id"]]["capability"] = wanted
             continue
         facts += numbered(letter["facts"], facts)
-        ids = {str(own["id"]): next(f["id"] for f in facts if same(f, own)) for own in letter["facts"]}
-        results[str(letter["id"])] = CITATION.sub(lambda mark: f"[{ids[mark[1]]}]" if mark[1] in ids else "", letter["text"])  # noqa: B023
+        ids = {
+            str(own["id"]): next(f["id"] for f in facts if same(f, own)) for own in letter["facts"]
+        }
+        results[str(letter["id"])] = CITATION.sub(
+            lambda mark: f"[{ids[mark[1]]}]" if mark[1] in ids else "", letter["text"]
+        )  # noqa: B023
         plan[letter["id"]]["status"] = "done"
     summary = condensed(" ".join(results.values()), 1_999) if any(results.values()) else ""
-    return {"plan": list(plan.values()), "inbox": Overwrite([]), "facts": facts, "results": results, "summary": summary}
+    return {
+        "plan": list(plan.values()),
+        "inbox": Overwrite([]),
+        "facts": facts,
+        "results": results,
+        "summary": summary,
+    }
 
 
 def next_layer(state: Blackboard) -> list[Send] | Literal["reviewer", "aggregator"]:
@@ -90,9 +109,15 @@ def next_layer(state: Blackboard) -> list[Send] | Literal["reviewer", "aggregato
     sends = []
     for subtask in plans.ready(state["plan"]):
         used = citations(" ".join(results[str(n)] for n in subtask["depends_on"]))
-        context = {"request": state["request"], "subtask": subtask, "feedback": state.get("feedback", [])}
+        context = {
+            "request": state["request"],
+            "subtask": subtask,
+            "feedback": state.get("feedback", []),
+        }
         sends.append(Send("executor", {**context, "facts": [f for f in facts if f["id"] in used]}))
-    return sends or ("reviewer" if any(results.values()) and setting("review", True) else "aggregator")
+    return sends or (
+        "reviewer" if any(results.values()) and setting("review", True) else "aggregator"
+    )
 
 
 def body(state: State) -> str:
@@ -108,15 +133,24 @@ def body(state: State) -> str:
     return "\n\n".join(sections)
 
 
-@node(reads=["request", "plan", "results", "facts", "reviews", "feedback", "stopped"], writes=["feedback", "reviews", "plan", "refused"])
+@node(
+    reads=["request", "plan", "results", "facts", "reviews", "feedback", "stopped"],
+    writes=["feedback", "reviews", "plan", "refused"],
+)
 def reviewer(state: State) -> State:
     """Goes through a checklist. After three rounds a person decides."""
     reviews = state.get("reviews", 0) + 1
     feedback = roles.as_feedback(roles.must_fix(critic, state["request"], body(state)))
     if feedback and (reviews >= setting("max_reviews", 3) or state.get("stopped")):
-        guarded("loop", "stopped loop", reason := f"The reviewer had not approved after {reviews} rounds.")
+        guarded(
+            "loop",
+            "stopped loop",
+            reason := f"The reviewer had not approved after {reviews} rounds.",
+        )
         note(reason)
-        answer = interrupt({"question": f"{reason} Approve?", "draft": body(state), "feedback": feedback})
+        answer = interrupt(
+            {"question": f"{reason} Approve?", "draft": body(state), "feedback": feedback}
+        )
         return {"feedback": [], "reviews": reviews, "refused": not roles.is_yes(answer)}
     again = [{**subtask, "status": "again"} for subtask in state["plan"]]
     return {"feedback": feedback, "reviews": reviews, **({"plan": again} if feedback else {})}
@@ -126,7 +160,11 @@ def verdict(state: Blackboard) -> Literal["must fix", "settled"]:
     return "must fix" if state["feedback"] else "settled"
 
 
-@node(reads=["request", "plan", "results", "facts", "refused", "degraded"], writes=["report", "outcome"], final=["report"])
+@node(
+    reads=["request", "plan", "results", "facts", "refused", "degraded"],
+    writes=["report", "outcome"],
+    final=["report"],
+)
 def aggregator(state: State) -> State:
     """Joins the results into one report."""
     text = "" if state.get("refused") else body(state)
@@ -136,7 +174,9 @@ def aggregator(state: State) -> State:
     return {"report": report, "outcome": roles.outcome(state, report)}
 
 
-def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> CompiledStateGraph[Any, Any, Any, Any]:
+def orchestrator(
+    corpus: roles.Folder, store: BaseStore | None = None
+) -> CompiledStateGraph[Any, Any, Any, Any]:
     """`request` → `report`, by a plan that is a DAG. Facts are remembered in LangGraph's `store`."""
     documents, tools = roles.library(corpus)
 
@@ -148,7 +188,10 @@ def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Compil
             note(topic.why_not())
             return {"plan": []}
         plan = template_plan(request) if setting("plan_templates", True) else []
-        return {"plan": plan or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))}
+        return {
+            "plan": plan
+            or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))
+        }
 
     def look_up(request: str, goal: str, have: list[Fact]) -> list[Fact]:
         own, memory = Topic(documents, goal), get_store()
@@ -156,7 +199,9 @@ def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Compil
         whole = Topic(documents, request)
         topic = own if own.is_covered and whole.covered(own.weights) >= 0.6 else whole
         try:
-            found = candidates(topic, tools.use("search", query=f"{topic.text} {goal}"), have, 3, goal)
+            found = candidates(
+                topic, tools.use("search", query=f"{topic.text} {goal}"), have, 3, goal
+            )
         except ToolError as error:
             note(f"A search failed, so coverage is low. {error}")
             found = []
@@ -176,7 +221,11 @@ def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Compil
         if subtask["capability"] == "research":
             facts = look_up(state["request"], subtask["goal"], facts) or facts
         given = {"themes": [subtask["goal"]], "feedback": state["feedback"], "may_answer": False}
-        text = workers[subtask["capability"]].ask(topic=state["request"], facts=facts, **given) if facts else ""
+        text = (
+            workers[subtask["capability"]].ask(topic=state["request"], facts=facts, **given)
+            if facts
+            else ""
+        )
         if not text:
             note(f"Nothing was found on {subtask['goal']!r}.")
         return {"inbox": [{"id": subtask["id"], "text": text, "facts": facts}]}
@@ -188,6 +237,8 @@ def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Compil
     graph.add_edge("planner", "coordinator")
     graph.add_conditional_edges("coordinator", next_layer, ["executor", "reviewer", "aggregator"])
     graph.add_edge("executor", "coordinator")
-    graph.add_conditional_edges("reviewer", verdict, {"must fix": "coordinator", "settled": "aggregator"})
+    graph.add_conditional_edges(
+        "reviewer", verdict, {"must fix": "coordinator", "settled": "aggregator"}
+    )
     graph.add_edge("aggregator", END)
     return graph.compile(name="orchestrator", store=InMemoryStore() if store is None else store)

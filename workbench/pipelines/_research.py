@@ -43,7 +43,9 @@ class Choice(BaseModel):
 
 
 class Patterns(BaseModel):
-    themes: list[Annotated[str, Field(min_length=1, max_length=80)]] = Field(min_length=1, max_length=3)
+    themes: list[Annotated[str, Field(min_length=1, max_length=80)]] = Field(
+        min_length=1, max_length=3
+    )
 
 
 def _no_new_figures(patterns: Patterns, values: State) -> None:
@@ -109,7 +111,9 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
         query, found = next_query(topic.text, have, state["queries"]), []
         try:
             if topic.is_covered:
-                found = verified(documents, candidates(topic, tools.use("search", query=query), have, 4))
+                found = verified(
+                    documents, candidates(topic, tools.use("search", query=query), have, 4)
+                )
         except ToolError as error:
             note(f"A search failed, so coverage is low. {error}")
         if len(found) == 4:
@@ -150,7 +154,13 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
             # On a follow-up, what bears on the new question comes first.
             ranked = sorted(facts, key=lambda f: not topic.covered(terms(f["claim"])))
             chosen = ranked[: setting("max_facts", 30)]
-            body = writer.ask(topic=topic.text, facts=chosen, themes=state.get("themes", []), feedback=[], may_answer=False)
+            body = writer.ask(
+                topic=topic.text,
+                facts=chosen,
+                themes=state.get("themes", []),
+                feedback=[],
+                may_answer=False,
+            )
             report = prose.report(topic.text, body, facts)
         result = roles.outcome(state, report)
         return {"report": report, "outcome": result, **_trail("write", f"The report is {result}.")}
@@ -158,7 +168,9 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
     graph = roles.new_graph(Blackboard, Question, Answer)
     graph.add_node(collect).add_node(analyze).add_node(write)
     graph.add_edge(START, "collect")
-    graph.add_conditional_edges("collect", enough_facts, {"too few": "collect", "enough": "analyze"})
+    graph.add_conditional_edges(
+        "collect", enough_facts, {"too few": "collect", "enough": "analyze"}
+    )
     graph.add_conditional_edges("analyze", good_coverage, {"poor": "collect", "good": "write"})
     graph.add_edge("write", END)
     return graph.compile(name="research")

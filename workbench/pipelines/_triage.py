@@ -16,8 +16,12 @@ from workbench.pipelines import roles
 from workbench.pipelines._agent_team import Scenario, agent_team
 from workbench.pipelines.plans import Subtask
 
-_RISKY = re.compile(r"\b(?:lawyer|lawsuit|sue|legal action|regulator|suicid\w+|threat\w*)\b|律师|起诉|威胁", re.I)
-_URGENT = re.compile(r"\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b|紧急|被盗|立即|诈骗", re.I)
+_RISKY = re.compile(
+    r"\b(?:lawyer|lawsuit|sue|legal action|regulator|suicid\w+|threat\w*)\b|律师|起诉|威胁", re.I
+)
+_URGENT = re.compile(
+    r"\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b|紧急|被盗|立即|诈骗", re.I
+)
 _CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)
 
 
@@ -59,13 +63,23 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
         return {"content": first, "source": "model", "confidence": confidence}
 
     def write(text: str, results: list[dict[str, Any]], *rest: Any) -> State:
-        priority = "high" if _URGENT.search(text) or _RISKY.search(text) else "low" if _CURIOUS.search(text) else "normal"
+        priority = (
+            "high"
+            if _URGENT.search(text) or _RISKY.search(text)
+            else "low"
+            if _CURIOUS.search(text)
+            else "normal"
+        )
         return {"category": results[0]["content"] or "", "priority": priority}
 
     def risk(text: str, product: State, results: list[dict[str, Any]]) -> str:
         if found := _RISKY.search(text):
             return f"The ticket is risky: it says {found[0]!r}."
-        return "The category is unsure." if results[0]["confidence"] < setting("min_confidence", 0.5) else ""
+        return (
+            "The category is unsure."
+            if results[0]["confidence"] < setting("min_confidence", 0.5)
+            else ""
+        )
 
     def decide(product: State, answer: Any) -> State | None:
         named = str(answer.get("category") if isinstance(answer, dict) else answer).strip().lower()
@@ -75,7 +89,17 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
         return product if roles.is_yes(answer) and product["category"] else None
 
     def plan(text: str, feedback: list[str]) -> list[Subtask]:
-        return [{"id": 1, "goal": "Name the category", "tool": "classify", "format": "label", "depends_on": []}]
+        return [
+            {
+                "id": 1,
+                "goal": "Name the category",
+                "tool": "classify",
+                "format": "label",
+                "depends_on": [],
+            }
+        ]
 
     tools = {"classify": classify}
-    return agent_team(Scenario("triage", Ticket, Sorted, plan, tools, write, risk=risk, decide=decide))
+    return agent_team(
+        Scenario("triage", Ticket, Sorted, plan, tools, write, risk=risk, decide=decide)
+    )

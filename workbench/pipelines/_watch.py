@@ -17,7 +17,11 @@ from workbench.pipelines._daily_report import review
 from workbench.pipelines.facts import Fact, as_facts, subject
 from workbench.pipelines.plans import Subtask
 
-_ANYTHING = set(terms("all changed changes competitors everything new pages rivals week 竞争 对手 竞争对手 竞品 变化"))
+_ANYTHING = set(
+    terms(
+        "all changed changes competitors everything new pages rivals week 竞争 对手 竞争对手 竞品 变化"
+    )
+)
 author = roles.writer("write", "changes", 260)
 
 
@@ -30,7 +34,9 @@ def _facts(corpus: Corpus, source: str) -> list[Fact]:
     return [fact for passage in passages for fact in as_facts(passage)]
 
 
-def competitor_watch(before: roles.Folder, after: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
+def competitor_watch(
+    before: roles.Folder, after: roles.Folder
+) -> CompiledStateGraph[Any, Any, Any, Any]:
     """`topic` → a `report` on what changed between two folders of documents."""
     old, new = roles.library(before)[0], roles.library(after)[0]
 
@@ -49,7 +55,10 @@ def competitor_watch(before: roles.Folder, after: roles.Folder) -> CompiledState
             twin = max(gone, key=lambda f: fuzz.ratio(f["quote"], fact["quote"]), default=None)
             if twin and fuzz.ratio(twin["quote"], fact["quote"]) > 65:
                 gone.remove(twin)
-                found += [marked(twin, "Before: ", "此前：", old.folder.name), marked(fact, "Now: ", "现在：", new.folder.name)]
+                found += [
+                    marked(twin, "Before: ", "此前：", old.folder.name),
+                    marked(fact, "Now: ", "现在：", new.folder.name),
+                ]
             else:
                 found.append(marked(fact, "New: ", "新增：", new.folder.name))
         return found + [marked(fact, "Removed: ", "已删除：", old.folder.name) for fact in gone]
@@ -58,7 +67,10 @@ def competitor_watch(before: roles.Folder, after: roles.Folder) -> CompiledState
 
     def plan(topic: str, feedback: list[str]) -> list[Subtask]:
         wanted = set(subject(topic)) - _ANYTHING
-        texts = {s: [c.read(s) if s in c.sources else "" for c in (old, new)] for s in sorted({*old.sources, *new.sources})}
+        texts = {
+            s: [c.read(s) if s in c.sources else "" for c in (old, new)]
+            for s in sorted({*old.sources, *new.sources})
+        }
         hits = {s: len(wanted & set(terms(" ".join([s, *pair])))) for s, pair in texts.items()}
         relevant = [s for s in texts if hits[s] >= max(0.6 * len(wanted), max(hits.values()))]
         changed, most = [s for s in relevant if texts[s][0] != texts[s][1]], setting("max_pages", 6)
@@ -74,21 +86,35 @@ def competitor_watch(before: roles.Folder, after: roles.Folder) -> CompiledState
     def compare(topic: str, subtask: Subtask) -> dict[str, Any]:
         found, most = tools.use("changes", source=subtask["goal"]), setting("max_changes", 10)
         if found[most:]:
-            note(f"{subtask['goal']} has {len(found)} changes, and only the first {most} are reported.")
+            note(
+                f"{subtask['goal']} has {len(found)} changes, and only the first {most} are reported."
+            )
         return {"content": found[:most], "source": subtask["goal"], "confidence": 1.0}
 
-    def write(topic: str, results: list[dict[str, Any]], facts: list[Fact], feedback: list[str]) -> State:
+    def write(
+        topic: str, results: list[dict[str, Any]], facts: list[Fact], feedback: list[str]
+    ) -> State:
         sections = []
         for result in results:
-            if own := [fact for fact in facts if fact["source"].partition("/")[2] == result["source"]]:
-                text = author.ask(topic=topic, facts=own, themes=[], feedback=feedback, may_answer=False)
+            if own := [
+                fact for fact in facts if fact["source"].partition("/")[2] == result["source"]
+            ]:
+                text = author.ask(
+                    topic=topic, facts=own, themes=[], feedback=feedback, may_answer=False
+                )
                 heading = prose.plain_title(own[0].get("section", "").split(",")[0], own)
                 sections.append(f"## {heading}\n\n{text}")
         if results and not sections:
-            return {"report": f"# {prose.plain_title(topic, [])}\n\n{'没有变化。' if is_chinese(topic) else 'Nothing changed.'}\n"}
+            return {
+                "report": f"# {prose.plain_title(topic, [])}\n\n{'没有变化。' if is_chinese(topic) else 'Nothing changed.'}\n"
+            }
         return {"report": prose.report(topic, "\n\n".join(sections), facts)} if sections else {}
 
     def check(topic: str, product: State, facts: list[Fact]) -> list[dict[str, str]]:
         return review(topic, product, facts) if facts else []
 
-    return agent_team(Scenario("competitor_watch", Question, roles.Report, plan, {"changes": compare}, write, check))
+    return agent_team(
+        Scenario(
+            "competitor_watch", Question, roles.Report, plan, {"changes": compare}, write, check
+        )
+    )

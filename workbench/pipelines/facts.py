@@ -108,11 +108,19 @@ def as_facts(passage: Passage) -> list[Fact]:
     facts: list[Fact] = []
     for quote in sentences(cleaned(passage.text, passage.source)):
         shortest = SHORTEST // 2 if is_chinese(quote) else SHORTEST
-        if shortest <= len(quote) + 5 * bool(numbers(quote)) <= LONGEST and quote[-1] not in "?？:：" and quote[0] != "#":
+        if (
+            shortest <= len(quote) + 5 * bool(numbers(quote)) <= LONGEST
+            and quote[-1] not in "?？:："
+            and quote[0] != "#"
+        ):
             claim = CITATION.sub("", quote).replace("**", "").strip()
             if quote[-1] not in '.!。！"”':  # An item of a list says nothing without its headings.
-                claim = f"{passage.title.split(':')[0]}, {passage.heading.lower()} {claim}".replace(",  ", ", ")
-            fact = Fact(id=0, claim=claim, source=passage.source, quote=quote, section=passage.context)
+                claim = f"{passage.title.split(':')[0]}, {passage.heading.lower()} {claim}".replace(
+                    ",  ", ", "
+                )
+            fact = Fact(
+                id=0, claim=claim, source=passage.source, quote=quote, section=passage.context
+            )
             facts.append(fact)
     return facts
 
@@ -138,7 +146,9 @@ def verified(corpus: Corpus, facts: Iterable[Fact]) -> list[Fact]:
         if in_source(corpus, fact):
             kept.append(fact)
         else:
-            guarded("grounding", "dropped fact", f"{fact['quote']!r:.80} is not in {fact['source']}.")
+            guarded(
+                "grounding", "dropped fact", f"{fact['quote']!r:.80} is not in {fact['source']}."
+            )
     return kept
 
 

@@ -18,7 +18,9 @@ _LINKING = frozenset(
         furthermore however meanwhile moreover overall respectively total whereas year"""
     )
 )
-_SCALED = re.compile(r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|percent)")
+_SCALED = re.compile(
+    r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|percent)"
+)
 
 
 def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
@@ -68,7 +70,9 @@ def grounded(text: str, facts: Sequence[Fact], topic: str) -> str:
             sentence = re.sub(rf"\s*{CITATION.pattern}", "", raw).strip()
             if sentence.startswith("#") or sentence.endswith((":", "：")) or len(sentence) < 5:
                 continue
-            if any(numbers(sentence) == numbers(old) and fuzz.ratio(sentence, old) > 85 for old in kept):
+            if any(
+                numbers(sentence) == numbers(old) and fuzz.ratio(sentence, old) > 85 for old in kept
+            ):
                 continue
             ids, fault = _support(sentence, facts, topic)
             faults += [fault] if fault else []

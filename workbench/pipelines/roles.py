@@ -53,7 +53,9 @@ def outcome(state: State, usable: object) -> Outcome:
 
 
 def new_graph(state: Any, given: Any, result: Any) -> StateGraph[Any, Any, Any, Any]:
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(state, input_schema=given, output_schema=result)
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(
+        state, input_schema=given, output_schema=result
+    )
     return graph.set_node_defaults(retry_policy=RetryPolicy(retry_on=Busy))
 
 
@@ -116,7 +118,9 @@ def reviewer(name: str = "reviewer") -> Agent:
 
 def must_fix(agent: Agent, topic: str, draft: str, answer: str = "") -> list[dict[str, Any]]:
     """What the reviewer wants changed. Nothing means approval."""
-    review = agent.ask(topic=topic, draft=draft, answer=answer, checklist=setting("checklist", True))
+    review = agent.ask(
+        topic=topic, draft=draft, answer=answer, checklist=setting("checklist", True)
+    )
     vague = Fix(level="major", quote="", suggestion="The reviewer did not approve. Be clearer.")
     return [] if review.approved else [fix.model_dump() for fix in review.must_fix or [vague]]
 

@@ -40,7 +40,9 @@ def load(store: Store, path: Path) -> str:
         with closing(Store(Path(folder, path.name))) as source:
             ids: list[str] = [row.id for row in source.rows(sa.select(runs.c.id))]
             if len(ids) != 1:
-                raise WorkbenchError(f"{path} is not one exported run. Try wb.Bench({str(path)!r}).")
+                raise WorkbenchError(
+                    f"{path} is not one exported run. Try wb.Bench({str(path)!r})."
+                )
             if not store.rows(sa.select(runs.c.id).where(runs.c.id == ids[0])):
                 _copy(source, store, ids[0])
     return ids[0]

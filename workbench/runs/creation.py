@@ -45,7 +45,9 @@ def create(
     history = History(store, new_id(), Codec(after.values.codec if after else None))
     values = history.values
     with values.writing():
-        blank = {name: cast(BaseChannel[Any, Any, Any], graph.channels[name]) for name in shape.merged}
+        blank = {
+            name: cast(BaseChannel[Any, Any, Any], graph.channels[name]) for name in shape.merged
+        }
         blank = {name: channel.from_checkpoint(MISSING) for name, channel in blank.items()}
         empty = {k: values.codec.dumps(v.get()) for k, v in blank.items() if v.is_available()}
         setup = {"input": input, "config": dict(config or {}), "context": context, "empty": empty}
@@ -73,7 +75,13 @@ def _add(history: History, position: Position, shape: Shape, variant: Variant, *
         "shape": history.values.put(shape.as_data),
         "variant": history.values.put(variant.overrides()),
     }
-    row = {"id": history.id, "created": time.time(), **described, **history.columns(position), **row}
+    row = {
+        "id": history.id,
+        "created": time.time(),
+        **described,
+        **history.columns(position),
+        **row,
+    }
     history.store.add(tables.runs, row)
 
 
@@ -132,7 +140,9 @@ def fork(
         at = position.step if at is None else source.check_step(at)
         if not whole and (at, position.status) != (position.step, "finished"):
             ahead = source.executions(step=at + 1)
-            nodes = {row.task: row.node for row in ahead if "/" not in row.node and row.node != EDIT}
+            nodes = {
+                row.task: row.node for row in ahead if "/" not in row.node and row.node != EDIT
+            }
             upcoming = list(nodes.values()) or position.next
             position = Position("paused", at, 0, True, position.first, position.last, upcoming)
         for node in position.next if shape else ():

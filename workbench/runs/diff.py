@@ -21,7 +21,9 @@ def diff(ours: History, theirs: History) -> pd.DataFrame:
         side["(input)", 1] = {"step": 0, "id": 0, "writes": _input(history), "status": ""}
     keys = sorted(
         sides[0] | sides[1],
-        key=lambda key: min((side[key]["step"], side[key]["id"] > 0) for side in sides if key in side),
+        key=lambda key: min(
+            (side[key]["step"], side[key]["id"] > 0) for side in sides if key in side
+        ),
     )
     records, diverged = [], False
     for key in keys:

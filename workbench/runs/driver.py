@@ -73,7 +73,12 @@ class Driver:
                 raise launch.error
 
     async def advance(
-        self, *, once: bool = False, until: str | None = None, into: bool = False, fresh: bool = False
+        self,
+        *,
+        once: bool = False,
+        until: str | None = None,
+        into: bool = False,
+        fresh: bool = False,
     ) -> None:
         if until is not None:
             self.check_node(until)

@@ -204,7 +204,9 @@ class Edit:
                 where = {"run": history.id, "task": task}
                 store.write(tables.writes.delete().filter_by(**where))
                 self.saver.put_writes(parent, writes, task)
-                store.write(tables.steps.update().filter_by(**where).values(routes=routes_of(writes)))
+                store.write(
+                    tables.steps.update().filter_by(**where).values(routes=routes_of(writes))
+                )
             if sent:  # If that task has finished already, it must run again.
                 store.write(tables.writes.delete().filter_by(run=history.id, task=sent))
             new = {f"Send to {self.loop.tasks[sent].name}": payload} if sent else self.values

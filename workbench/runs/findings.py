@@ -81,7 +81,13 @@ class _Evidence:
                             f"{node!r} replaced its own list {name!r} in {len(lost)} passes "
                             "running, and no other node saw the items in between."
                         )
-                        yield "overwritten", lost[-1].step, node, message, self._tokens_of(lost[:-1])
+                        yield (
+                            "overwritten",
+                            lost[-1].step,
+                            node,
+                            message,
+                            self._tokens_of(lost[:-1]),
+                        )
                         break
 
     def _replacing(self, rows: list[Row], name: str) -> list[Row]:
@@ -110,14 +116,26 @@ class _Evidence:
             steps = {call.step for call in same}
             if len(same) >= REPEATS and (fixed or len(steps) >= REPEATS):
                 varied = len({call.reply for call in same}) > 1
-                kept = any(set(finished[c.task].writes) & set(self.shape.merged) for c in same if c.task in finished)
+                kept = any(
+                    set(finished[c.task].writes) & set(self.shape.merged)
+                    for c in same
+                    if c.task in finished
+                )
                 if not (varied and kept):  # Drawing samples one by one and keeping them is sound.
                     start = str(messages_of(same[0].request)[-1].get("content"))[:80]
                     message = f"{node!r} sent the same request {len(same)} times: {start!r}."
-                    yield "repeated_call", same[REPEATS - 1].step, node, message, self._tokens(same[1:])
+                    yield (
+                        "repeated_call",
+                        same[REPEATS - 1].step,
+                        node,
+                        message,
+                        self._tokens(same[1:]),
+                    )
         used = [t for t in event_records(self.history, "tool") if t["status"] != "waiting"]
         # Polling repeats a call, but gets other results.
-        for uses in _grouped(used, lambda t: repr([t["tool"], t["arguments"], t["result"]])).values():
+        for uses in _grouped(
+            used, lambda t: repr([t["tool"], t["arguments"], t["result"]])
+        ).values():
             if len(uses) >= REPEATS:
                 use = uses[REPEATS - 1]
                 message = (
@@ -165,7 +183,13 @@ class _Evidence:
                     f"The prompt of {node!r} grew in each of {len(sizes)} passes, from "
                     f"{sizes[0]:,} to {sizes[-1]:,} tokens."
                 )
-                yield "growing_prompt", firsts[-1].step, node, message, sum(sizes) - sizes[0] * len(sizes)
+                yield (
+                    "growing_prompt",
+                    firsts[-1].step,
+                    node,
+                    message,
+                    sum(sizes) - sizes[0] * len(sizes),
+                )
 
     def cut_reply(self) -> Iterator[Finding]:
         stopped = {row.task for row in self.history.executions(status="stopped")}
@@ -184,7 +208,9 @@ class _Evidence:
                 continue
             for name, row in {n: row for row in reversed(rows) for n in row.dropped}.items():
                 hint = did_you_mean(name, self.shape.fields) if "/" not in node else ""
-                message = f"{node!r} wrote {name!r}, which is not a field, so it was dropped. {hint}"
+                message = (
+                    f"{node!r} wrote {name!r}, which is not a field, so it was dropped. {hint}"
+                )
                 yield "unknown_field", row.step, node, message.strip(), None
 
     def swollen_state(self) -> Iterator[Finding]:
@@ -222,7 +248,9 @@ class _Evidence:
                 step = self.passes[name][0].step if name in self.passes else 0
                 message = f"{name!r} uses LangGraph's node cache, which ignores prompts and models."
                 yield "unsafe_cache", step, name, message, None
-        for node, events in _grouped(event_records(self.history, "unsafe_cache"), lambda e: e["node"]).items():
+        for node, events in _grouped(
+            event_records(self.history, "unsafe_cache"), lambda e: e["node"]
+        ).items():
             message = f"{node!r} uses LangChain's LLM cache, which ignores the model and options."
             yield "unsafe_cache", events[0]["step"], node, message, None
 

@@ -65,7 +65,9 @@ def _run(task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
         return execution.result
 
 
-async def _arun(task: PregelExecutableTask, policy: Any, stream: bool = False, **kwargs: Any) -> Any:
+async def _arun(
+    task: PregelExecutableTask, policy: Any, stream: bool = False, **kwargs: Any
+) -> Any:
     if (launch := LAUNCH.get()) is None:
         return await arun_with_retry(task, policy, stream, **kwargs)
     with launch.executing(task, blocking=False) as execution:

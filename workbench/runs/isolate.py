@@ -95,7 +95,10 @@ def as_test(history: History, row: Row, graph: str) -> str:
         key = key_of(reply["request"])
         reply |= {"repeat": 0, "turn": turns[key]}
         turns[key] += 1
-    setup = {"variant": history.variant.overrides(), **{p: history.setup(p) for p in ("config", "context")}}
+    setup = {
+        "variant": history.variant.overrides(),
+        **{p: history.setup(p) for p in ("config", "context")},
+    }
     return _TEST.format(
         node=row.node,
         step=row.step,
@@ -112,7 +115,9 @@ def as_test(history: History, row: Row, graph: str) -> str:
 
 def _literal(value: Any) -> str:
     unstored: list[str] = []
-    tree = json.loads(Codec().dumps(value, unstored), parse_constant=lambda c: {"$": "float", "v": c})
+    tree = json.loads(
+        Codec().dumps(value, unstored), parse_constant=lambda c: {"$": "float", "v": c}
+    )
     if unstored:
         raise WorkbenchError(f"This step holds a {unstored[0]}, which cannot be written in a test.")
     return pprint.pformat(tree, width=100, sort_dicts=False)

@@ -36,7 +36,11 @@ def conform(name: str, value: Any, kind: Any) -> Any:
             spelt = TypeAdapter(Any).dump_json([value], fallback=_refuse)
             return adapter.validate_json(spelt, strict=True)[0]
         fault = error.errors()[0]
-        inside = "".join(f"[{part!r}]" for part in fault["loc"][1:]) if get_origin(kind) in (list, dict) else ""
+        inside = (
+            "".join(f"[{part!r}]" for part in fault["loc"][1:])
+            if get_origin(kind) in (list, dict)
+            else ""
+        )
         raise WorkbenchError(
             f"Field {name!r} takes {type_name(kind)}, and got {value!r:.60}"
             f"{f' (at {inside})' if inside else ''}: {fault['msg']}. Nothing was changed."

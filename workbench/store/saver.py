@@ -93,7 +93,10 @@ class Saver(BaseCheckpointSaver[int]):
                 "parent": config["configurable"].get("checkpoint_id"),
                 "step": self.step_of(ns, metadata),
                 "body": self.values.codec.dumps(body),
-                "channels": {name: self.values.put_field(name, value, (ns, name)) for name, value in values.items()},
+                "channels": {
+                    name: self.values.put_field(name, value, (ns, name))
+                    for name, value in values.items()
+                },
             }
             self.store.add(checkpoints, row, replace=True)
         return _address(config["configurable"].get("thread_id"), ns, checkpoint["id"])

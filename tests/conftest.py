@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from tests.support.needs import ROOT
+from tests.support.ollama import StandIn
+
+
+@pytest.fixture(autouse=True)
+def ollama(monkeypatch, tmp_path):
+    """Every test talks to its own stand-in, from its own folder."""
+    for name in list(os.environ):
+        if name.startswith(("OLLAMA_", "WORKBENCH_")) and name != "WORKBENCH_PUBLIC_DATA":
+            monkeypatch.delenv(name)
+    server = StandIn()
+    monkeypatch.setenv("OLLAMA_BASE_URL", server.url)
+    monkeypatch.setenv("OLLAMA_MODEL", "stand-in")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.chdir(tmp_path)
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with wb.Bench(tmp_path / "bench.db") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("WORKBENCH_PUBLIC_DATA")):
+        pytest.skip("WORKBENCH_PUBLIC_DATA does not name the public data.")
+    return Path(folder)
