@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from workbench.agents import calculator
 from workbench.agents.node import State, node
-from workbench.agents.text import is_chinese
+from workbench.agents.text import is_chinese, terms
 from workbench.agents.toolbox import Toolbox, ToolError
 from workbench.agents.work import guarded, note, setting
 from workbench.figures import citations
@@ -134,9 +134,9 @@ def editor(state: State) -> State:
     """Sees the analysis alone, and fixes the title and the order of the sections."""
     plan = planner.ask(topic=state["topic"], analysis=state["analysis"])
     order = sorted(enumerate(state["analysis"], 1), key=lambda pair: pair[0] != plan.first)
-    wrong_language = is_chinese(state["topic"]) != is_chinese(plan.title)
+    unfit = is_chinese(state["topic"]) != is_chinese(plan.title) or not terms(plan.title)
     return {
-        "title": state["topic"] if wrong_language else plan.title,
+        "title": state["topic"] if unfit else plan.title,
         "outline": [s for _, s in order],
     }
 

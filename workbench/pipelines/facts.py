@@ -28,7 +28,8 @@ _ASKING = frozenset(
     )
 )
 _LEANS_BACK = re.compile(
-    r"(?:This|These|That|Those|It|Its|They|Their|He|She|However|For (?:instance|example)|In fact"
+    r".*(?:\(PDF\)|publicly available|(?:chart|table) below)"
+    r"|(?:This|These|That|Those|It|Its|They|Their|He|She|However|For (?:instance|example)|In fact"
     r"|In addition|Also|As a result|But|Such|To learn|Learn|See|For more|Read|Download)\b"
 )
 KNOWN_SHARE = 0.6  # of a topic's words, by weight, that the documents must have

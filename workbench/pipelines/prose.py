@@ -68,7 +68,7 @@ def grounded(text: str, facts: Sequence[Fact], topic: str) -> str:
         line = []
         for raw in sentences(re.sub(r"(?m)^\s*\[\d+\]:?", "- ", paragraph)):
             sentence = re.sub(rf"\s*{CITATION.pattern}", "", raw).strip()
-            if sentence.startswith("#") or sentence.endswith((":", "：")) or len(sentence) < 5:
+            if sentence.startswith(("#", "ANSWER:")) or sentence.endswith((":", "：")) or len(sentence) < 5:
                 continue
             if any(
                 numbers(sentence) == numbers(old) and fuzz.ratio(sentence, old) > 85 for old in kept

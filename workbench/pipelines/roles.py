@@ -122,7 +122,9 @@ def must_fix(agent: Agent, topic: str, draft: str, answer: str = "") -> list[dic
         topic=topic, draft=draft, answer=answer, checklist=setting("checklist", True)
     )
     vague = Fix(level="major", quote="", suggestion="The reviewer did not approve. Be clearer.")
-    return [] if review.approved else [fix.model_dump() for fix in review.must_fix or [vague]]
+    # A small model always finds a word to change. That is no reason for another round.
+    major = [fix for fix in review.must_fix or [vague] if fix.level == "major"]
+    return [] if review.approved else [fix.model_dump() for fix in major]
 
 
 def as_feedback(fixes: Sequence[dict[str, Any]]) -> list[str]:

@@ -4,9 +4,10 @@ import inspect
 import re
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NotRequired, Required, TypeAlias, get_args, get_origin
 from weakref import WeakKeyDictionary
 
+from langchain_core.messages import AnyMessage
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, Topic
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.constants import END, START
@@ -149,5 +150,8 @@ def _edges(builder: StateGraph[Any, Any, Any, Any]) -> Iterator[Edge]:
 
 def type_name(kind: Any) -> str:
     """Without modules or addresses, so that it reads well and is the same in every process."""
+    while get_origin(kind) in (Annotated, Required, NotRequired):
+        kind = get_args(kind)[0]
     text = kind.__name__ if isinstance(kind, type) else str(kind)
+    text = text.replace(str(AnyMessage), "AnyMessage")
     return re.sub(r"(\w+\.|<locals>\.)+(?=[^\W\d])| at 0x\w+", "", text)

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from langchain_core.messages.base import TextAccessor
 from langgraph.types import Send
 
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Counter)}
@@ -71,6 +72,7 @@ _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "deque": (deque, lambda v: [list(v), v.maxlen], lambda p: deque(*p)),
     "range": (range, lambda v: [v.start, v.stop, v.step], lambda p: range(*p)),
     "int": (int, hex, lambda p: int(p, 16)),
+    "text": (TextAccessor, str, TextAccessor),  # what `message.text` gives
     "complex": (complex, str, complex),
     "decimal": (Decimal, str, Decimal),
     "fraction": (Fraction, lambda v: list(v.as_integer_ratio()), lambda p: Fraction(*p)),

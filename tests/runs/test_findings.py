@@ -1,0 +1,85 @@
+import pytest
+from langgraph.cache.memory import InMemoryCache
+from langgraph.graph import START, StateGraph
+from langgraph.types import CachePolicy
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+import workbench as wb
+from tests.support.graphs import Notes, chain, looping, model, writer
+from tests.support.ollama import Reply
+
+
+class Plain(TypedDict, total=False):
+    count: int
+    facts: list[str]
+    report: str
+
+
+def found(bench, body, passes=5):
+    graph = looping(lambda s: {"count": s["count"] + 1, **body(s)}, lambda s: s["count"] >= passes, Plain)
+    run = bench.debug(graph, {"count": 0, "facts": [], "report": "x"}).resume()
+    return run.findings.set_index("kind")
+
+
+def test_overwritten(bench):
+    findings = found(bench, lambda s: {"facts": [model().invoke(f"find {s['count']}").text]})
+    assert findings.wasted_tokens.to_dict() == {"overwritten": 20}
+    assert "reducer" in findings.cure.iloc[0]
+
+
+def test_a_loop_that_asks_the_same_and_gets_nowhere(bench):
+    findings = found(bench, lambda s: {"report": model().invoke("again").text})
+    assert findings.wasted_tokens.to_dict() == {"repeated_call": 12, "stuck_loop": 6}
+
+
+def test_growing_prompt(bench, ollama):
+    ollama.script = lambda request: "word " * 500
+    findings = found(bench, lambda s: {"report": s["report"] + model().invoke(s["report"]).text})
+    assert list(findings.index) == ["growing_prompt"]
+
+
+def test_swollen_state(bench):
+    assert list(found(bench, lambda s: {"report": s["report"] * 2}, 16).index) == ["swollen_state"]
+
+
+def test_unknown_field(bench):
+    assert "Did you mean 'report'" in found(bench, lambda s: {"reprot": ""}, 1).message["unknown_field"]
+
+
+def test_cut_reply(bench, ollama):
+    ollama.script = lambda request: Reply("half a", finish="length")
+    run = bench.debug(writer(), {"topic": "x"}).step()
+    assert run.findings[["kind", "node"]].values.tolist() == [["cut_reply", "collect"]]
+
+
+def test_a_broken_contract_blames_the_node_upstream(bench):
+    class Needs(BaseModel):
+        facts: list[str] = Field(min_length=1)
+
+    agent = wb.Agent("write", "{{ facts }}", reads=["facts"], writes=["report"], inputs=Needs)
+    run = bench.debug(chain(("collect", lambda s: {"facts": []}), agent), {"topic": "x"})
+    with pytest.raises(wb.WorkbenchError, match="upstream"):
+        run.resume()
+    assert run.findings[["kind", "node"]].values.tolist() == [["broken_contract", "collect"]]
+
+
+def test_unsafe_cache(bench):
+    graph = StateGraph(Notes).add_node("a", lambda s: {}, cache_policy=CachePolicy())
+    with pytest.warns(wb.WorkbenchWarning, match="node cache"):
+        run = bench.debug(graph.add_edge(START, "a").compile(cache=InMemoryCache()), {"count": 0})
+    assert run.findings.kind.tolist() == ["unsafe_cache"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda s: {},
+        lambda s: {"facts": [*s["facts"], str(s["count"])][-3:]},
+        lambda s: {"facts": list("abcdefg")[s["count"] :]},
+        lambda s: {"report": model().invoke(f"improve draft {s['count']}").text},
+    ],
+    ids=["counter", "window", "queue", "revision"],
+)
+def test_healthy_loops_get_none(bench, body):
+    assert found(bench, body).empty

@@ -1,0 +1,191 @@
+"""A graph as a picture. It is laid out once, and then painted for each step."""
+
+import re
+import threading
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from html import escape
+from pathlib import Path
+from typing import Any, Literal
+
+import graphviz
+import pygraphviz
+from langgraph.constants import END, START
+
+from workbench.errors import WorkbenchError
+from workbench.runs.shape import Edge, Graph, Shape
+
+Theme = Literal["light", "dark"]
+Pair = tuple[str, str]
+# Background, node, text and line. With no theme, the colours can be read on any background.
+_COLOURS = {
+    None: ("transparent", "#e8eefb", "#1c2430", "#7d8795"),
+    "light": ("white", "#e8eefb", "#1c2430", "#5b6573"),
+    "dark": ("#16191e", "#2a3446", "#e8ecf2", "#a3adbb"),
+}
+_STYLES = {"conditional": "dashed", "goto": "dashed", "error": "dotted", "join": "bold"}
+_CAPTION = "×88 · 8,888 tokens"  # keeps room under a node's name
+_graphviz = threading.Lock()
+
+
+def render(source: str, format: str = "svg", options: str = "") -> bytes:
+    with _graphviz:
+        return bytes(pygraphviz.AGraph(string=source).draw(format=format, prog="dot", args=options))
+
+
+@lru_cache(maxsize=64)
+def as_svg(source: str) -> str:
+    """Without Graphviz's comments and tooltips, which only hold our ids."""
+    svg = render(source).decode()
+    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.S)
+
+
+def as_image(svg: str, alt: str) -> str:
+    """An untrusted notebook strips inline SVG, and keeps this."""
+    data = b64encode(svg.encode()).decode()
+    return f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(alt)}" style="max-width:100%">'
+
+
+def label(text: str, longest: int = 40) -> str:
+    """Text that DOT will not read as markup, a port or an escape."""
+    text = "".join(char if char.isprintable() else " " for char in text)
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    return str(graphviz.escape(text.replace("&", "&amp;")))
+
+
+def canvas(theme: Theme | None = None) -> graphviz.Digraph:
+    background, fill, text, line = _COLOURS[theme]
+    font = {"fontname": "Helvetica,Arial,sans-serif", "color": line}
+    return graphviz.Digraph(
+        graph_attr={"bgcolor": background, "ranksep": "0.3", "nodesep": "0.3", "pad": "0.12"}
+        | {**font, "fontcolor": line, "fontsize": "11", "labeljust": "l", "style": "rounded"},
+        node_attr={**font, "shape": "box", "style": "rounded,filled", "fillcolor": fill}
+        | {"fontcolor": text, "fontsize": "11", "height": "0.36", "margin": "0.14,0.05"},
+        edge_attr={**font, "fontcolor": line, "fontsize": "10", "arrowsize": "0.6"},
+    )
+
+
+class Layout:
+    """The DOT of a shape. `seen` are transitions that ran, declared or not."""
+
+    def __init__(
+        self, shape: Shape, seen: Iterable[Pair] = (), theme: Theme | None = None, live: bool = False
+    ) -> None:
+        self.ids: dict[str | Pair, str] = {}
+        self._seen, self._live, self._line = sorted(seen), live, _COLOURS[theme][3]
+        dot = canvas(theme)
+        self._add(dot, shape, "")
+        self.source: str = dot.source
+
+    def _id(self, key: str | Pair) -> str:
+        return self.ids.setdefault(key, f"n{len(self.ids)}")
+
+    def _add(self, dot: graphviz.Digraph, shape: Shape, prefix: str) -> None:
+        edges = list(shape.edges)
+        declared = {(edge.source, edge.target) for edge in edges}
+        for pair in self._seen:
+            source, target = (each.removeprefix(prefix) for each in pair)
+            here = pair[0].startswith(prefix) and {source, target} <= {*shape.nodes, START, END}
+            if here and (source, target) not in declared:
+                edges.append(Edge(source=source, target=target, kind="goto"))
+        ends = prefix or any(edge.target == END for edge in edges)
+        for name in (START, END) if ends else (START,):
+            id = self._id(prefix + name)
+            point = {"shape": "point", "height": "0.1", "fillcolor": self._line}
+            word = {"shape": "plain", "style": "", "fontcolor": self._line, "height": "0.2"}
+            dot.node(id, name.strip("_"), id=id, **(point if prefix else word))
+        for name, node in shape.nodes.items():
+            id = self._id(prefix + name)
+            shown = "on error" if "_error_handler__" in name else name
+            shown = label(shown + " (deferred)" * node.deferred)
+            if node.subgraph:
+                with dot.subgraph(name=f"cluster_{id}") as cluster:
+                    cluster.attr(label=shown, id=id)
+                    self._add(cluster, node.subgraph, f"{prefix}{name}/")
+            else:
+                dot.node(id, graphviz.nohtml(shown + f"\\n{_CAPTION}" * self._live), id=id)
+
+        def port(name: str, inner: str) -> str:
+            nested = name in shape.nodes and shape.nodes[name].subgraph
+            return self._id(f"{prefix}{name}/{inner}" if nested else prefix + name)
+
+        merged: dict[tuple[str, str | None], list[Edge]] = {}
+        for edge in edges:
+            merged.setdefault((edge.source, edge.target), []).append(edge)
+        for (source, goal), same in merged.items():
+            if goal is None:  # Where this router leads is only known once it has run.
+                head = self._id(f"{prefix}{source}/?")
+                dot.node(head, "?", id=head, shape="plain", style="", fontcolor=self._line)
+            else:
+                head = port(goal, START)
+            words = " / ".join(filter(None, (e.label or "all" * (e.kind == "join") for e in same)))
+            dot.edge(
+                *(port(source, END), head, label(f"  {words} ") if words else None),
+                id=self._id((prefix + source, prefix + (goal or "?"))),
+                style=_STYLES.get(same[0].kind, "solid"),
+            )
+
+    def painted(self, classes: Mapping[Any, Iterable[str]], captions: Mapping[str, str]) -> str:
+        """The SVG, with CSS classes on nodes and edges, and with nodes that can be clicked."""
+        keys = {id: key for key, id in self.ids.items()}
+
+        def paint(group: re.Match[str]) -> str:
+            key, kind, body = keys[group[1]], group[2], group[3]
+            action = ""
+            if isinstance(key, str) and key.rpartition("/")[2] in (START, END, "?"):
+                kind = "terminal"
+            elif isinstance(key, str):
+                name = escape(key)
+                action = f' data-act="select" data-arg="{name}" tabindex="0" role="button"'
+                body = body.replace(f">{_CAPTION}<", f' class="caption">{captions.get(key, "")}<')
+                body += _badges(body, "flagged" in classes.get(key, ()))
+            return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
+
+        return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, as_svg(self.source), flags=re.S)
+
+
+def _badges(node: str, flagged: bool) -> str:
+    """A breakpoint's dot at the top left of an outline, and a finding's sign at the top right."""
+    points = re.findall(r"(-?[\d.]+),(-?[\d.]+)", node.partition("<text")[0])
+    xs, top = [float(x) for x, _ in points], min(float(y) for _, y in points)
+    dot = f'<circle class="dot" cx="{min(xs) + 3:g}" cy="{top + 3:g}" r="5" fill="none"/>'
+    return dot + f'<text class="flag" x="{max(xs) - 10:g}" y="{top + 7:g}">⚠</text>' * flagged
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """A picture of a graph, which displays itself in a notebook. `source` is its DOT."""
+
+    source: str
+
+    @property
+    def svg(self) -> str:
+        """The picture as SVG text."""
+        return as_svg(self.source)
+
+    def save(self, path: str | Path) -> Path:
+        """Write the picture as a .svg or .png file."""
+        path = Path(path)
+        if path.suffix.lower() not in (".svg", ".png"):
+            raise WorkbenchError(f"A diagram is saved as .svg or .png, not as {path.name!r}.")
+        vector = path.suffix.lower() == ".svg"
+        path.write_bytes(self.svg.encode() if vector else render(self.source, "png", "-Gdpi=144"))
+        return path
+
+    def _repr_html_(self) -> str:
+        return as_image(self.svg, "The graph")
+
+    def __repr__(self) -> str:
+        return "<Diagram>"
+
+
+def draw(graph: Graph, *, theme: Theme | None = None) -> Diagram:
+    """Draw a compiled graph. Dashed edges are conditional; "?" is a route that is not declared.
+
+    With no `theme` the background is transparent, and suits both light and dark pages.
+    """
+    if theme not in _COLOURS:
+        raise WorkbenchError(f"The theme is 'light' or 'dark', not {theme!r}.")
+    return Diagram(Layout(Shape.of(graph), theme=theme).source)

@@ -1,0 +1,88 @@
+"""An input that fits a value: text, a number, a switch, a chat or JSON."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as w
+from langchain_core.messages import BaseMessage
+from pydantic_core import to_jsonable_python
+
+from workbench.errors import WorkbenchError
+from workbench.views.widgets import area, box, press
+
+LARGEST, MOST_MESSAGES = 200_000, 100
+_BLANK = {"str": "", "int": 0, "float": 0.0, "bool": False}
+Editor = tuple[w.Widget, Callable[[], Any]]
+
+
+def editor(value: Any, kind: str, changed: Callable[[], object]) -> Editor:
+    """The widget, and a function that reads it. `kind` is the field's declared type."""
+    value = _BLANK.get(kind) if value is None else value
+    if isinstance(value, list) and (value or "Message" in kind):
+        if all(isinstance(each, BaseMessage) for each in value) and len(value) <= MOST_MESSAGES:
+            return _chat(value, changed)
+    if isinstance(value, bool):
+        widget = w.Checkbox(value, description="true", indent=False)
+    elif isinstance(value, int) and abs(value) < 2**53 and "float" not in kind:
+        widget = w.IntText(value)
+    elif isinstance(value, float) or type(value) is int and "float" in kind:
+        widget = w.FloatText(value)
+    elif isinstance(value, str):
+        widget = area(_small(value))
+    else:
+        return _json(value, changed)
+    widget.observe(lambda _: changed(), "value")
+    return widget, lambda: widget.value
+
+
+def _small(text: str) -> str:
+    if len(text) > LARGEST:
+        raise WorkbenchError("This value is too large to edit here. Use run.edit() in a cell.")
+    return text
+
+
+def parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise WorkbenchError(f"That is not valid JSON: {error}.") from None
+
+
+def _json(value: Any, changed: Callable[[], object]) -> Editor:
+    try:
+        spelt = _small(json.dumps(to_jsonable_python(value), indent=2, ensure_ascii=False))
+    except ValueError:
+        raise WorkbenchError("This value cannot be written as JSON. Use run.edit() in a cell.") from None
+    widget = area(spelt)
+    widget.observe(lambda _: changed(), "value")
+    return widget, lambda: value if widget.value == spelt else parsed(widget.value)
+
+
+def _chat(messages: list[BaseMessage], changed: Callable[[], object]) -> Editor:
+    rows, originals = box(""), {}
+
+    def add(message: BaseMessage | None) -> None:
+        role, words = (message.type, str(message.text)) if message else ("human", "")
+        roles = dict.fromkeys(["human", "ai", "system", role])
+        parts = [w.Dropdown(options=list(roles), value=role, layout={"width": "90px"}), area(words, 2)]
+        row = box("", [*parts, press("Remove", lambda: remove(row))], across=True)
+        for part in parts:
+            part.observe(lambda _: changed(), "value")
+        originals[row] = message
+        rows.children += (row,)
+
+    def remove(row: w.Box) -> None:
+        rows.children = [each for each in rows.children if each is not row]
+        changed()
+
+    def read(row: w.Box) -> Any:
+        role, words, old = row.children[0].value, row.children[1].value, originals[row]
+        if old is None or old.type != role:
+            return {"role": role, "content": words}
+        return old if words == old.text else old.model_copy(update={"content": words})
+
+    for message in messages:
+        add(message)
+    more = box("", [press("Add a message", lambda: add(None), "plus")], across=True)
+    return box("", [rows, more]), lambda: [read(row) for row in rows.children]

@@ -1,0 +1,272 @@
+"""A run at one step, as HTML. The debugger and the exported page both show these."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from langgraph.constants import END
+
+from workbench.runs import frames
+from workbench.runs.findings import finding_records
+from workbench.runs.history import EDIT, Row
+from workbench.runs.run import Run
+from workbench.runs.tasks import task_records
+from workbench.store import tables
+from workbench.views import markup
+from workbench.views.diagram import Layout
+from workbench.views.markup import button, fold, muted, number, pill, plural, tag, text
+
+TIMELINE_REACH = 8  # steps on either side of the one shown
+MOST_CARDS = 30
+_SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
+_FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
+
+
+class Panels:
+    """Reads the journals once. Make a new one when the run has moved."""
+
+    def __init__(self, run: Run, buttons: bool = False) -> None:
+        self.run, self.history, self.buttons = run, run._history, buttons
+        self.position, self.status = self.history.position(), run.status
+        self.last = self.position.step
+        self.rows = self.history.rows(tables.steps, "step", "node", "status", "routes", "writes")
+        self.counts = self.history.rows(tables.calls, "step", "node", "source", *frames.TOKENS)
+
+    def _button(self, words: str, act: str, arg: object = "") -> str:
+        return button(words, act, arg) if self.buttons else ""
+
+    def _reach(self, at: int) -> int:
+        """The last step shown: at the head, also the one that failed or is under way."""
+        return at + (at == self.last)
+
+    @cached_property
+    def found(self) -> list[dict[str, Any]]:
+        return [] if self.status == "running" else finding_records(self.history)
+
+    @cached_property
+    def _top(self) -> dict[int, list[Row]]:
+        by_step = defaultdict(list)
+        for row in self.rows:
+            if "/" not in row.node and row.node[:2] != "__" and row.status in ("finished", "edited"):
+                by_step[row.step].append(row)
+        return by_step
+
+    def _nodes(self, step: int) -> list[str]:
+        return [row.node for row in self._top[step] if row.node != EDIT]
+
+    def headline(self, at: int) -> str:
+        upcoming = ", ".join(dict.fromkeys(self.position.next))
+        joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
+        tokens = [_tokens(call) for call in self.counts]
+        total = f"{'at least ' * (None in tokens)}{plural(sum(filter(None, tokens)), 'token')}"
+        parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
+        past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
+        return f"{pill(self.status, self.status)} {text(' · '.join(filter(None, parts)))} {past}"
+
+    def diagram(self, at: int, selected: str = "") -> str:
+        classes: dict[Any, list[str]] = defaultdict(list)
+        visits, seen, spent = Counter[str](), set(), Counter[str]()
+        for row in self.rows:
+            shown, prefix = row.step <= self._reach(at), row.node[: row.node.rfind("/") + 1]
+            if row.status == "finished":
+                pairs = {(row.node, prefix + target) for target in row.routes or [END]}
+                seen |= pairs
+                visits[row.node] += shown
+                classes |= {pair: ["taken"] for pair in pairs if shown}
+            if shown and row.status in ("finished", "failed"):
+                classes[row.node] = ["visited" if row.status == "finished" else "failed"]
+        for call in self.counts:
+            spent[call.node] += (_tokens(call) or 0) * (call.step <= self._reach(at))
+        marks = {
+            "next": self.position.next if at == self.last else self._nodes(at + 1),
+            "breakpoint": list(self.run._driver.breakpoints),
+            "flagged": [finding["node"] for finding in self.found],
+            "selected": [selected],
+        }
+        for mark, nodes in marks.items():
+            for node in set(nodes):
+                classes[node].append(mark)
+        captions = {
+            node: f"×{count}" + f" · {spent[node]:,} tokens" * bool(spent[node])
+            for node, count in visits.items()
+            if count
+        }
+        captions = dict.fromkeys(marks["next"], "next") | captions
+        return Layout(self.history.shape, seen, live=True).painted(classes, captions)
+
+    def node(self, name: str) -> str:
+        node = dict(self.history.shape.walk()).get(name)
+        if node is None:
+            return muted("Click a node to see what it does, or to set a breakpoint.")
+        switch = "Remove breakpoint" if name in self.run._driver.breakpoints else "Set breakpoint"
+        lines = [f"{tag('b', text(name))} {self._button(switch, 'toggle_break', name)}", text(node.doc)]
+        for verb, fields in (("reads", node.reads), ("writes", node.writes)):
+            lines += [f"{muted(verb)} {text(', '.join(fields))}"] if fields else []
+        return "".join(tag("div", line) for line in lines)
+
+    def timeline(self, at: int) -> str:
+        near = range(max(0, at - TIMELINE_REACH), min(self.last, at + TIMELINE_REACH) + 1)
+        far = (step for jump in (25, 250) for step in (at - jump, at + jump))
+        chips, previous = [], -1
+        for step in sorted({0, *near, *(s for s in far if 0 < s < self.last), self.last}):
+            words = ", ".join(n + f" ×{k}" * (k > 1) for n, k in Counter(self._nodes(step)).items())
+            words = (f"{step} {words}" if step else "start")[:40]
+            words += " ✎" * any(row.node == EDIT for row in self._top[step])
+            chips += [muted("…")] * (step > previous + 1)
+            chips.append(button(words, "go", step, "chip current" if step == at else "chip"))
+            previous = step
+        return tag("div", chips, "timeline")
+
+    def blackboard(self, at: int) -> list[str]:
+        """A piece for each field, with what the step did to it."""
+        history = self.history
+        now, before = history.refs(at), history.refs(at - 1) if at else {}
+        pieces = []
+        for name in sorted(history.shape.fields, key=lambda name: name not in now):
+            value = history.read({name: now[name]})[name] if name in now else None
+            change, added_from, was = "", None, ""
+            if at and now.get(name) != before.get(name):
+                old = history.read({name: before[name]})[name] if name in before else None
+                who = [r.node.replace(EDIT, "an edit") for r in self._top[at] if name in r.writes]
+                change, added_from, was = self._change(old, value, name in before, name in now)
+                change = pill(f"{change} by {', '.join(dict.fromkeys(who))}" if who else change, "new")
+            size = muted(plural(len(value), "item")) if isinstance(value, list) and value else ""
+            actions = self._button("Edit", "edit", name) + self._button("History", "origin", name)
+            head = [tag("b", text(name)), size, change, tag("span", actions, "actions")]
+            body = markup.value(value, added_from=added_from) if name in now else muted("not written yet")
+            short = "" if len(body) > 160 or "<ul" in body else " short"
+            pieces.append(tag("div", [tag("div", " ".join(head), "head"), tag("div", body + was, "body")], f"field{short}"))
+        return pieces
+
+    def _change(self, old: Any, new: Any, had: bool, has: bool) -> tuple[str, int | None, str]:
+        """In words; where added items start; and what was lost."""
+        if isinstance(new, list) and isinstance(old, list | None):
+            old = old or []
+            if repr(new[: len(old)]) == repr(old) and len(new) > len(old):
+                return f"+{len(new) - len(old):,}", len(old), ""
+            kept = set(map(repr, new))
+            if gone := [item for item in old if repr(item) not in kept]:
+                return "changed", None, fold(muted(f"{len(gone):,} removed"), markup.value(gone))
+        was = fold(muted("before"), markup.value(old)) if had else ""
+        return "removed" if not has else "changed" if had else "written", None, was
+
+    def inside(self) -> str:
+        """The state of each subgraph that is paused before one of its nodes."""
+        if not any("/" in node for node in self.position.next) or self.status == "running":
+            return ""
+        return "".join(
+            _card(f"Inside, before {tag('b', text(task['node']))}", markup.value(task["input"]))
+            for task in task_records(self.run._driver, self.last + 1)
+            if "/" in task["node"] and task["status"] == "pending"
+        )
+
+    def origin(self, field: str) -> str:
+        rows = [
+            [button(f"step {row['step']}", "go", row["step"]), text(row["node"]), row["how"], markup.value(row["value"], depth=1)]
+            for row in self.run.origin(field).tail(MOST_CARDS).to_dict("records")
+        ]
+        title = f"Where {tag('b', text(field))} came from {button('Close', 'origin')}"
+        return _card(title, markup.table(["", "node", "how", "value"], rows))
+
+    def calls(self, at: int) -> str:
+        """The model calls, tool calls and guards of one step."""
+        steps = sorted({at, self._reach(at)}, reverse=True)
+        cards = [card for step in steps for card in self._activity(step)]
+        more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (len(cards) > MOST_CARDS)
+        return "".join(cards[:MOST_CARDS]) + more or muted(f"No calls in step {at}.")
+
+    def _activity(self, step: int) -> Iterator[str]:
+        cards = []
+        for row in self.history.rows(tables.calls, step=step):
+            call = frames.call_record(row, self.run._driver.gateway)
+            used = f"{number(row.input_tokens)} in · {number(row.output_tokens)} out"
+            title = [tag("b", text(row.node)), muted(f"{row.model} · {used} · {row.seconds:.1f} s")]
+            title += [pill(_SOURCES[row.source])]
+            title += [pill(_FLAWS[row.finish], "failed")] if row.finish in _FLAWS else []
+            reply = (row.response or {}).get("message") or {"content": row.reply}
+            said = markup.notice(row.error, "failed") if row.error else markup.message({"role": "assistant", **reply})
+            cards.append((row.time, _card(" ".join(title), [*map(markup.message, call["messages"]), said])))
+        for row in self.history.rows(tables.events, step=step):
+            node, data = tag("b", text(row.node)), row.data
+            if row.kind == "tool":
+                title = f"{node} {text(data['tool'])} {muted(repr(data['arguments'])[:120])} {pill(data['status'])}"
+                cards.append((row.time, tag("div", fold(title, markup.prose(data["result"], False)), "event")))
+            elif row.kind == "guard":
+                words = f"{node} {pill(data['action'], 'waiting')} {text(data['reason'])}"
+                cards.append((row.time, tag("div", words, "event")))
+        return (card for _, card in sorted(cards))
+
+    def tasks(self, at: int) -> str:
+        cards = []
+        for step in sorted({at, self._reach(at)} - {0}, reverse=True):
+            for task in task_records(self.run._driver, step)[:MOST_CARDS]:
+                title = [tag("b", text(task["node"])), muted(f"step {step}"), pill(task["status"], task["status"])]
+                if task.get("sent"):
+                    title.append(self._button("Edit payload", "edit_task", task["id"]))
+                elif task["status"] == "finished" and "/" not in task["node"]:
+                    title.append(self._button("Run again on a fork", "rerun", task["id"]))
+                body = [tag("pre", text(task["traceback"]))] if task.get("traceback") else []
+                body += [fold(muted(part), markup.value(task[part])) for part in ("input", "writes") if task[part]]
+                cards.append(_card(" ".join(title), body))
+        return "".join(cards) or muted("No node has run yet.")
+
+    def trouble(self) -> str:
+        """Why the run failed or paused, and anything else that the user must be told."""
+        notices = [markup.notice(each) for each in self.history.notices()[-3:]]
+        if self.status == "failed":
+            failed = [task for task in task_records(self.run._driver, self.last + 1) if task.get("traceback")]
+            details = "".join(
+                fold(muted(f"Traceback and input of {task['node']}"), tag("pre", text(task["traceback"])) + markup.value(task["input"]))
+                for task in failed[:3]
+            )
+            notices.append(tag("div", text(self.position.message) + details, "notice failed"))
+        elif self.position.message:
+            notices.append(markup.notice(self.position.message, "info"))
+        return "".join(notices)
+
+    def tokens(self) -> str:
+        nodes = defaultdict(list)
+        for call in self.counts:
+            nodes[call.node].append(call)
+        widest = max((sum(_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0)
+        rows = []
+        for node, calls in nodes.items():
+            sums = [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
+            bars = "".join(
+                f'<span class="bar {side}" style="width:{160 * (count or 0) / (widest or 1):.0f}px"></span>'
+                for side, count in zip(frames.TOKENS, sums, strict=True)
+            )
+            sent = frames.total(_tokens(call) for call in calls if call.source == "live")
+            rows.append([text(node), str(len(calls)), *map(number, sums), number(sent), bars])
+        header = ["node", "calls", "in", "out", "sent live", ""]
+        return markup.table(header, rows) if rows else muted("No model has been called yet.")
+
+    def findings(self) -> str:
+        cards = []
+        for each in self.found:
+            wasted = muted(f"{each['wasted_tokens']:,} tokens wasted") if each["wasted_tokens"] else ""
+            go = button(f"Go to step {each['step']}", "go", each["step"])
+            title = f"{pill(each['kind'], 'waiting')} {tag('b', text(each['node']))} {wasted} {go}"
+            cards.append(_card(title, [tag("div", text(each["message"])), muted(each["cure"])]))
+        return "".join(cards) or muted("Nothing looks wrong so far.")
+
+
+def streaming(run: Run) -> str:
+    """The replies that are being written."""
+    return "".join(
+        _card(
+            f"{tag('b', text(call.node))} {muted(call.model)} {pill('writing' if call.reply else 'reading', 'running')}",
+            [fold(muted("messages sent"), markup.value(call.messages)), tag("div", text(call.reply[-markup.FOLD :]), "text stream")],
+        )
+        for call in list(run._driver.scope.streaming)[:3]
+    )
+
+
+def _card(title: str, body: str | list[str]) -> str:
+    return tag("div", tag("div", title, "head") + "".join(body), "card")
+
+
+def _tokens(call: Row) -> int | None:
+    count: int | None = frames.total([call.input_tokens, call.output_tokens])
+    return count
