@@ -66,7 +66,9 @@ def test_no_change_of_model_weights_or_option_is_served_stale(bench, ollama):
 
 def test_a_sampled_request_that_recurs_is_asked_again(bench, ollama):
     ollama.script = lambda request: str(len(ollama.requests))
-    graph = looping(lambda s: {"facts": [model(temperature=1).invoke("roll").text]}, lambda s: s["facts"][2:])
+    graph = looping(
+        lambda s: {"facts": [model(temperature=1).invoke("roll").text]}, lambda s: s["facts"][2:]
+    )
     for _ in range(2):
         assert bench.debug(graph, {"topic": ""}).resume().output["facts"] == ["1", "2", "3"]
 
@@ -128,7 +130,9 @@ def test_stopping_reaches_the_model(bench, ollama, node, how):
 
     def stop():
         eventually(lambda: any(call.reply for call in run._driver.scope.streaming))
-        run.stop() if how == "stop" else signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        run.stop() if how == "stop" else signal.pthread_kill(
+            threading.main_thread().ident, signal.SIGINT
+        )
 
     threading.Thread(target=stop).start()
     with nullcontext() if how == "stop" else pytest.raises(KeyboardInterrupt):

@@ -76,7 +76,9 @@ def test_breakpoints(run):
 
 
 def test_compiled_in_breakpoints_pause(bench):
-    graph = wired(Counter(), "START>a a>b b>c").compile(interrupt_before=["c"], interrupt_after=["a"])
+    graph = wired(Counter(), "START>a a>b b>c").compile(
+        interrupt_before=["c"], interrupt_after=["a"]
+    )
     run = bench.debug(graph, {"n": 0})
     assert [run.resume().next for _ in range(3)] == [("b",), ("c",), ()]
 
@@ -116,7 +118,9 @@ def test_a_fork_can_answer_an_old_question_differently(bench):
 
 def test_a_failed_node_is_fixed_without_paying_again(bench):
     ran = Counter()
-    run = bench.debug(wired(ran, "START>a a>b", nodes={"b": lambda s: 1 / s["n"]}).compile(), {"n": 0})
+    run = bench.debug(
+        wired(ran, "START>a a>b", nodes={"b": lambda s: 1 / s["n"]}).compile(), {"n": 0}
+    )
     with pytest.raises(ZeroDivisionError):
         run.resume()
     task = run.tasks().iloc[0]
@@ -182,7 +186,9 @@ def test_a_node_runs_alone(bench):
 
 def test_a_step_becomes_a_test_that_needs_no_server_and_can_fail(run, ollama, tmp_path):
     path = run.resume().to_test("test_write.py", "write", graph="tests.support.graphs:writer")
-    path.with_name("test_wrong.py").write_text(path.read_text().replace("WRITES = ", "WRITES = {} and "))
+    path.with_name("test_wrong.py").write_text(
+        path.read_text().replace("WRITES = ", "WRITES = {} and ")
+    )
     ollama.close()
     result = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "1 failed, 1 passed" in result.stdout

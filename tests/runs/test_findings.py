@@ -17,7 +17,9 @@ class Plain(TypedDict, total=False):
 
 
 def found(bench, body, passes=5):
-    graph = looping(lambda s: {"count": s["count"] + 1, **body(s)}, lambda s: s["count"] >= passes, Plain)
+    graph = looping(
+        lambda s: {"count": s["count"] + 1, **body(s)}, lambda s: s["count"] >= passes, Plain
+    )
     run = bench.debug(graph, {"count": 0, "facts": [], "report": "x"}).resume()
     return run.findings.set_index("kind")
 
@@ -44,7 +46,10 @@ def test_swollen_state(bench):
 
 
 def test_unknown_field(bench):
-    assert "Did you mean 'report'" in found(bench, lambda s: {"reprot": ""}, 1).message["unknown_field"]
+    assert (
+        "Did you mean 'report'"
+        in found(bench, lambda s: {"reprot": ""}, 1).message["unknown_field"]
+    )
 
 
 def test_cut_reply(bench, ollama):

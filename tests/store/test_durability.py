@@ -83,7 +83,14 @@ def test_a_process_that_never_closes_its_bench_exits():
         pd.DataFrame({"a": [1, None], "名": ["x", "y"], "c": pd.Categorical(["u", "v"])}),
         pd.Series(pd.date_range("2031-01-01", periods=2, tz="Asia/Shanghai")),
         np.arange(6, dtype="float32").reshape(2, 3),
-        [np.float64(1.5), 2**80, Decimal("1.10"), b"\0", "\ud800", datetime(2031, 1, 1, tzinfo=UTC)],
+        [
+            np.float64(1.5),
+            2**80,
+            Decimal("1.10"),
+            b"\0",
+            "\ud800",
+            datetime(2031, 1, 1, tzinfo=UTC),
+        ],
         Pair(Point(x=1), (1, {2})),
         [Counter("aab"), defaultdict(list, a=[1]), {1: 2, "$": 3}],
     ],
@@ -99,7 +106,9 @@ def test_values_survive_a_restart(bench, value):
 @given(
     st.recursive(
         st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.dates(),
-        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text() | st.integers(), inner),
+        lambda inner: (
+            st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text() | st.integers(), inner)
+        ),
         max_leaves=8,
     )
 )

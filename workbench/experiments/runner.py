@@ -29,7 +29,7 @@ Key = tuple[str, int, int]  # variant, case, repeat
 
 
 class Workers(Protocol):
-    async def execute(self, run: str, graph: Any) -> None:
+    async def execute(self, run: History, graph: Any) -> None:
         """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
 
 
@@ -44,6 +44,8 @@ class Runner:
     ) -> None:
         self.gateway, self.store, self.plan = gateway, gateway.store, plan
         self.budget, self.workers = budget, workers
+        if workers and (plan.node or len(set(plan.graphs.values())) > 1):
+            raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
         self.id = self._find_or_add(name)
         rows = self.store.rows(sa.select(trials).filter_by(experiment=self.id))
         self.begun = {(row.variant, row.case, row.repeat): row.run for row in rows}
@@ -139,7 +141,7 @@ class Runner:
                 )
                 self.store.add(trials, {**place, "run": history.id})
         if self.workers:
-            await self.workers.execute(history.id, plan.graphs[variant])
+            await self.workers.execute(history, plan.graphs[variant])
         else:
             await self._drive(Driver(self.gateway, history, plan.graphs[variant]))
         position = history.position()

@@ -83,6 +83,8 @@ class Call:
 
     def _ask(self, request: Json, post: Callable[[Item], object], key: str | None = None) -> None:
         self.sent = time.monotonic()
+        if self.scope:
+            self.live.sent = True
         with closing(self.wire.stream(self.path, request, self.node)) as stream:
             for chunk in stream:
                 if self._over.is_set():  # Closing the connection stops the model.

@@ -29,6 +29,7 @@ class LiveCall:
     model: str
     messages: list[dict[str, Any]]
     reply: str = ""
+    sent: bool = False  # until then it waits for its turn
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ from workbench.pipelines._agent_team import Scenario
 from workbench.pipelines.facts import Fact, Topic, candidates, in_source, subject
 from workbench.pipelines.plans import Subtask
 
-author, critic = roles.writer("write"), roles.reviewer()
+author = roles.writer("write")
 
 
 class Task(TypedDict):
@@ -42,7 +42,7 @@ def review(task: str, product: State, facts: list[Fact]) -> list[dict[str, str]]
     text = without_sources(product["report"])
     if invented := numbers(text) - numbers(" ".join(f"{f['claim']} {f['quote']}" for f in facts)):
         return [{"to": "executor", "reason": f"No source has the figure {invented.pop()}."}]
-    fixes = roles.must_fix(critic, task, text)
+    fixes = roles.must_fix(task, text)
     # A fault in a sentence is for the executors. One with no place in the text is in the plan.
     return [
         {"to": "executor" if fix["quote"] and fix["quote"] in text else "planner", "reason": reason}

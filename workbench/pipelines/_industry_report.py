@@ -85,7 +85,7 @@ planner = roles.role(
     output=Outline,
     fallback=lambda values: Outline(title=values["topic"][:90], first=1),
 )
-author, critic = roles.writer("writer", "section", 260), roles.reviewer()
+author = roles.writer("writer", "section", 260)
 arithmetic = Toolbox([calculator])
 
 
@@ -181,7 +181,7 @@ def reviewer(state: State) -> State:
         {"level": "major", "quote": "", "suggestion": f"Cite the facts in {section['heading']!r}."}
         for section, text in zip(state["outline"], state["draft"], strict=False)
         if not citations(text) and setting("grounding", True)
-    ] or roles.must_fix(critic, state["topic"], body(state), state.get("answer", ""))
+    ] or roles.must_fix(state["topic"], body(state), state.get("answer", ""))
     return {"must_fix": fixes, "reviews": state.get("reviews", 0) + (not state.get("answer"))}
 
 

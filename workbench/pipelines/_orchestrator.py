@@ -69,7 +69,6 @@ workers = {
     "research": roles.writer("research", "section", 260),
     "summarise": roles.writer("summarise", "summarise", 200),
 }
-critic = roles.reviewer()
 
 
 @node(
@@ -140,7 +139,7 @@ def body(state: State) -> str:
 def reviewer(state: State) -> State:
     """Goes through a checklist. After three rounds a person decides."""
     reviews = state.get("reviews", 0) + 1
-    feedback = roles.as_feedback(roles.must_fix(critic, state["request"], body(state)))
+    feedback = roles.as_feedback(roles.must_fix(state["request"], body(state)))
     if feedback and (reviews >= setting("max_reviews", 3) or state.get("stopped")):
         guarded(
             "loop",

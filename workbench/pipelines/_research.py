@@ -16,7 +16,7 @@ from workbench.agents.toolbox import ToolError
 from workbench.agents.work import guarded, note, setting
 from workbench.figures import numbers
 from workbench.pipelines import prose, roles
-from workbench.pipelines.facts import Fact, Topic, candidates, numbered, verified
+from workbench.pipelines.facts import Fact, Topic, candidates, in_order, numbered, verified
 
 
 class Question(TypedDict):
@@ -153,7 +153,7 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
                 note(f"{reason} Coverage of the topic is low.")
             # On a follow-up, what bears on the new question comes first.
             ranked = sorted(facts, key=lambda f: not topic.covered(terms(f["claim"])))
-            chosen = ranked[: setting("max_facts", 30)]
+            chosen = in_order(documents, ranked[: setting("max_facts", 30)])
             body = writer.ask(
                 topic=topic.text,
                 facts=chosen,

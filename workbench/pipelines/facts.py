@@ -141,6 +141,16 @@ def in_source(corpus: Corpus, fact: Fact) -> bool:
     return quote in "".join(text.split()) or quote in "".join(privacy.masked(text)[0].split())
 
 
+def in_order(corpus: Corpus, facts: Sequence[Fact]) -> list[Fact]:
+    """As their documents have them, since that order reads better than the order of merit."""
+    sources = list(dict.fromkeys(fact["source"] for fact in facts))
+    texts = {s: " ".join(corpus.read(s).split()) for s in set(sources) & set(corpus.sources)}
+    return sorted(
+        facts,
+        key=lambda f: (sources.index(f["source"]), texts.get(f["source"], "").find(f["quote"])),
+    )
+
+
 def verified(corpus: Corpus, facts: Iterable[Fact]) -> list[Fact]:
     kept = []
     for fact in facts:

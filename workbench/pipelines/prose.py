@@ -1,17 +1,17 @@
 """Holding a model's prose to the facts. Code finds each sentence's sources, and cites them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
-
-from rapidfuzz import fuzz
+from itertools import pairwise
 
 from workbench.agents.text import is_chinese, sentences, terms
 from workbench.agents.work import guarded, setting
 from workbench.figures import CITATION, citations, numbers
 from workbench.pipelines.facts import Fact
 
-SUPPORT = 0.55  # of a sentence's words that must be in the facts that it cites
+SUPPORT = 0.7  # of a sentence's words that must be in the facts that it cites
 _LINKING = frozenset(
     terms(
         """according additionally although approximately around compared data estimate estimated
@@ -21,6 +21,8 @@ _LINKING = frozenset(
 _SCALED = re.compile(
     r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|percent)"
 )
+# A figure that belongs to someone, as in "11 of Wyoming's 17 mines", must stay with its owner.
+_BOUND = re.compile(r"[A-Z]\w+['’]s \$?\d[\d,.]*")
 
 
 def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
@@ -32,59 +34,67 @@ def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
     return {*numbers(text), *scaled}
 
 
-def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[int], str]:
-    """The ids of the facts behind a sentence, or what is wrong with it."""
+def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[Fact], str]:
+    """The facts that a sentence draws on, and what is wrong with it, if anything."""
     words, figures = set(terms(sentence)) - _LINKING, _figures(sentence)
     told = {fact["id"]: _figures(f"{fact['claim']} {fact['quote']}") for fact in facts}
     said = {f["id"]: set(terms(f"{f['claim']} {f.get('section', '')}")) for f in facts}
-    if invented := figures.difference(*told.values()):
-        shown = sorted(" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in invented)
-        return [], f"The figure {shown[0]} is not in the facts."
-    cited: list[int] = []
+    ids: list[int] = []
     left, unproven = set(words), set(figures)
-    while len(cited) < len(told):
+    while len(ids) < len(told):
         best = max(told, key=lambda n: 3 * len(unproven & told[n]) + len(left & said[n]))
-        if not unproven & told[best] and len(left & said[best]) < (3 if cited else 2):
+        if not unproven & told[best] and len(left & said[best]) < (3 if ids else 2):
             break
-        cited.append(best)
+        ids.append(best)
         left -= said[best]
         unproven -= told[best]
-    left -= set(terms(topic))
-    if not cited or unproven or len(left) > (1 - SUPPORT) * len(words):
-        return [], f"The facts do not say {sentence[:60]!r}."
-    return sorted(cited), ""
+    used = [fact for fact in facts if fact["id"] in ids]
+    if unproven:
+        shown = sorted(" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in unproven)
+        return used, f"The figure {shown[0]} is not in the facts."
+    if not used or len(left - set(terms(topic))) > (1 - SUPPORT) * len(words):
+        return used, f"The facts do not say {sentence[:60]!r}."
+    for bound in (found for fact in used for found in _BOUND.finditer(fact["claim"])):
+        if numbers(bound[0]) & figures and terms(bound[0])[-2:] not in map(
+            list, pairwise(terms(sentence))
+        ):
+            return used, f"The facts say {bound[0]!r}."
+    return used, ""
 
 
 def grounded(text: str, facts: Sequence[Fact], topic: str) -> str:
     """The sentences that the facts bear out, each once and with its citations.
 
-    Raises ValueError, with the reason, if most of the text has to go.
+    A sentence that strays from its facts gives way to their own words. Raises ValueError, with
+    the reason, if no sentence can stay.
     """
     if not setting("grounding", True):
         return text
-    kept: list[str] = []
-    lines, faults = [], []
-    for paragraph in re.split(r"\n\s*\n", re.sub(r"</?document>", "", text)):
-        line = []
-        for raw in sentences(re.sub(r"(?m)^\s*\[\d+\]:?", "- ", paragraph)):
-            sentence = re.sub(rf"\s*{CITATION.pattern}", "", raw).strip()
-            if sentence.startswith(("#", "ANSWER:")) or sentence.endswith((":", "：")) or len(sentence) < 5:
-                continue
-            if any(
-                numbers(sentence) == numbers(old) and fuzz.ratio(sentence, old) > 85 for old in kept
-            ):
-                continue
-            ids, fault = _support(sentence, facts, topic)
-            faults += [fault] if fault else []
-            if ids:
-                kept.append(sentence)
-                line.append(cited(sentence, ids))
-        lines += [" ".join(line)] if line else []
-    if len(kept) < max(1, len(faults)):
-        raise ValueError(f"{' '.join(faults[:2])} Use only what the facts say.".strip())
-    for fault in faults:
-        guarded("grounding", "dropped sentence", fault)
-    return "\n\n".join(lines)
+    judged = [
+        (n, sentence, *_support(sentence, facts, topic))
+        for n, paragraph in enumerate(re.split(r"\n\s*\n", re.sub(r"</?document>", "", text)))
+        for raw in sentences(re.sub(r"(?m)^\s*\[\d+\]:?", "- ", paragraph))
+        if len(sentence := re.sub(rf"\s*{CITATION.pattern}", "", raw).strip()) >= 5
+        and not (sentence.startswith(("#", "ANSWER:")) or sentence.endswith((":", "：")))
+    ]
+    sound = {fact["id"] for *_, used, fault in judged if not fault for fact in used}
+    if not sound:
+        faults = " ".join(fault for *_, fault in judged[:2])
+        raise ValueError(f"{faults} Use only what the facts say.".strip())
+    paragraphs: dict[int, list[str]] = defaultdict(list)
+    told: dict[int, set[Decimal]] = {}
+    for n, sentence, used, fault in judged:
+        if fault:
+            own = [
+                f for f in used if f["id"] not in sound and numbers(f["quote"]) & numbers(sentence)
+            ]
+            guarded("grounding", "restored facts" if own else "dropped sentence", fault)
+            paragraphs[n] += [cited(fact["claim"], [fact["id"]]) for fact in own]
+            sound |= {fact["id"] for fact in own}
+        elif any(f["id"] not in told for f in used) or numbers(sentence).difference(*told.values()):
+            paragraphs[n].append(cited(sentence, sorted(fact["id"] for fact in used)))
+            told |= {f["id"]: told.get(f["id"], set()) | numbers(sentence) for f in used}
+    return "\n\n".join(" ".join(each) for each in paragraphs.values() if each)
 
 
 def cited(sentence: str, ids: Sequence[int]) -> str:

@@ -101,30 +101,37 @@ class Fix(BaseModel):
     suggestion: str = Field(max_length=160)
 
 
-class Review(BaseModel):
+class Verdict(BaseModel):
     approved: bool
-    must_fix: list[Fix] = Field(max_length=2)
 
 
-def reviewer(name: str = "reviewer") -> Agent:
-    """Goes through a checklist. If it cannot answer in time, the draft passes with a note."""
-    return role(
-        *(name, "review", 220),
-        reads=["topic", "draft", "answer", "checklist"],
-        output=Review,
-        fallback=lambda values: Review(approved=True, must_fix=[]),
-    )
+class Fixes(BaseModel):
+    must_fix: list[Fix] = Field(min_length=1, max_length=2)
 
 
-def must_fix(agent: Agent, topic: str, draft: str, answer: str = "") -> list[dict[str, Any]]:
-    """What the reviewer wants changed. Nothing means approval."""
-    review = agent.ask(
-        topic=topic, draft=draft, answer=answer, checklist=setting("checklist", True)
-    )
-    vague = Fix(level="major", quote="", suggestion="The reviewer did not approve. Be clearer.")
-    # A small model always finds a word to change. That is no reason for another round.
-    major = [fix for fix in review.must_fix or [vague] if fix.level == "major"]
-    return [] if review.approved else [fix.model_dump() for fix in major]
+# Asked for both at once, a small model always finds a word to change, and so never approves.
+_judge = role(
+    *("reviewer", "review", 20),
+    reads=["topic", "draft", "answer", "checklist"],
+    output=Verdict,
+    fallback=lambda values: Verdict(approved=True),
+)
+_critic = role(
+    *("must_fix", "must_fix", 260),
+    reads=["topic", "draft"],
+    output=Fixes,
+    fallback=lambda values: Fixes(
+        must_fix=[Fix(level="major", quote="", suggestion="Be clearer.")]
+    ),
+)
+
+
+def must_fix(topic: str, draft: str, answer: str = "") -> list[dict[str, Any]]:
+    """What the reviewer wants changed. If it cannot answer, the draft passes with a note."""
+    checklist = setting("checklist", True)
+    if _judge.ask(topic=topic, draft=draft, answer=answer, checklist=checklist).approved:
+        return []
+    return [fix.model_dump() for fix in _critic.ask(topic=topic, draft=draft).must_fix]
 
 
 def as_feedback(fixes: Sequence[dict[str, Any]]) -> list[str]:

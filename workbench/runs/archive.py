@@ -84,7 +84,7 @@ def delete(store: Store, ids: list[str], *, replies: bool = False) -> None:
                 store.write(sa.text("LOCK TABLE blobs IN EXCLUSIVE MODE"))
             for run in ids:
                 store.write(runs.delete().where(runs.c.id == run))
-                for table in _PARTS:
+                for table in (*_PARTS, tables.requests):
                     store.write(table.delete().where(table.c.run == run))
             if replies:
                 store.write(tables.replies.delete())

@@ -38,11 +38,16 @@ class Attempt:
         call = history.rows(tables.calls, id=calls[-1].id)[0]
         prompts = event_records(history, "prompt", step=call.step, task=call.task)
         texts = {each["name"]: each["template"] for each in prompts}
-        hints = {p["name"]: f"Template {p['name']!r}. It may use: {', '.join(p['values'])}" for p in prompts}
+        hints = {
+            p["name"]: f"Template {p['name']!r}. It may use: {', '.join(p['values'])}"
+            for p in prompts
+        }
         for n, message in enumerate([] if prompts else messages_of(call.request)):
             if isinstance(message.get("content"), str) and message["content"]:
                 texts[str(n)], hints[str(n)] = message["content"], f"The {message['role']} message"
-        return Attempt(run, call.node, call.step, call.task, call.model, bool(prompts), texts, hints)
+        return Attempt(
+            run, call.node, call.step, call.task, call.model, bool(prompts), texts, hints
+        )
 
     def variant(self, texts: Mapping[str, str], model: str) -> Variant:
         overrides = self.run.variant.overrides()

@@ -170,6 +170,32 @@ trials = Table(
     Column("rating", Integer),
 )
 
+# What the service has accepted. Redis only tells workers to look here.
+requests = Table(
+    "requests",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("kind", String, nullable=False),  # "thread", "task" or an experiment's "trial"
+    Column("pipeline", String, nullable=False),
+    Column("arm", String, nullable=False),  # "main" or "canary"
+    Column("line", String, nullable=False),
+    Column("priority", String, nullable=False),
+    Column("environment", String, nullable=False),
+    Column("key", AnyText),  # the idempotency key, or a thread and its turn
+    Column("thread", AnyText),
+    Column("state", String, nullable=False),  # queued, running, waiting, done or dead
+    Column("round", Integer, nullable=False),  # goes up with each answer and retry
+    Column("failures", Integer, nullable=False),
+    Column("error", String),  # a kind of failure that is safe to tell a caller
+    Column("seconds", Float, nullable=False),
+    Column("created", Float, nullable=False),
+    Column("updated", Float, nullable=False),
+    Column("figures", JSON),  # totals, once it has ended
+    Index("requests_by_key", "key", unique=True),
+    Index("requests_by_thread", "thread"),
+    Index("requests_by_state", "state", "updated"),
+)
+
 JOURNALS = (steps, calls, events)
 # The columns that hold a ref, or a dict of them.
 REFS = {

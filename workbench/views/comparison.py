@@ -32,7 +32,9 @@ class Comparison:
 
     def _cases(self, report: Report) -> str:
         order, end = report.by_disagreement(), self.first + PAGE
-        pager = [muted(f"{self.first + 1} to {min(end, len(order))} of {len(order)}, by disagreement")]
+        pager = [
+            muted(f"{self.first + 1} to {min(end, len(order))} of {len(order)}, by disagreement")
+        ]
         pager += [button("Previous", "page", self.first - PAGE)] * (self.first > 0)
         pager += [button("Next", "page", end)] * (end < len(order))
         return tag("div", pager) + report.cases(order[self.first : end], buttons=True)
@@ -44,7 +46,10 @@ class Comparison:
             return muted("Every output is rated. The verdict now compares the ratings too.")
         row = min(left, key=lambda each: (each.case, random.Random(each.run).random()))
         stars = " ".join(button(n, "rate", f"{row.run} {n}", "chip") for n in range(1, 6))
-        ask = tag("p", f"How good is this output? {muted('poor')} {stars} {muted(f'good · {len(left)} left')}")
+        ask = tag(
+            "p",
+            f"How good is this output? {muted('poor')} {stars} {muted(f'good · {len(left)} left')}",
+        )
         output = report.output(row.variant, row.case, row.repeat)
         return ask + report.case(row.case) + tag("div", output, "card")
 
@@ -63,7 +68,9 @@ class Comparison:
         trials = self.experiment._analysis.trials
         row = next(row for row in trials if row.run == run_id)
         run, at = self.experiment.run(row.variant, row.case, row.repeat), None
-        rivals = [t for t in trials if (t.case, t.repeat) == (row.case, row.repeat) and t is not row]
+        rivals = [
+            t for t in trials if (t.case, t.repeat) == (row.case, row.repeat) and t is not row
+        ]
         if rivals:
             difference = run.diff(self.experiment.run(rivals[0].variant, row.case, row.repeat))
             steps = difference.step[difference.differs].dropna()

@@ -39,7 +39,10 @@ class Debugger:
         self.timeline.layout.flex = "1 1 300px"
         self.buttons = self._buttons()
         pane = box("wb-pane", [self.questions, self.form, self.live, self.prompt, self.content])
-        columns = [box("wb-left", [self.picture, self.about]), box("wb-right", [self.tabs.widget, pane])]
+        columns = [
+            box("wb-left", [self.picture, self.about]),
+            box("wb-right", [self.tabs.widget, pane]),
+        ]
         self.widget = box(
             "wb-frame",
             [
@@ -56,13 +59,23 @@ class Debugger:
         actions: dict[str, tuple[str, str, Callable[[], object]]] = {
             "Step": ("step-forward", "Run the next step", lambda: self._here().step()),
             "Into": ("level-down", "Step into a subgraph", lambda: self._here().step(into=True)),
-            "Continue": ("forward", "Run to the end or a breakpoint", lambda: self._here().resume()),
+            "Continue": (
+                "forward",
+                "Run to the end or a breakpoint",
+                lambda: self._here().resume(),
+            ),
             "Stop": ("stop", "Cancel the work under way", lambda: self.working._driver.interrupt()),
-            "Fork": ("code-fork", "Branch off here", lambda: self.switch(self.run.fork(self.looking_at))),
+            "Fork": (
+                "code-fork",
+                "Branch off here",
+                lambda: self.switch(self.run.fork(self.looking_at)),
+            ),
             "Ask again": ("refresh", "Repeat this step on a fork, with no cache", self._ask_again),
         }
         made = {
-            name: press(name, work if name == "Stop" else partial(self.start, work), icon, tooltip=tip)
+            name: press(
+                name, work if name == "Stop" else partial(self.start, work), icon, tooltip=tip
+            )
             for name, (icon, tip, work) in actions.items()
         }
         made["Step"].button_style = "primary"
@@ -121,7 +134,9 @@ class Debugger:
         if change.new and change.new != self.run.id and not self._painting.locked():
             driver = self.run._driver
             history = History(driver.history.store, change.new)
-            self.switch(self.runs.get(change.new) or Run(Driver(driver.gateway, history, driver.graph)))
+            self.switch(
+                self.runs.get(change.new) or Run(Driver(driver.gateway, history, driver.graph))
+            )
 
     def on_go(self, step: str) -> None:
         self.looking_at = int(step) if int(step) < self.run._history.step else None
@@ -195,12 +210,17 @@ class Debugger:
         error = "" if self._error in (panels.position.message or "") else self._error
         self.notices.html = panels.trouble() + (markup.notice(error, "failed") if error else "")
         self.headline.html, self.timeline.html = panels.headline(at), panels.timeline(at)
-        self.picture.html, self.about.html = panels.diagram(at, self.selected), panels.node(self.selected)
+        self.picture.html, self.about.html = (
+            panels.diagram(at, self.selected),
+            panels.node(self.selected),
+        )
         self.content.html = self._tab(tab, at)
         count = len(panels.found)
         self.tabs.buttons["Findings"].description = f"Findings ({count})" if count else "Findings"
         visible(self.prompt, tab == "Prompt")
-        if tab == "Prompt" and self._is_new("prompt", run.id, at, self.selected, len(panels.counts)):
+        if tab == "Prompt" and self._is_new(
+            "prompt", run.id, at, self.selected, len(panels.counts)
+        ):
             self.prompt.children = [prompt_form(self)]
         questions = run.interrupts if panels.status == "waiting" else ()
         if self._is_new("questions", run.id, repr(questions)):
@@ -210,8 +230,12 @@ class Debugger:
         panels = self.panels
         match tab:
             case "Blackboard":
-                traced = panels.origin(self.traced) if self.traced in panels.history.shape.fields else ""
-                return traced + panels.inside() * (at == panels.last) + "".join(panels.blackboard(at))
+                traced = (
+                    panels.origin(self.traced) if self.traced in panels.history.shape.fields else ""
+                )
+                return (
+                    traced + panels.inside() * (at == panels.last) + "".join(panels.blackboard(at))
+                )
             case "Model calls":
                 return panels.calls(at)
             case "Tasks":
@@ -230,12 +254,15 @@ class Debugger:
         enabled |= {"Fork": True, "Ask again": graph is not None and at > 0}
         for name, made in self.buttons.items():
             made.disabled = not running if name == "Stop" else running or not enabled[name]
-        visible(self.buttons["Into"], any("/" in name for name, _ in self.panels.history.shape.walk()))
+        visible(
+            self.buttons["Into"], any("/" in name for name, _ in self.panels.history.shape.walk())
+        )
 
     def _paint_branches(self) -> None:
         family = self.run._history.family()
         options = tuple(
-            (f"fork {n} · {row.id}" if n else f"main · {row.id}", row.id) for n, row in enumerate(family)
+            (f"fork {n} · {row.id}" if n else f"main · {row.id}", row.id)
+            for n, row in enumerate(family)
         )
         if options != self.branches.options:
             self.branches.options = options

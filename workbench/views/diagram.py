@@ -45,7 +45,9 @@ def as_svg(source: str) -> str:
 def as_image(svg: str, alt: str) -> str:
     """An untrusted notebook strips inline SVG, and keeps this."""
     data = b64encode(svg.encode()).decode()
-    return f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(alt)}" style="max-width:100%">'
+    return (
+        f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(alt)}" style="max-width:100%">'
+    )
 
 
 def label(text: str, longest: int = 40) -> str:
@@ -71,7 +73,11 @@ class Layout:
     """The DOT of a shape. `seen` are transitions that ran, declared or not."""
 
     def __init__(
-        self, shape: Shape, seen: Iterable[Pair] = (), theme: Theme | None = None, live: bool = False
+        self,
+        shape: Shape,
+        seen: Iterable[Pair] = (),
+        theme: Theme | None = None,
+        live: bool = False,
     ) -> None:
         self.ids: dict[str | Pair, str] = {}
         self._seen, self._live, self._line = sorted(seen), live, _COLOURS[theme][3]
@@ -143,7 +149,9 @@ class Layout:
                 body += _badges(body, "flagged" in classes.get(key, ()))
             return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
 
-        return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, as_svg(self.source), flags=re.S)
+        return re.sub(
+            r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, as_svg(self.source), flags=re.S
+        )
 
 
 def _badges(node: str, flagged: bool) -> str:

@@ -53,7 +53,9 @@ def _json(value: Any, changed: Callable[[], object]) -> Editor:
     try:
         spelt = _small(json.dumps(to_jsonable_python(value), indent=2, ensure_ascii=False))
     except ValueError:
-        raise WorkbenchError("This value cannot be written as JSON. Use run.edit() in a cell.") from None
+        raise WorkbenchError(
+            "This value cannot be written as JSON. Use run.edit() in a cell."
+        ) from None
     widget = area(spelt)
     widget.observe(lambda _: changed(), "value")
     return widget, lambda: value if widget.value == spelt else parsed(widget.value)
@@ -65,7 +67,10 @@ def _chat(messages: list[BaseMessage], changed: Callable[[], object]) -> Editor:
     def add(message: BaseMessage | None) -> None:
         role, words = (message.type, str(message.text)) if message else ("human", "")
         roles = dict.fromkeys(["human", "ai", "system", role])
-        parts = [w.Dropdown(options=list(roles), value=role, layout={"width": "90px"}), area(words, 2)]
+        parts = [
+            w.Dropdown(options=list(roles), value=role, layout={"width": "90px"}),
+            area(words, 2),
+        ]
         row = box("", [*parts, press("Remove", lambda: remove(row))], across=True)
         for part in parts:
             part.observe(lambda _: changed(), "value")

@@ -39,7 +39,9 @@ def _with_outputs(experiment: Experiment) -> pd.DataFrame:
         output = experiment.run(row["variant"], row["case"], row["repeat"]).output
         parts = {"case": experiment._plan["cases"][row["case"]]}
         parts["output"] = output if isinstance(output, dict) else {"value": output}
-        extra.append({f"{p}.{k}": _cell(v) for p, fields in parts.items() for k, v in fields.items()})
+        extra.append(
+            {f"{p}.{k}": _cell(v) for p, fields in parts.items() for k, v in fields.items()}
+        )
     return pd.concat([results, pd.DataFrame(extra)], axis=1)
 
 
@@ -60,7 +62,10 @@ def _fitted(value: Any) -> Any:
 
 
 def _workbook(experiment: Experiment, path: Path) -> None:
-    sheets = {"results": _with_outputs(experiment), "verdict": pd.DataFrame({"verdict": [experiment.verdict]})}
+    sheets = {
+        "results": _with_outputs(experiment),
+        "verdict": pd.DataFrame({"verdict": [experiment.verdict]}),
+    }
     sheets |= {name: getattr(experiment, name) for name in ("summary", "comparisons", "usage")}
     with pd.ExcelWriter(path, engine="openpyxl") as book:
         for name, table in sheets.items():

@@ -68,7 +68,9 @@ def _form(
 
     verdict = Panel()
     widget, read = editors.editor(value, kind, check)
-    ok = press("Apply", lambda: view.start(lambda: attempt(applied), queue=True), button_style="primary")
+    ok = press(
+        "Apply", lambda: view.start(lambda: attempt(applied), queue=True), button_style="primary"
+    )
     actions = box("", [ok, press("Cancel", view.close_form)], across=True)
     return box("wb-form", [Panel(html=title), widget, verdict, actions])
 

@@ -98,7 +98,9 @@ def _fields(item: Any) -> Mapping[Any, Any] | None:
 
 
 def is_message(item: Any) -> bool:
-    spelt = isinstance(item, dict) and "role" in item and ("content" in item or "tool_calls" in item)
+    spelt = (
+        isinstance(item, dict) and "role" in item and ("content" in item or "tool_calls" in item)
+    )
     return spelt or isinstance(item, BaseMessage)
 
 
@@ -140,7 +142,9 @@ def value(item: Any, *, added_from: int | None = None, depth: int = 0) -> str:
     return tag("code", text(repr(item)[:FOLD]))
 
 
-def _some(count: int, row: Callable[[int], str], gap: Callable[[str], str], depth: int) -> list[str]:
+def _some(
+    count: int, row: Callable[[int], str], gap: Callable[[str], str], depth: int
+) -> list[str]:
     """The first and last rows of many. Deeper values get fewer, so that the total is bounded."""
     edge = max(2, EDGE_ITEMS // 3**depth)
     if count <= 2 * edge:
@@ -191,7 +195,9 @@ def _repeats(a: Any, b: Any) -> bool:
 
 def _plan(records: list[Mapping[Any, Any]]) -> str:
     """Records that depend on one another, as a DAG."""
-    if len(records) > 40 or not all("id" in r and type(r.get("depends_on")) is list for r in records):
+    if len(records) > 40 or not all(
+        "id" in r and type(r.get("depends_on")) is list for r in records
+    ):
         return ""
     dot, ids = diagram.canvas(), {str(r["id"]): f"p{n}" for n, r in enumerate(records)}
     for record in records:

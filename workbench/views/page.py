@@ -21,7 +21,9 @@ _PAGE_STYLE = """
 body { max-width: 1100px; margin: 24px auto; padding: 0 16px; background: var(--paper); }
 .wb-right { padding: 0 12px; } input { width: 100%; } h2 { font-size: 15px; }
 """
-_STILL_STYLE = "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
+_STILL_STYLE = (
+    "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
+)
 
 
 def document(title: str, body: str, script: str = "") -> str:

@@ -48,7 +48,11 @@ class Panels:
     def _top(self) -> dict[int, list[Row]]:
         by_step = defaultdict(list)
         for row in self.rows:
-            if "/" not in row.node and row.node[:2] != "__" and row.status in ("finished", "edited"):
+            if (
+                "/" not in row.node
+                and row.node[:2] != "__"
+                and row.status in ("finished", "edited")
+            ):
                 by_step[row.step].append(row)
         return by_step
 
@@ -100,7 +104,10 @@ class Panels:
         if node is None:
             return muted("Click a node to see what it does, or to set a breakpoint.")
         switch = "Remove breakpoint" if name in self.run._driver.breakpoints else "Set breakpoint"
-        lines = [f"{tag('b', text(name))} {self._button(switch, 'toggle_break', name)}", text(node.doc)]
+        lines = [
+            f"{tag('b', text(name))} {self._button(switch, 'toggle_break', name)}",
+            text(node.doc),
+        ]
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):
             lines += [f"{muted(verb)} {text(', '.join(fields))}"] if fields else []
         return "".join(tag("div", line) for line in lines)
@@ -130,13 +137,25 @@ class Panels:
                 old = history.read({name: before[name]})[name] if name in before else None
                 who = [r.node.replace(EDIT, "an edit") for r in self._top[at] if name in r.writes]
                 change, added_from, was = self._change(old, value, name in before, name in now)
-                change = pill(f"{change} by {', '.join(dict.fromkeys(who))}" if who else change, "new")
+                change = pill(
+                    f"{change} by {', '.join(dict.fromkeys(who))}" if who else change, "new"
+                )
             size = muted(plural(len(value), "item")) if isinstance(value, list) and value else ""
             actions = self._button("Edit", "edit", name) + self._button("History", "origin", name)
             head = [tag("b", text(name)), size, change, tag("span", actions, "actions")]
-            body = markup.value(value, added_from=added_from) if name in now else muted("not written yet")
+            body = (
+                markup.value(value, added_from=added_from)
+                if name in now
+                else muted("not written yet")
+            )
             short = "" if len(body) > 160 or "<ul" in body else " short"
-            pieces.append(tag("div", [tag("div", " ".join(head), "head"), tag("div", body + was, "body")], f"field{short}"))
+            pieces.append(
+                tag(
+                    "div",
+                    [tag("div", " ".join(head), "head"), tag("div", body + was, "body")],
+                    f"field{short}",
+                )
+            )
         return pieces
 
     def _change(self, old: Any, new: Any, had: bool, has: bool) -> tuple[str, int | None, str]:
@@ -163,7 +182,12 @@ class Panels:
 
     def origin(self, field: str) -> str:
         rows = [
-            [button(f"step {row['step']}", "go", row["step"]), text(row["node"]), row["how"], markup.value(row["value"], depth=1)]
+            [
+                button(f"step {row['step']}", "go", row["step"]),
+                text(row["node"]),
+                row["how"],
+                markup.value(row["value"], depth=1),
+            ]
             for row in self.run.origin(field).tail(MOST_CARDS).to_dict("records")
         ]
         title = f"Where {tag('b', text(field))} came from {button('Close', 'origin')}"
@@ -173,7 +197,9 @@ class Panels:
         """The model calls, tool calls and guards of one step."""
         steps = sorted({at, self._reach(at)}, reverse=True)
         cards = [card for step in steps for card in self._activity(step)]
-        more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (len(cards) > MOST_CARDS)
+        more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (
+            len(cards) > MOST_CARDS
+        )
         return "".join(cards[:MOST_CARDS]) + more or muted(f"No calls in step {at}.")
 
     def _activity(self, step: int) -> Iterator[str]:
@@ -185,13 +211,24 @@ class Panels:
             title += [pill(_SOURCES[row.source])]
             title += [pill(_FLAWS[row.finish], "failed")] if row.finish in _FLAWS else []
             reply = (row.response or {}).get("message") or {"content": row.reply}
-            said = markup.notice(row.error, "failed") if row.error else markup.message({"role": "assistant", **reply})
-            cards.append((row.time, _card(" ".join(title), [*map(markup.message, call["messages"]), said])))
+            said = (
+                markup.notice(row.error, "failed")
+                if row.error
+                else markup.message({"role": "assistant", **reply})
+            )
+            cards.append(
+                (row.time, _card(" ".join(title), [*map(markup.message, call["messages"]), said]))
+            )
         for row in self.history.rows(tables.events, step=step):
             node, data = tag("b", text(row.node)), row.data
             if row.kind == "tool":
                 title = f"{node} {text(data['tool'])} {muted(repr(data['arguments'])[:120])} {pill(data['status'])}"
-                cards.append((row.time, tag("div", fold(title, markup.prose(data["result"], False)), "event")))
+                cards.append(
+                    (
+                        row.time,
+                        tag("div", fold(title, markup.prose(data["result"], False)), "event"),
+                    )
+                )
             elif row.kind == "guard":
                 words = f"{node} {pill(data['action'], 'waiting')} {text(data['reason'])}"
                 cards.append((row.time, tag("div", words, "event")))
@@ -201,13 +238,21 @@ class Panels:
         cards = []
         for step in sorted({at, self._reach(at)} - {0}, reverse=True):
             for task in task_records(self.run._driver, step)[:MOST_CARDS]:
-                title = [tag("b", text(task["node"])), muted(f"step {step}"), pill(task["status"], task["status"])]
+                title = [
+                    tag("b", text(task["node"])),
+                    muted(f"step {step}"),
+                    pill(task["status"], task["status"]),
+                ]
                 if task.get("sent"):
                     title.append(self._button("Edit payload", "edit_task", task["id"]))
                 elif task["status"] == "finished" and "/" not in task["node"]:
                     title.append(self._button("Run again on a fork", "rerun", task["id"]))
                 body = [tag("pre", text(task["traceback"]))] if task.get("traceback") else []
-                body += [fold(muted(part), markup.value(task[part])) for part in ("input", "writes") if task[part]]
+                body += [
+                    fold(muted(part), markup.value(task[part]))
+                    for part in ("input", "writes")
+                    if task[part]
+                ]
                 cards.append(_card(" ".join(title), body))
         return "".join(cards) or muted("No node has run yet.")
 
@@ -215,9 +260,16 @@ class Panels:
         """Why the run failed or paused, and anything else that the user must be told."""
         notices = [markup.notice(each) for each in self.history.notices()[-3:]]
         if self.status == "failed":
-            failed = [task for task in task_records(self.run._driver, self.last + 1) if task.get("traceback")]
+            failed = [
+                task
+                for task in task_records(self.run._driver, self.last + 1)
+                if task.get("traceback")
+            ]
             details = "".join(
-                fold(muted(f"Traceback and input of {task['node']}"), tag("pre", text(task["traceback"])) + markup.value(task["input"]))
+                fold(
+                    muted(f"Traceback and input of {task['node']}"),
+                    tag("pre", text(task["traceback"])) + markup.value(task["input"]),
+                )
                 for task in failed[:3]
             )
             notices.append(tag("div", text(self.position.message) + details, "notice failed"))
@@ -229,7 +281,9 @@ class Panels:
         nodes = defaultdict(list)
         for call in self.counts:
             nodes[call.node].append(call)
-        widest = max((sum(_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0)
+        widest = max(
+            (sum(_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0
+        )
         rows = []
         for node, calls in nodes.items():
             sums = [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
@@ -245,7 +299,9 @@ class Panels:
     def findings(self) -> str:
         cards = []
         for each in self.found:
-            wasted = muted(f"{each['wasted_tokens']:,} tokens wasted") if each["wasted_tokens"] else ""
+            wasted = (
+                muted(f"{each['wasted_tokens']:,} tokens wasted") if each["wasted_tokens"] else ""
+            )
             go = button(f"Go to step {each['step']}", "go", each["step"])
             title = f"{pill(each['kind'], 'waiting')} {tag('b', text(each['node']))} {wasted} {go}"
             cards.append(_card(title, [tag("div", text(each["message"])), muted(each["cure"])]))
@@ -257,7 +313,10 @@ def streaming(run: Run) -> str:
     return "".join(
         _card(
             f"{tag('b', text(call.node))} {muted(call.model)} {pill('writing' if call.reply else 'reading', 'running')}",
-            [fold(muted("messages sent"), markup.value(call.messages)), tag("div", text(call.reply[-markup.FOLD :]), "text stream")],
+            [
+                fold(muted("messages sent"), markup.value(call.messages)),
+                tag("div", text(call.reply[-markup.FOLD :]), "text stream"),
+            ],
         )
         for call in list(run._driver.scope.streaming)[:3]
     )

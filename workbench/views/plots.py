@@ -14,7 +14,14 @@ from matplotlib.figure import Figure
 from workbench.experiments.analysis import Analysis
 
 COLOURS = ["#4c84d6", "#e59a3c", "#3fa66a", "#c45b9b", "#8a76d1", "#7d8795"]
-_CHINESE = ("Noto Sans CJK", "PingFang", "Microsoft YaHei", "Source Han Sans", "SimHei", "WenQuanYi")
+_CHINESE = (
+    "Noto Sans CJK",
+    "PingFang",
+    "Microsoft YaHei",
+    "Source Han Sans",
+    "SimHei",
+    "WenQuanYi",
+)
 
 
 class _Figure(Figure):
@@ -36,7 +43,12 @@ def as_image(figure: Figure) -> str:
 
 
 def experiment_figure(analysis: Analysis) -> Figure:
-    looks = {"font.family": _fonts(), "font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
+    looks = {
+        "font.family": _fonts(),
+        "font.size": 9,
+        "text.parse_math": False,
+        "axes.titlesize": 10,
+    }
     looks |= {"axes.spines.top": False, "axes.spines.right": False, "axes.titlelocation": "left"}
     metrics = list(dict.fromkeys(analysis.comparisons.metric))
     with mpl.rc_context(looks):  # type: ignore[arg-type]
@@ -74,7 +86,9 @@ def _tokens(axes: Axes, analysis: Analysis) -> None:
     nodes, height = list(dict.fromkeys(usage.node)), 0.8 / len(analysis.variants)
     for n, variant in enumerate(each for each in analysis.variants if each in runs):
         own = usage[usage.variant == variant].set_index("node").reindex(nodes)
-        read, written = (own[side].astype(float) / runs[variant] for side in ("input_tokens", "output_tokens"))
+        read, written = (
+            own[side].astype(float) / runs[variant] for side in ("input_tokens", "output_tokens")
+        )
         y, colour = np.arange(len(nodes)) - 0.4 + (n + 0.5) * height, _colour(analysis, variant)
         axes.barh(y, read, height, color=colour, label=variant)
         axes.barh(y, written, height, left=read, color=colour, alpha=0.45)
@@ -96,3 +110,17 @@ def _quality(axes: Axes, analysis: Analysis) -> None:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     axes.margins(x=0.3)
     axes.set(title="Quality against cost", xlabel=f"{cost} per run", ylabel=metric)
+
+
+def service_figure(figures: pd.DataFrame, nodes: pd.DataFrame) -> Figure:
+    with mpl.rc_context({"font.family": _fonts(), "font.size": 9, "text.parse_math": False}):
+        figure = _Figure(figsize=(9, 4.5), layout="constrained")
+        *timelines, bars = figure.subplots(2, 2).flat
+        for axes, name in zip(
+            timelines, ("success_rate", "p95_seconds", "tokens_per_task"), strict=True
+        ):
+            axes.plot(range(1 - len(figures), 1), figures[name], ".-", color=COLOURS[0])
+            axes.set(title=name.replace("_", " "), xlabel="minutes from now")
+        bars.barh(list(nodes.pipeline + " · " + nodes.node), nodes.seconds, color=COLOURS[0])
+        bars.set_title("mean seconds per node")
+    return figure

@@ -37,7 +37,9 @@ def prompt_form(view: "Debugger") -> w.Widget:
             result.html = tag("div", sides, "sides")
         code = tag("pre", text(f"wb.{variant!r}"))
         more.children = [
-            press("Show as code", lambda: setattr(result, "html", tag("div", sides, "sides") + code)),
+            press(
+                "Show as code", lambda: setattr(result, "html", tag("div", sides, "sides") + code)
+            ),
             press("Open the fork", lambda: view.switch(fork)),
         ]
 
@@ -51,7 +53,9 @@ def prompt_form(view: "Debugger") -> w.Widget:
 def _side(attempt: Attempt, name: str, run: Run) -> str:
     calls = run._history.rows(tables.calls, step=attempt.step, node=attempt.node)
     replies = [
-        muted(f"{markup.number(call.input_tokens)} in · {markup.number(call.output_tokens)} out · {call.source}")
+        muted(
+            f"{markup.number(call.input_tokens)} in · {markup.number(call.output_tokens)} out · {call.source}"
+        )
         + tag("div", markup.prose(call.error or call.reply))
         for call in calls
     ]

@@ -7,10 +7,9 @@ import pandas as pd
 
 from workbench.experiments import verdict
 from workbench.experiments.experiment import Experiment
+from workbench.runs.plain import PRODUCTS
 from workbench.views import markup, plots
 from workbench.views.markup import button, muted, pill, tag, text
-
-_PRODUCTS = ("report", "article", "answer")
 
 
 class Report:
@@ -22,7 +21,15 @@ class Report:
         parts = [markup.notice(each) for each in verdict.problems(analysis)]
         parts += [tag("p", text(each)) for each in verdict.conclusions(analysis)]
         if analysis.trials:
-            wanted = ["variant", "runs", *analysis.scores, "completed", "tokens", "spent_tokens", "cost"]
+            wanted = [
+                "variant",
+                "runs",
+                *analysis.scores,
+                "completed",
+                "tokens",
+                "spent_tokens",
+                "cost",
+            ]
             summary = analysis.summary[list(dict.fromkeys([*wanted, "model_seconds"]))]
             parts += [markup.frame(summary.dropna(axis=1, how="all")), muted("Means per run.")]
             parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)))]
@@ -52,7 +59,7 @@ class Report:
         if not isinstance(output, dict):
             return markup.value(output)
         made = {k: v for k, v in output.items() if k not in given or repr(given[k]) != repr(v)}
-        if main := next((name for name in _PRODUCTS if made.get(name)), None):
+        if main := next((name for name in PRODUCTS if made.get(name)), None):
             shown = markup.value(made.pop(main))
             return shown + markup.fold(muted("other fields"), markup.value(made)) * bool(made)
         return markup.value(made)
@@ -71,7 +78,9 @@ class Report:
         for name in self.analysis.scores:
             if isinstance(score := row[name], bool):
                 good = score != self.analysis.lower_is_better(name)
-                head.append(pill(f"{name} {'yes' if score else 'no'}", "finished" if good else "failed"))
+                head.append(
+                    pill(f"{name} {'yes' if score else 'no'}", "finished" if good else "failed")
+                )
             elif pd.notna(score):
                 head.append(pill(f"{name} {score:.4g}"))
         head.append(muted(f"{markup.number(row['tokens'])} tokens"))

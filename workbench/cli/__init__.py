@@ -1,0 +1,37 @@
+"""The command line."""
+
+import os
+import sys
+import warnings
+
+import typer
+
+from workbench.cli import running, serving, setup, stored
+from workbench.errors import WorkbenchError
+
+app = typer.Typer(
+    help="Step, edit, fork and compare LangGraph pipelines, on a local Ollama model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    setup.lab,
+    running.run,
+    running.compare,
+    setup.doctor,
+    serving.serve,
+    serving.worker,
+):
+    app.command()(command)
+app.add_typer(stored.app, name="runs")
+app.add_typer(setup.model_app, name="model")
+
+
+def main() -> None:
+    sys.path.insert(0, os.curdir)  # for module:graph
+    warnings.formatwarning = lambda message, *where, **more: f"Warning: {message}\n"
+    try:
+        app()
+    except (WorkbenchError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,110 @@
+"""`workbench lab`, `workbench model` and `workbench doctor`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from dotenv import dotenv_values
+
+from workbench.bench import Bench
+from workbench.cli.running import say
+from workbench.errors import WorkbenchError
+from workbench.models import hub, server
+from workbench.models.wire import full_name
+from workbench.settings import settings
+
+_PACKAGE = Path(__file__).parents[1]
+FIRST_LESSON = "notebooks/01_first_run.ipynb"
+# JupyterLab would otherwise ask the internet for news, updates and extensions.
+_OFFLINE = [
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+]
+model_app = typer.Typer(help="Get models.", no_args_is_help=True)
+
+
+def copy_course(target: Path) -> None:
+    """Adds what is missing, and never replaces a file."""
+    source = _PACKAGE / "course" if (_PACKAGE / "course").is_dir() else _PACKAGE.parent
+    for folder in ("notebooks", "fixtures"):
+        for file in (source / folder).rglob("*"):
+            inside = file.relative_to(source)
+            hidden = any(part.startswith((".", "__")) for part in inside.parts)
+            if file.is_file() and not hidden and not (target / inside).exists():
+                (target / inside).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target / inside)
+
+
+def _fetch(name: str) -> None:
+    try:
+        if full_name(name) not in (server.models() or {}):
+            say(f"Fetching {name}. Meanwhile the lessons work from recordings.")
+            say(f"The model {hub.get(name)} is ready.")
+    except WorkbenchError as error:
+        say(f"{error} The lessons still work from recordings.")
+
+
+def lab(
+    jupyter: Annotated[list[str] | None, typer.Argument(help="After --, for JupyterLab.")] = None,
+    model: Annotated[bool, typer.Option(help="Fetch the model if it is missing.")] = True,
+) -> None:
+    """Copy the course here, start Ollama if none answers, and open JupyterLab."""
+    copy_course(Path.cwd())
+    # Kernels start in the notebook's folder, where they would miss this folder's .env.
+    chosen = {"OLLAMA_BASE_URL": settings().base_url, "OLLAMA_MODEL": settings().model}
+    environment = {
+        **{k: v for k, v in dotenv_values(".env", encoding="utf-8-sig").items() if v},
+        **os.environ,
+        **chosen,
+    }
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(server.running())
+            if model:
+                threading.Thread(target=_fetch, args=[settings().model], daemon=True).start()
+        except WorkbenchError as error:
+            say(f"{error} The lessons still work from recordings.")
+        start = [f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}", *_OFFLINE]
+        start += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+        command = [sys.executable, "-m", "jupyterlab", *start, *(jupyter or ())]
+        process = stack.enter_context(subprocess.Popen(command, env=environment))
+        stack.callback(process.terminate)
+        raise typer.Exit(process.wait())
+
+
+@model_app.command()
+def get(name: Annotated[str, typer.Argument(help="An Ollama name or a Hugging Face id.")]) -> None:
+    """Download a model into Ollama."""
+    with server.running():
+        typer.echo(f"Ready. Use it with OLLAMA_MODEL={hub.get(name)}")
+
+
+def doctor() -> None:
+    """Check the set-up, and say what to do about anything that is wrong."""
+    now, found = settings(), server.models()
+    packages = ("langgraph-workbench", "langgraph", "langchain-ollama", "ollama", "jupyterlab")
+    typer.echo(", ".join(f"{name} {version(name)}" for name in packages))
+    start = "Run `ollama serve`." if server.program("ollama") else "Install it: https://ollama.com"
+    problems = {f"Ollama at {now.base_url}": "" if found is not None else f"No answer. {start}"}
+    if found is not None:
+        missing = f"Missing. Run `workbench model get {now.model}`."
+        problems[f"Model {now.model}"] = "" if full_name(now.model) in found else missing
+    try:
+        with Bench() as bench:
+            problems[f"Store {bench._store}"] = ""
+    except WorkbenchError as error:
+        problems["Store"] = str(error)
+    for what, problem in problems.items():
+        typer.echo(f"{what}: {problem or 'ok'}")
+    if any(problems.values()):
+        raise typer.Exit(1)

@@ -1,0 +1,61 @@
+"""Having an Ollama server to talk to."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from workbench.errors import ModelUnavailableError
+from workbench.models.wire import Wire, is_local
+from workbench.settings import settings
+
+START_SECONDS = 60
+
+
+def models() -> dict[str, str] | None:
+    """The server's models, or None if it does not answer."""
+    with httpx.Client(base_url=settings().base_url) as client:
+        try:
+            return Wire(client, START_SECONDS).digests()
+        except ModelUnavailableError:
+            return None
+
+
+def program(name: str) -> str | None:
+    """Also from this Python's environment, which need not be activated."""
+    return shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Use the Ollama that answers, or else start one on loopback and stop it afterwards."""
+    if models() is not None:
+        yield
+        return
+    url, ollama = settings().base_url, program("ollama")
+    if not is_local(url) or not ollama:
+        advice = "Install it from https://ollama.com" if is_local(url) else "Start it there"
+        raise ModelUnavailableError(
+            f"Ollama does not answer at {url}. {advice}, or set OLLAMA_BASE_URL."
+        )
+    # OLLAMA_NO_CLOUD stops its only outbound request.
+    environment = {**os.environ, "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([ollama, "serve"], env=environment, stdout=quiet, stderr=quiet) as server:
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while models() is None:
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise ModelUnavailableError(
+                        f"Ollama did not start at {url}. Run `ollama serve` to see why."
+                    )
+                time.sleep(0.1)
+            yield
+        finally:
+            server.terminate()

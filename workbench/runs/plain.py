@@ -1,0 +1,36 @@
+"""A run's input and output as plain text and JSON, for the command line and the service."""
+
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from workbench.runs.shape import Graph
+
+_REQUESTS = ("topic", "task", "request", "text", "question", "messages")
+PRODUCTS = ("report", "article", "answer")
+
+
+def as_input(graph: Graph, text: str) -> Any:
+    """`text` in the field that holds the graph's request."""
+    builder: Any = getattr(graph, "builder", None)
+    if builder is None:
+        return text
+    fields = list(builder.schemas[builder.input_schema])
+    field = next((name for name in _REQUESTS if name in fields), fields[0])
+    return {field: [{"role": "user", "content": text}] if field == "messages" else text}
+
+
+def as_text(output: Any) -> str | None:
+    """The product of a run, if it is a text."""
+    if isinstance(output, dict):
+        said = getattr((output.get("messages") or [None])[-1], "text", None)
+        output = next((output[name] for name in PRODUCTS if name in output), said)
+    return str(output) if isinstance(output, str) else None
+
+
+def outcome_of(output: Any) -> str:
+    return str(output.get("outcome", "complete")) if isinstance(output, dict) else "complete"
+
+
+def as_json(value: Any) -> Any:
+    return to_jsonable_python(value, fallback=str, inf_nan_mode="null", bytes_mode="base64")

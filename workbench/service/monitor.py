@@ -1,0 +1,146 @@
+"""The service's figures and alerts, from the store. `/metrics` reports these same figures."""
+
+import operator
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from workbench.bench import Bench
+from workbench.experiments import statistics
+from workbench.runs.frames import frame
+from workbench.store.tables import requests, steps
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WINDOW = 300  # seconds of ended requests behind each figure
+BASELINE_AGE, BASELINE_REQUESTS = 1_800, 1_000
+_COUNTS = ("tokens", "tool_calls", "tool_failures", "loops_stopped", "writes")
+_COLUMNS = dict.fromkeys(("run", "pipeline", "arm", "line", "state", "environment"), "str")
+_COLUMNS |= dict.fromkeys(("updated", "seconds", "success", *_COUNTS), "float64")
+_SERVED = requests.c.kind != "trial"
+_ENDED = sa.select(requests).where(_SERVED, requests.c.state.in_(("done", "dead")))
+
+
+class Alert(NamedTuple):
+    figure: str
+    sign: str
+    limit: float
+    minutes: int = 0  # for which it must hold
+    relative: bool = False  # the limit is a multiple of the baseline
+
+
+ALERTS = {
+    "LowSuccessRate": Alert("success_rate", "<", 0.92, 5),
+    "SlowTasks": Alert("p95_seconds", ">", 1.5, 10, relative=True),
+    "TokensDoubled": Alert("tokens_per_task", ">", 2, relative=True),
+    "LoopStopped": Alert("loops_stopped", ">", 0),
+    "ToolsFailing": Alert("tool_failure_rate", ">", 0.05, 15),
+    "AbnormalWrites": Alert("writes_per_task", ">", 3, relative=True),
+    "PeopleNeeded": Alert("waiting", ">", 5),
+}
+
+
+def _summed(ended: pd.DataFrame) -> dict[str, float]:
+    return {
+        "success_rate": ended.success.mean(),
+        "p95_seconds": ended.seconds.quantile(0.95),
+        "tokens_per_task": ended.tokens.mean(),
+        "loops_stopped": ended.loops_stopped.sum(),
+        "tool_failure_rate": ended.tool_failures.sum() / max(1, ended.tool_calls.sum()),
+        "writes_per_task": ended.writes.mean(),
+    }
+
+
+class Monitor:
+    """How the service that uses this bench's store is doing. It needs no Prometheus."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._store = bench._store
+
+    def _frame(self, query: sa.Select[Any]) -> pd.DataFrame:
+        rows = self._store.rows(query)
+        return frame(({**row._asdict(), **(row.figures or {})} for row in rows), _COLUMNS)
+
+    @property
+    def requests(self) -> pd.DataFrame:
+        """A row per request. `run` is what `bench.open` takes."""
+        table = self._frame(sa.select(requests).where(_SERVED).order_by("created"))
+        return table.assign(updated=pd.to_datetime(table.updated, unit="s", utc=True))
+
+    def figures(self, minutes: int = 60) -> pd.DataFrame:
+        """A row per minute up to now, each over the requests that ended in the five before it.
+
+        The baseline is the last 1,000 requests that ended over half an hour ago. The lengths of
+        the queue are known only for now.
+        """
+        now, updated = time.time(), requests.c.updated
+        ended = self._frame(_ENDED.where(updated > now - 60 * minutes - WINDOW))
+        earlier = _ENDED.where(updated < now - BASELINE_AGE).order_by(updated.desc())
+        usual = _summed(self._frame(earlier.limit(BASELINE_REQUESTS)))
+        baseline = {f"baseline_{a.figure}": usual[a.figure] for a in ALERTS.values() if a.relative}
+        times = [now - 60 * back for back in range(minutes, -1, -1)]
+        rows = [_summed(ended[ended.updated.between(at - WINDOW, at)]) | baseline for at in times]
+        counts = sa.select(requests.c.state, sa.func.count()).where(
+            _SERVED, requests.c.state != "done"
+        )
+        states = dict.fromkeys(("queued", "running", "waiting", "dead"), 0.0)
+        rows[-1] |= states | dict(map(tuple, self._store.rows(counts.group_by(requests.c.state))))
+        return pd.DataFrame(rows, index=pd.to_datetime(times, unit="s", utc=True).floor("s"))
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """The mean seconds of each node, in the requests that ended in the last five minutes."""
+        recent = _ENDED.where(requests.c.updated > time.time() - WINDOW).subquery()
+        means = sa.select(
+            recent.c.pipeline, steps.c.node, sa.func.avg(steps.c.seconds).label("seconds")
+        )
+        means = means.join(steps, steps.c.run == recent.c.run).group_by(
+            recent.c.pipeline, steps.c.node
+        )
+        rows = [row._asdict() for row in self._store.rows(means) if not row.node.endswith("__")]
+        return frame(rows, {"pipeline": "str", "node": "str", "seconds": "float64"})
+
+    @property
+    def alerts(self) -> pd.DataFrame:
+        """The seven alerts, each with its figure, its limit and whether it is firing."""
+        figures, rows = self.figures(max(alert.minutes for alert in ALERTS.values())), []
+        for name, alert in ALERTS.items():
+            values = figures[alert.figure].tail(alert.minutes + 1)
+            limit = alert.limit * (
+                figures[f"baseline_{alert.figure}"].iloc[-1] if alert.relative else 1
+            )
+            beyond = (operator.lt if alert.sign == "<" else operator.gt)(values, limit)
+            rows.append(
+                {"alert": name, "value": values.iloc[-1], "limit": limit, "firing": beyond.all()}
+            )
+        return pd.DataFrame(rows)
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """The canary beside the main variant, with 95% intervals.
+
+        They saw different requests. For a paired verdict, give their runs to `bench.compare`.
+        """
+        rows = []
+        for (pipeline, arm), ended in self._frame(_ENDED).groupby(["pipeline", "arm"]):
+            row = {"pipeline": pipeline, "arm": arm, "requests": len(ended)}
+            for name in ("success", "tokens", "seconds"):
+                values = ended[name].dropna()
+                rate = name == "success"
+                low, high = (
+                    statistics.wilson(values.sum(), len(values))
+                    if rate
+                    else statistics.t_interval(values)
+                )
+                row |= {name: values.mean(), f"{name}_low": low, f"{name}_high": high}
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+    def plot(self, minutes: int = 60) -> "Figure":
+        """Success, duration and tokens over time, and the time that each node takes."""
+        from workbench.views.plots import service_figure
+
+        return service_figure(self.figures(minutes), self.nodes)

@@ -1,0 +1,108 @@
+"""One structured log, and OpenTelemetry spans. Spans go nowhere unless an exporter is set up."""
+
+import logging
+import sys
+from typing import Any, Self
+
+import structlog
+from opentelemetry import trace
+
+from workbench.runs.history import History, Row
+from workbench.settings import settings
+from workbench.store import tables
+
+log = structlog.stdlib.get_logger("workbench")
+_tracer = trace.get_tracer("workbench")
+
+
+def start_log() -> None:
+    """Every library's lines too, as JSON in UTF-8 on standard error."""
+    environment = settings().environment
+    shared: list[Any] = [
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+        lambda _, __, line: {**line, "environment": environment},
+    ]
+    formatter = structlog.stdlib.ProcessorFormatter
+    structlog.configure(
+        [*shared, formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory()
+    )
+    sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    handler, as_json = (
+        logging.StreamHandler(),
+        structlog.processors.JSONRenderer(ensure_ascii=False),
+    )
+    handler.setFormatter(formatter(as_json, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=settings().log_level.upper(), force=True)
+    logging.captureWarnings(True)
+    for chatty in ("httpx", "alembic", "streaq", "bm25s"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+
+
+class Trace:
+    """Tells of one attempt at a request, from its run's journal."""
+
+    def __init__(self, history: History, request: Row) -> None:
+        self.history, self.step = history, -1
+        self.told = {row.id for row in history.rows(tables.steps, "id")}
+        self.about = {"trace_id": request.run, "pipeline": request.pipeline, "arm": request.arm}
+
+    def __enter__(self) -> Self:
+        self.span = _tracer.start_span(
+            "task", attributes={**self.about, "environment": settings().environment}
+        )
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.span.end()
+
+    def follow(self, step: int | None) -> None:
+        """Look at the journal if the run is no longer in the same step."""
+        if step == self.step:
+            return
+        self.step = step if step is not None else -1
+        new = [row for row in self.history.executions() if row.id not in self.told]
+        calls, events = (
+            self.history.rows(each) if new else [] for each in (tables.calls, tables.events)
+        )
+        for row in new:
+            self.told.add(row.id)
+            self._node(
+                row, *([each for each in rows if each.task == row.task] for rows in (calls, events))
+            )
+
+    def _node(self, row: Row, calls: list[Row], events: list[Row]) -> None:
+        span = _span("node", row, self.span, node=row.node, status=row.status)
+        for call in calls:
+            tokens = {side: getattr(call, side) for side in ("input_tokens", "output_tokens")}
+            _span("call", call, span, model=call.model, source=call.source, **tokens)
+        reasons = [event.data["reason"] for event in events if event.kind == "guard"]
+        log.info(
+            "node",
+            **self.about,
+            node=row.node,
+            duration=row.seconds,
+            tokens=sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls),
+            tools=[event.data["tool"] for event in events if event.kind == "tool"],
+            error=row.error,
+            next=row.routes,
+            reason=" ".join(reasons) or None,
+        )
+
+    def end(self, state: str, error: object) -> None:
+        self.follow(None)
+        self.span.set_attribute("state", state)
+        (log.warning if error else log.info)(
+            "task", **self.about, state=state, error=error and str(error)
+        )
+
+
+def _span(name: str, row: Row, parent: trace.Span, **attributes: Any) -> trace.Span:
+    known = {key: value for key, value in attributes.items() if value is not None}
+    started = int((row.time - (row.seconds or 0)) * 1e9)
+    span = _tracer.start_span(
+        name, trace.set_span_in_context(parent), attributes=known, start_time=started
+    )
+    span.end(int(row.time * 1e9))
+    return span
