@@ -1,5 +1,6 @@
 """A node that is a prompt, with its contracts and its ways to recover."""
 
+import json
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -119,6 +120,9 @@ class Agent(GuardedNode):
         first = next((v for v in values.values() if isinstance(v, str) and v), "")
         shown.setdefault("language", "Chinese" if is_chinese(first) else "English")
         prompt = prompts.prompt(self.__name__, self.prompt, **shown)
+        rest = {name: value for name, value in work.in_view.items() if name not in values}
+        if rest:
+            prompt = f"The blackboard: {json.dumps(rest, ensure_ascii=False, default=_content)}\n\n{prompt}"
         try:
             return self._attempts(Conversation(self.__name__, output, self.toolbox), prompt, values)
         except (Rejected, GuardError) as error:
@@ -193,3 +197,7 @@ class Agent(GuardedNode):
 
     def __repr__(self) -> str:
         return f"Agent({self.__name__!r}, reads={list(self.reads)}, writes={list(self.writes)})"
+
+
+def _content(value: Any) -> str:
+    return str(getattr(value, "content", value))

@@ -36,6 +36,8 @@ class GuardedNode:
             state = {name: state[name] for name in self.reads if name in state}
         subtask = state.get("subtask")
         work = Work(self.__name__ + (f" {subtask.get('id')}" if isinstance(subtask, dict) else ""))
+        if not setting("isolation"):
+            work.in_view = state
         token = WORK.set(work)
         try:
             update = {name: self._checked(name, value) for name, value in self.func(state).items()}

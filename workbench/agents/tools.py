@@ -43,7 +43,7 @@ def calculator(expression: str) -> float:
         r"[^\w\s.,()*/%^+-]|[a-z_)]\.", expression
     ):
         raise WorkbenchError(f"Give up to {LONGEST_EXPRESSION} characters of plain arithmetic.")
-    if not re.search("[a-z]\\(", expression):
+    if not re.search(r"min|max|log", expression):  # whose commas part arguments
         expression = re.sub(r"(?<=\d),(?=\d{3}\b)", "", expression)
     functions = {**_FUNCTIONS, "round": lambda x, places=0: round(float(x), int(places))}
     try:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -90,6 +91,7 @@ class Work:
         self.tokens = self.calls = self.tool_calls = 0
         self.stalled = 0.0  # seconds in tools and in calls that timed out
         self.notes: list[str] = []
+        self.in_view: Mapping[str, Any] = {}  # with isolation off, every prompt gets all of this
         self.degraded = False
         self.stopped = ""
         # LangGraph makes one `control` for each invocation, subgraphs included.

@@ -196,7 +196,8 @@ def orchestrator(
         own, memory = Topic(documents, goal), get_store()
         # A goal that only narrows the request is looked up within it.
         whole = Topic(documents, request)
-        topic = own if own.is_covered and whole.covered(own.weights) >= 0.6 else whole
+        apart = whole.covered(own.weights) >= 0.6 or own.weights.keys() <= whole.weights.keys()
+        topic = own if own.is_covered and apart else whole
         try:
             found = candidates(
                 topic, tools.use("search", query=f"{topic.text} {goal}"), have, 3, goal

@@ -111,9 +111,12 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
         query, found = next_query(topic.text, have, state["queries"]), []
         try:
             if topic.is_covered:
-                found = verified(
-                    documents, candidates(topic, tools.use("search", query=query), have, 4)
-                )
+                found = candidates(topic, tools.use("search", query=query), have, 4)
+                if have and not found:  # Read on in the document that had the best fact.
+                    found = candidates(
+                        topic, tools.use("read", source=have[0]["source"]), have, 2, near=0.5
+                    )
+                found = verified(documents, found)
         except ToolError as error:
             note(f"A search failed, so coverage is low. {error}")
         if len(found) == 4:
@@ -121,7 +124,9 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
             found = [fact for n, fact in enumerate(found, 1) if n in keep]
         return {
             **fresh,
-            "facts": numbered(found, have),
+            "facts": numbered(found, have)
+            if setting("append_facts", True)
+            else Overwrite(numbered(found or have)),
             "queries": [*state["queries"], query],
             "searches_left": state["searches_left"] - 1 if found else 0,
             **_trail("collect", f"Searched for {query!r}, and kept {len(found)} facts."),

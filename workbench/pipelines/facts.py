@@ -30,8 +30,9 @@ _ASKING = frozenset(
 _LEANS_BACK = re.compile(
     r".*(?:\(PDF\)|publicly available|(?:chart|table) below)"
     r"|(?:This|These|That|Those|It|Its|They|Their|He|She|However|For (?:instance|example)|In fact"
-    r"|In addition|Also|As a result|But|Such|To learn|Learn|See|For more|Read|Download)\b"
+    r"|In addition|Also|As a result|But|Such|In spite of|Despite th\w+|To learn|Learn|See|For more|Read|Download)\b"
 )
+_TABLE_ROW = re.compile(r"; [A-Z][\w ]+(?:: |$)")
 KNOWN_SHARE = 0.6  # of a topic's words, by weight, that the documents must have
 SHORTEST, LONGEST = 15, 320
 
@@ -77,20 +78,29 @@ class Topic:
 
 
 def candidates(
-    topic: Topic, passages: Sequence[Passage], have: Sequence[Fact], most: int, angle: str = ""
+    topic: Topic,
+    passages: Sequence[Passage],
+    have: Sequence[Fact],
+    most: int,
+    angle: str = "",
+    near: float = 0.75,
 ) -> list[Fact]:
-    """The sentences that say most about the topic and are not known yet, best first."""
+    """The sentences that say most about the topic and are not known yet, best first.
+
+    A passage counts if it covers at least `near` times as much of the topic as the best one.
+    """
     reach = [set(terms(f"{each.context} {each.text}")) for each in passages]
     best = max(map(topic.covered, reach), default=0)
     wanted = set(subject(angle)) - topic.weights.keys()
     pool: list[tuple[float, set[str], Fact]] = []
     for rank, (passage, words) in enumerate(zip(passages, reach, strict=True)):
-        if topic.covered(words) < max(0.75 * best, 0.35):
+        if topic.covered(words) < max(near * best, 0.35):
             continue
         for fact in as_facts(passage):
             own, around = set(terms(fact["claim"])), set(terms(passage.context))
             merit = 2 * topic.covered(words) + topic.covered(own) + topic.covered(own | around)
             merit += 0.5 * bool(numbers(fact["quote"])) - 0.03 * rank - len(fact["claim"]) / 1000
+            merit -= 1.5 * bool(_TABLE_ROW.search(fact["quote"]))  # Prose explains more.
             merit += len(wanted & (own | around)) / (len(wanted) or 1)
             pool.append((merit - 1.5 * bool(_LEANS_BACK.match(fact["quote"])), own | around, fact))
     chosen: list[Fact] = []

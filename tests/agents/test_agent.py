@@ -1,0 +1,117 @@
+import json
+import time
+
+import pytest
+from pydantic import BaseModel
+
+import workbench as wb
+from tests.support.graphs import chain, looping
+from workbench.agents import GuardError, calculator, side_effect
+from workbench.agents.privacy import masked
+
+
+class Count(BaseModel):
+    count: int
+
+
+def agent(**declared):
+    usual = {"reads": ["topic"], "writes": ["count" if "output" in declared else "report"]}
+    return wb.Agent("a", "On {{ topic }}", **{**usual, **declared})
+
+
+def replies(ollama, *texts):
+    left = [text if isinstance(text, str) else json.dumps(text) for text in texts]
+    ollama.script = lambda request: left.pop(0) if left[1:] else left[0]
+
+
+def run(bench, node, **config):
+    variant = wb.Variant(config={"backoff_seconds": 0, **config})
+    return bench.debug(chain(node), {"topic": "kelp"}, variant=variant).resume()
+
+
+def use(tool, **arguments):
+    return {"tool": tool, "arguments": arguments}
+
+
+def test_a_prompt_can_use_only_declared_fields():
+    with pytest.raises(wb.WorkbenchError, match="'facts', which is not in its `reads`"):
+        wb.Agent("a", "{{ facts }}", reads=["topic"], writes=["report"])
+
+
+def test_recovery_goes_from_retries_to_a_backup_to_a_person(bench, ollama):
+    replies(ollama, {"count": "many"})
+    waiting = run(bench, agent(output=Count, backup_model="other", ask_person=True))
+    assert [request["model"] for request in ollama.requests] == ["stand-in"] * 3 + ["other"]
+    assert "valid integer" in ollama.prompts[1]
+    assert waiting.answer({"count": 3}).resume().output["count"] == 3
+
+
+def test_guards_hold_with_no_bench(ollama):
+    replies(ollama, "Mail kelp@example.com")
+    assert chain(agent()).invoke({"topic": "x"})["report"] == "Mail <email>"
+    assert ollama.requests[0]["truncate"] is False
+
+
+def test_tools_are_refused_cached_and_capped(bench, ollama):
+    sums = [use("calculator", expression=each) for each in ("1+1", "1+1", "2+2")]
+    replies(ollama, use("shell"), *sums, {"answer": "2"})
+    done = run(bench, agent(tools=[calculator]), max_tool_calls=1)
+    assert done.tools.status.tolist() == ["refused", "ok", "cached", "refused"]
+    assert "'shell' is not allowed" in ollama.prompts[1]
+    assert done.output["report"] == "2"
+
+
+def test_an_agent_gets_ten_messages_and_a_tool_its_time(bench, ollama):
+    def slow() -> None:
+        time.sleep(1)
+
+    replies(ollama, use("slow"))
+    with pytest.raises(GuardError, match="10 messages"):
+        run(bench, agent(tools=[slow]), tool_timeout=0.01)
+    assert len(ollama.requests) == 10
+    assert "took over 0.01 s" in ollama.prompts[1]
+
+
+def test_a_side_effect_keeps_its_key_after_a_failure_and_is_off_in_shadow(bench, ollama):
+    keys = []
+
+    @side_effect
+    def send(idempotency_key: str) -> str:
+        keys.append(idempotency_key)
+        return "sent"
+
+    ollama.script = lambda r: json.dumps({"answer": "ok"} if "Result" in str(r) else use("send"))
+    graph = chain(agent(tools=[send], check=lambda answer, values: 1 / (len(keys) - 1) and None))
+    failing = bench.debug(graph, {"topic": "x"})
+    with pytest.raises(ZeroDivisionError):
+        failing.step()
+    assert failing.step().status == "finished"
+    shadow = bench.compare(graph, [failing], variants={"new": wb.Variant()})
+    assert keys == [keys[0]] * 2
+    assert shadow.run("new", 0).tools.status.tolist() == ["skipped"]
+
+
+def test_three_identical_outputs_stop_a_loop(bench):
+    with pytest.raises(GuardError, match="same output 3 times"):
+        bench.debug(looping(agent(), lambda state: False), {"topic": "x"}).resume()
+
+
+def test_long_text_is_condensed_unless_it_is_final(bench, ollama):
+    replies(ollama, "Kelp grows fast. " * 200)
+    assert len(run(bench, agent()).output["report"]) <= 2000
+    assert len(run(bench, agent(final=["report"])).output["report"]) > 3000
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("请拨打13812345678联系", "请拨打<phone>联系"),
+        ("Call (202) 555-0143.", "Call <phone>."),
+        ("Card 4111 1111 1111 1111", "Card <card>"),
+        ("身份证11010519491231002X。", "身份证<ID number>。"),
+        ("$13,812,345,678 in 2019-2020, on 2031-05-06 12:00", None),
+        ("产量13812345678吨", None),
+    ],
+)
+def test_personal_data_is_masked_and_figures_are_not(text, expected):
+    assert masked(text)[0] == (expected or text)

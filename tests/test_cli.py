@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import workbench as wb
+from tests.support.scripted import CORPUS, competent
+from workbench.cli import app, setup
+
+GRAPH = "tests.support.graphs:writer"
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_run_prints_the_report_alone_and_fails_only_when_the_outcome_does(ollama):
+    ollama.script = competent
+    good = cli("run", "research", "Kelp fibre prices", "--corpus", CORPUS)
+    assert (good.exit_code, good.stdout.splitlines()[0]) == (0, "# Kelp fibre prices")
+    assert "tokens in" in good.stderr and "analyze" in good.stderr
+    ollama.script = lambda request: ""
+    assert cli("run", "research", "Kelp fibre exports", "--corpus", CORPUS).exit_code == 0
+    failed = cli("run", "research", "Wheat in Canada", "--corpus", CORPUS)
+    assert (failed.exit_code, failed.stdout) == (1, "")
+    assert "do not cover" in failed.stderr
+
+
+def test_a_mistake_gives_a_message_and_no_traceback():
+    command = [sys.executable, "-m", "workbench", "run", "reserch", "x"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith(
+        "Error: There is no pipeline 'reserch'. Did you mean 'research'?"
+    )
+
+
+def test_runs_are_listed_exported_and_deleted():
+    run = cli("run", GRAPH, "coal").stderr.split()[1]
+    assert run in cli("runs").stdout
+    cli("runs", "export", run, "run.html")
+    assert "About fact 0 on coal" in Path("run.html").read_text(encoding="utf-8")
+    cli("runs", "delete", run)
+    assert cli("runs").stdout == "There are no runs yet.\n"
+
+
+@pytest.mark.parametrize(("new", "code"), [("shortly", 0), ("at length " * 20, 1)])
+def test_compare_exits_with_the_gate(new, code):
+    Path("cases.csv").write_text("topic\ncoal\noil")
+    Path("arms.json").write_text(
+        json.dumps({"a": {}, "b": {"replace": {"write": {"briefly": new}}}})
+    )
+    assert cli("compare", GRAPH, "cases.csv", "arms.json").exit_code == code
+
+
+def test_doctor_names_a_missing_model_and_model_get_fetches_it(monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODEL", "large")
+    sick = cli("doctor")
+    assert (sick.exit_code, "workbench model get large" in sick.stdout) == (1, True)
+    cli("model", "get", "large")
+    assert cli("doctor").exit_code == 0
+    with pytest.raises(wb.ModelError, match="Could not get 'missing'"):
+        cli("model", "get", "missing")
+
+
+def test_a_failed_download_does_not_stop_the_lab(capsys):
+    setup._fetch("missing")
+    assert "still work from recordings" in capsys.readouterr().err
+
+
+def test_the_course_is_copied_but_never_over_a_change(tmp_path):
+    Path("fixtures").mkdir()
+    Path("fixtures/topics.csv").write_text("mine")
+    setup.copy_course(tmp_path)
+    assert Path("fixtures/topics.csv").read_text() == "mine"
+    assert Path(setup.FIRST_LESSON).exists()
+
+
+def test_the_notebook_user_imports_none_of_the_service():
+    code = "import sys, workbench.cli; print({'fastapi', 'streaq', 'psycopg'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
