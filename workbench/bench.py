@@ -68,7 +68,7 @@ class Bench:
             config=config,
             context=context,
             name=name,
-            after=after and after._history,
+            after=after._history if after else None,
         )
         run = Run(Driver(self._gateway, history, graph))
         run._driver.given = {"config": config or {}, "context": context}
@@ -126,7 +126,7 @@ class Bench:
         return Experiment(self._gateway, runner.id, plan.graphs)
 
     def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
-        """A stored Experiment, by id or name. With `graph`, its runs can be forked and continued."""
+        """A stored Experiment, by id or name. With `graph`, its runs can go on."""
         found = catalogue.find(self._store, experiment_id)
         return Experiment(self._gateway, found, graph)
 

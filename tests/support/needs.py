@@ -1,7 +1,6 @@
 """What a test needs from the machine."""
 
 import os
-import socket
 import time
 from pathlib import Path
 
@@ -18,15 +17,9 @@ def need(found, reason):
     return found
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result

@@ -28,7 +28,7 @@ class Agent(GuardedNode):
 
     Args:
         name: Of the node, and of its prompt in `Variant(prompts=...)`.
-        prompt: A Jinja template over the fields in `reads`, and `language`. Put the fixed part first.
+        prompt: A Jinja template over `reads` and `language`. Put the fixed part first.
         reads, writes: The only fields that it sees and changes.
         output: A pydantic model for the reply. Its fields go to the fields of the same names or,
             if there is just one other field in `writes`, all of it goes there as a dict.
@@ -122,7 +122,8 @@ class Agent(GuardedNode):
         prompt = prompts.prompt(self.__name__, self.prompt, **shown)
         rest = {name: value for name, value in work.in_view.items() if name not in values}
         if rest:
-            prompt = f"The blackboard: {json.dumps(rest, ensure_ascii=False, default=_content)}\n\n{prompt}"
+            board = json.dumps(rest, ensure_ascii=False, default=_content)
+            prompt = f"The blackboard: {board}\n\n{prompt}"
         try:
             return self._attempts(Conversation(self.__name__, output, self.toolbox), prompt, values)
         except (Rejected, GuardError) as error:

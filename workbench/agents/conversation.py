@@ -1,4 +1,4 @@
-"""One attempt to get an answer from a model: its tool calls, and the strict parsing of its reply."""
+"""One attempt to get an answer from a model: its tool calls, and its reply, parsed strictly."""
 
 import json
 import time

@@ -79,7 +79,7 @@ class GuardedNode:
 def node(
     reads: Collection[str], writes: Collection[str], final: Collection[str] = ()
 ) -> Callable[[Body], GuardedNode]:
-    """Guard a function that mixes code with `Agent.ask`. It gets and may write only these fields."""
+    """Guard a function that mixes code with `Agent.ask`. It sees and writes only these fields."""
 
     def decorate(body: Body) -> GuardedNode:
         made = GuardedNode(body.__name__, body, reads, (*writes, *STATUS), final)

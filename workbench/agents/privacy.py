@@ -22,7 +22,8 @@ _AMOUNT = re.compile(
     r"|\d[\d,]*(?:\.\d+)? ?[万亿]?(?:元|美元|dollars|yuan|euros|USD|EUR)"
 )
 _SPECULATION = re.compile(
-    r"\b(?:might|perhaps|maybe|possibly|probably|rumou?red|I (?:think|guess))\b|可能|也许|或许|据传|大概",
+    r"\b(?:might|perhaps|maybe|possibly|probably|rumou?red|I (?:think|guess))\b"
+    r"|可能|也许|或许|据传|大概",
     re.IGNORECASE,
 )
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -129,7 +129,7 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
 
 def _arguments(name: str, tool: Tool) -> type[BaseModel]:
     if isinstance(tool, BaseTool):
-        return tool.get_input_schema()
+        return cast(type[BaseModel], tool.get_input_schema())
     fields: dict[str, Any] = {
         p.name: (
             Any if p.annotation is p.empty else p.annotation,

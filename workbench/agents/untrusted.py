@@ -1,4 +1,4 @@
-"""Documents enter a prompt as data. This lowers the risk that one gives orders; it cannot end it."""
+"""Documents enter a prompt as data. This lowers the risk that one gives orders, and no more."""
 
 import re
 from typing import Any

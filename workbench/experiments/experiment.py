@@ -136,7 +136,7 @@ class Experiment:
         those multiples of the baseline's, and no scorer is clearly worse.
         """
         return regression.gate(
-            self._analysis, baseline and baseline._analysis, success, tokens, p95
+            self._analysis, baseline._analysis if baseline else None, success, tokens, p95
         )
 
     def plot(self) -> "Figure":
@@ -146,7 +146,7 @@ class Experiment:
         )
 
     def export(self, path: str | Path) -> Path:
-        """Write the results with their outputs as .csv or .xlsx, or everything as one .html page."""
+        """Write the results and outputs as .csv or .xlsx, or everything as one .html page."""
         import_module("workbench.views.exports").export(self, Path(path))
         return Path(path)
 

@@ -147,7 +147,7 @@ class Runner:
         position = history.position()
         if self.stopping and position.status != "finished":
             return
-        result = trial.measured(history, position) | {"scores": {}, "errors": {}}
+        result: dict[str, Any] = {**trial.measured(history, position), "scores": {}, "errors": {}}
         if position.status == "finished" and plan.scorers:
             given = (self.gateway, history, plan.scorers, plan.cases[case])
             result |= await asyncio.to_thread(trial.scored, *given)

@@ -39,7 +39,7 @@ def problems(analysis: Analysis) -> Iterator[str]:
         if cut := sum(result["cut"] for result in results):
             yield f"{variant!r} had {cut} of its replies cut off or aborted. See `calls.finish`."
         if unknown := analysis.results.query("variant == @variant").tokens.isna().sum():
-            yield f"The tokens of {count(unknown, 'run')} of {variant!r} are unknown, and not compared."
+            yield f"{variant!r} has {count(unknown, 'run')} whose tokens are unknown and left out."
         sampled = {result["sampled"] for result in results} - {None}
         if plan["repeats"] > 1 and sampled == {False}:
             yield f"{variant!r} runs at temperature 0, so its repeats add no information."

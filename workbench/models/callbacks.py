@@ -58,7 +58,7 @@ class Watcher(BaseCallbackHandler):
         about = getattr(message, "response_metadata", {})
         cut = {about.get("finish_reason"), about.get("stop_reason")} & {"length", "max_tokens"}
         failure = "error" if isinstance(error, Exception) else "aborted"
-        said = {"content": generation.text if generation else ""}
+        said: dict[str, Any] = {"content": generation.text if generation else ""}
         for call in getattr(message, "tool_calls", ()):
             function = {"name": call["name"], "arguments": call["args"]}
             said.setdefault("tool_calls", []).append({"function": function})

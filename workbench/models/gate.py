@@ -1,9 +1,10 @@
 """Whose turn it is at the model. A loaded Ollama queues without limit, so the queue is ours."""
 
-import os
 import threading
 import time
 from dataclasses import dataclass, field
+
+from rapidfuzz.distance import Prefix
 
 RESERVED_SHARE = 0.3  # of the slots, for planners and reviewers
 LONGEST_OVERTAKING = 600  # seconds, after which a call goes first whatever its prompt
@@ -61,5 +62,5 @@ class Gate:
 
     def _merit(self, ticket: Ticket) -> tuple[bool, int, bool]:
         # Ollama keeps the last prompt, and reads only what follows the part that is the same.
-        shared = len(os.path.commonprefix([ticket.prompt, self._last.prompt]))
+        shared = Prefix.similarity(ticket.prompt, self._last.prompt)
         return ticket.model == self._last.model, shared // 200, ticket.priority

@@ -38,7 +38,7 @@ def _plan(client: Any, args: tuple[Any, ...], kwargs: Json) -> Plan | None:
         for each in list(ACTIVE):
             each.run.tell(
                 f"A model was called from a thread pool while {each.node!r} ran. Such a call is "
-                "not counted, cached or varied. Use LangChain's ContextThreadPoolExecutor or batch()."
+                "not counted, cached or varied. Use LangChain's ContextThreadPoolExecutor."
             )
     if scope is None and agent is None:
         return None

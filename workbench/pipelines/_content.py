@@ -85,7 +85,7 @@ rewriter = roles.writer("rewrite", "rewrite", 350)
     writes=["title", "points", "problems", "attempts"],
 )
 def extract(state: State) -> State:
-    """Takes out the main points. It is told why the last try failed; after three, a rule does it."""
+    """Takes out the main points. It is told why a try failed; after three, a rule does it."""
     attempts, problems, text = (
         state.get("attempts", 0) + 1,
         state.get("problems", []),

@@ -20,7 +20,8 @@ from workbench.pipelines.facts import Fact, Topic, candidates, numbered, verifie
 
 _AMOUNT = r"\$?(\d[\d,]*(?:\.\d+)?)( million| billion|万|亿|)(?![\d%]|[,.]\d)"
 _CHANGE = re.compile(
-    rf"(?:to|reached|employed|was) {_AMOUNT}[^.;\d]*(?:\d{{4}})?,? (?:up |down )?(?:from|compared with) {_AMOUNT}"
+    rf"(?:to|reached|employed|was) {_AMOUNT}[^.;\d]*(?:\d{{4}})?,? "
+    rf"(?:up |down )?(?:from|compared with) {_AMOUNT}"
 )
 
 
@@ -100,7 +101,8 @@ def change_in(fact: Fact) -> list[Fact]:
         change = arithmetic.use("calculator", expression=expression)
     except ToolError:
         return []
-    claim = f"From {found[3]}{found[4]} to {found[1]}{found[2]} is a {'rise' if change > 0 else 'fall'} of {abs(change):g}%."
+    way = "rise" if change > 0 else "fall"
+    claim = f"From {found[3]}{found[4]} to {found[1]}{found[2]} is a {way} of {abs(change):g}%."
     return [{**fact, "claim": claim, "source": "calculator", "quote": f"{expression} = {change:g}"}]
 
 

@@ -26,7 +26,8 @@ CAPABILITIES = {
     "summarise": "sums up the results of the subtasks that it depends on",
 }
 _COMPARISON = re.compile(
-    r"(?:compare|比较|对比)\s*(?:(.+?) (?:in|of|for|between) )?(.+?)(?: and | with |和|与)(.+?)(?:的(.+?))?[.。]?",
+    r"(?:compare|比较|对比)\s*(?:(.+?) (?:in|of|for|between) )?(.+?)"
+    r"(?: and | with |和|与)(.+?)(?:的(.+?))?[.。]?",
     re.I,
 )
 
@@ -85,12 +86,7 @@ def coordinator(state: State) -> State:
             plan[letter["id"]]["capability"] = wanted
             continue
         facts += numbered(letter["facts"], facts)
-        ids = {
-            str(own["id"]): next(f["id"] for f in facts if same(f, own)) for own in letter["facts"]
-        }
-        results[str(letter["id"])] = CITATION.sub(
-            lambda mark: f"[{ids[mark[1]]}]" if mark[1] in ids else "", letter["text"]
-        )  # noqa: B023
+        results[str(letter["id"])] = _renumbered(letter["text"], letter["facts"], facts)
         plan[letter["id"]]["status"] = "done"
     summary = condensed(" ".join(results.values()), 1_999) if any(results.values()) else ""
     return {
@@ -100,6 +96,12 @@ def coordinator(state: State) -> State:
         "results": results,
         "summary": summary,
     }
+
+
+def _renumbered(text: str, own: list[Fact], shared: list[Fact]) -> str:
+    """A worker's text, citing the blackboard's ids in place of its own."""
+    ids = {str(fact["id"]): next(f["id"] for f in shared if same(f, fact)) for fact in own}
+    return CITATION.sub(lambda mark: f"[{ids[mark[1]]}]" if mark[1] in ids else "", text)
 
 
 def next_layer(state: Blackboard) -> list[Send] | Literal["reviewer", "aggregator"]:
@@ -176,7 +178,7 @@ def aggregator(state: State) -> State:
 def orchestrator(
     corpus: roles.Folder, store: BaseStore | None = None
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """`request` → `report`, by a plan that is a DAG. Facts are remembered in LangGraph's `store`."""
+    """`request` → `report`, by a plan that is a DAG. Facts are kept in LangGraph's `store`."""
     documents, tools = roles.library(corpus)
 
     @node(reads=["request"], writes=["plan"])

@@ -47,7 +47,8 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
     sorter = roles.role("triage", "triage", 40, reads=["text", "categories"], untrusted=["text"])
 
     def choose(text: str, names: list[str]) -> str:
-        label = create_model("Label", category=(Literal[tuple(names)], ...))
+        choices: Any = Literal[tuple(names)]
+        label = create_model("Label", category=(choices, ...))
         return str(sorter.ask(label, text=text, categories={n: about[n] for n in names}).category)
 
     def classify(text: str, subtask: Subtask) -> dict[str, Any]:

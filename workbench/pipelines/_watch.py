@@ -19,7 +19,8 @@ from workbench.pipelines.plans import Subtask
 
 _ANYTHING = set(
     terms(
-        "all changed changes competitors everything new pages rivals week 竞争 对手 竞争对手 竞品 变化"
+        "all changed changes competitors everything new pages rivals week "
+        "竞争 对手 竞争对手 竞品 变化"
     )
 )
 author = roles.writer("write", "changes", 260)
@@ -86,9 +87,7 @@ def competitor_watch(
     def compare(topic: str, subtask: Subtask) -> dict[str, Any]:
         found, most = tools.use("changes", source=subtask["goal"]), setting("max_changes", 10)
         if found[most:]:
-            note(
-                f"{subtask['goal']} has {len(found)} changes, and only the first {most} are reported."
-            )
+            note(f"{subtask['goal']} has {len(found)} changes, of which {most} are reported.")
         return {"content": found[:most], "source": subtask["goal"], "confidence": 1.0}
 
     def write(
@@ -105,9 +104,8 @@ def competitor_watch(
                 heading = prose.plain_title(own[0].get("section", "").split(",")[0], own)
                 sections.append(f"## {heading}\n\n{text}")
         if results and not sections:
-            return {
-                "report": f"# {prose.plain_title(topic, [])}\n\n{'没有变化。' if is_chinese(topic) else 'Nothing changed.'}\n"
-            }
+            nothing = "没有变化。" if is_chinese(topic) else "Nothing changed."
+            return {"report": f"# {prose.plain_title(topic, [])}\n\n{nothing}\n"}
         return {"report": prose.report(topic, "\n\n".join(sections), facts)} if sections else {}
 
     def check(topic: str, product: State, facts: list[Fact]) -> list[dict[str, str]]:

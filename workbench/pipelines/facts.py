@@ -24,13 +24,15 @@ _ASKING = frozenset(
         latest list look main need news outlook overview please prepare recent report research
         review sector short situation state status summarise summarize summary tell today topic
         trends update versus vs want write
-        分析 报告 概况 概述 介绍 情况 现状 行业 产业 总结 比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写"""
+        分析 报告 概况 概述 介绍 情况 现状 行业 产业 总结
+        比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写"""
     )
 )
 _LEANS_BACK = re.compile(
     r".*(?:\(PDF\)|publicly available|(?:chart|table) below)"
     r"|(?:This|These|That|Those|It|Its|They|Their|He|She|However|For (?:instance|example)|In fact"
-    r"|In addition|Also|As a result|But|Such|In spite of|Despite th\w+|To learn|Learn|See|For more|Read|Download)\b"
+    r"|In addition|Also|As a result|But|Such|In spite of|Despite th\w+"
+    r"|To learn|Learn|See|For more|Read|Download)\b"
 )
 _TABLE_ROW = re.compile(r"; [A-Z][\w ]+(?:: |$)")
 KNOWN_SHARE = 0.6  # of a topic's words, by weight, that the documents must have
@@ -179,5 +181,5 @@ def numbered(new: Iterable[Any], have: Sequence[Fact] = ()) -> list[Fact]:
     for fact in new:
         if not any(same(fact, other) for other in [*have, *added]):
             last = max((each["id"] for each in [*have, *added]), default=0)
-            added.append({**fact, "id": last + 1})
+            added.append(fact | {"id": last + 1})
     return added

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._typing import MISSING
 from langgraph.channels import BaseChannel
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel._checkpoint import channels_from_checkpoint
 from langgraph.types import Command
 
@@ -102,7 +102,7 @@ def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, in
     thread = {**(graph.config or {}), **config}.get("configurable", {}).get("thread_id")  # type: ignore[attr-defined]
     if thread is None:
         return
-    latest = {}
+    latest: dict[str, CheckpointTuple] = {}
     for saved in own.list({"configurable": {"thread_id": str(thread)}}):
         latest.setdefault(saved.config["configurable"]["checkpoint_ns"], saved)
     saver = Saver(history.values)

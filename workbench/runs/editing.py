@@ -178,12 +178,9 @@ class Edit:
     def _tasks(self, saved: CheckpointTuple) -> tuple[Any, Any]:
         channels, managed = channels_from_checkpoint(self.graph.channels, saved.checkpoint)
         step, loop = saved.metadata["step"] + 1, self.loop
-        return channels, prepare_next_tasks(
-            *(saved.checkpoint, [], self.graph.nodes, channels, managed, loop.config),
-            *(step, loop.stop),
-            for_execution=True,
-            store=loop.store,
-        )
+        given: Any = (saved.checkpoint, [], self.graph.nodes, channels, managed, loop.config, step)
+        unsaved: Any = {"store": loop.store, "checkpointer": None, "manager": None}
+        return channels, prepare_next_tasks(*given, stop=loop.stop, for_execution=True, **unsaved)
 
     def next_nodes(self) -> tuple[str, ...]:
         try:

@@ -162,7 +162,7 @@ class _Evidence:
             works = frozen or self._tokens_of(rows)
             if works and all(repr(each) == repr(made[0]) for each in made):
                 nodes = " → ".join(dict.fromkeys(row.node for row in cycles[0]))
-                message = f"The loop {nodes} made no progress in the last {REPEATS} of {len(passes)} passes."
+                message = f"The loop {nodes} made no progress in its last {REPEATS} passes."
                 wasted = self._tokens_of(row for cycle in cycles[1:] for row in cycle)
                 yield "stuck_loop", last[-1].step, node, message, wasted
                 return
@@ -206,7 +206,7 @@ class _Evidence:
         for node, rows in self.passes.items():
             if node in nodes and nodes[node].subgraph:  # Its private fields are meant to stay in.
                 continue
-            for name, row in {n: row for row in reversed(rows) for n in row.dropped}.items():
+            for name, row in {n: r for r in reversed(rows) for n in r.dropped}.items():
                 hint = did_you_mean(name, self.shape.fields) if "/" not in node else ""
                 message = (
                     f"{node!r} wrote {name!r}, which is not a field, so it was dropped. {hint}"
@@ -239,7 +239,10 @@ class _Evidence:
                     writers = [row.node for row in earlier if event.get("field") in row.writes]
                     blamed = writers[-1] if writers else "(input)"
                 side = event["action"].split()[0]
-                message = f"The {side} of {event['node']!r} broke its contract: {event['reason']} Blame {blamed!r}."
+                message = (
+                    f"The {side} of {event['node']!r} broke its contract: {event['reason']} "
+                    f"Blame {blamed!r}."
+                )
                 yield "broken_contract", event["step"], blamed, message, None
 
     def unsafe_cache(self) -> Iterator[Finding]:

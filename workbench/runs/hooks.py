@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.channels import DeltaChannel, UntrackedValue
 from langgraph.channels.transcript import TranscriptChannel
-from langgraph.pregel import _runner
+from langgraph.pregel import _retry, _runner
 from langgraph.pregel._loop import PregelLoop
-from langgraph.pregel._retry import arun_with_retry, run_with_retry
 from langgraph.types import PregelExecutableTask
 
 from workbench.store.codec import Untracked
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 LAUNCH: ContextVar["Launch | None"] = ContextVar("workbench_launch", default=None)
 _first = PregelLoop._first
+run_with_retry: Any = _retry.run_with_retry
+arun_with_retry: Any = _retry.arun_with_retry
 
 
 def _enter_loop(loop: PregelLoop, **kwargs: Any) -> set[str] | None:

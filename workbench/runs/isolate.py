@@ -5,7 +5,7 @@ import pprint
 from collections import Counter
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph, StateGraph
@@ -48,7 +48,7 @@ def isolate(graph: Graph, node: str) -> Graph:
     alone.schemas[everything] = copy(alone.channels)
     alone.input_schema = alone.output_schema = everything
     spec = whole.nodes[node]
-    code = spec.runnable | _without_goto
+    code = cast(Any, spec.runnable) | _without_goto
     alone.nodes[node] = replace(spec, runnable=code, ends=(), error_handler_node=None, defer=False)
     alone.add_edge(START, node).add_edge(node, END)
     compiled: Graph = alone.compile(store=graph.store, name=node).with_config(graph.config)

@@ -37,8 +37,15 @@ from workbench.store.saver import Saver
 hooks.install()
 seam.install()
 _live: set["Launch"] = set()
+
+
+def _stop_all() -> None:
+    for launch in list(_live):
+        launch.stop()
+
+
 # Threads that wait inside a paused subgraph are joined before `atexit` would free them.
-threading._register_atexit(lambda: [launch.stop() for launch in list(_live)])  # type: ignore[attr-defined]
+threading._register_atexit(_stop_all)  # type: ignore[attr-defined]
 
 
 class _RunSaver(Saver):
@@ -103,7 +110,8 @@ class Launch:
         unbroken = {"interrupt_before_nodes": (), "interrupt_after_nodes": ()}
         graph = graph.copy({"checkpointer": self.saver, **unbroken})
         self._task = asyncio.create_task(self._stream(graph, setup))
-        self._task.add_done_callback(lambda _: (self._still.set(), _live.discard(self)))
+        self._task.add_done_callback(lambda _: self._still.set())
+        self._task.add_done_callback(lambda _: _live.discard(self))
         _live.add(self)
 
     @property
@@ -171,7 +179,7 @@ class Launch:
             **self.scope.variant.overrides().get("config", {}),
             "checkpoint_id": None,
         }
-        stream = graph.astream(
+        stream: Any = graph.astream(
             Command(resume=dict(position.answers)) if position.answers else given,
             cast(RunnableConfig, config),
             context=setup["context"],
@@ -179,7 +187,7 @@ class Launch:
             output_keys=graph.output_channels,
         )
         try:
-            async with aclosing(cast(Any, stream)):
+            async with aclosing(stream):
                 async for mode, event in stream:
                     if mode == "values":
                         self.output = event

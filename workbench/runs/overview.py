@@ -15,8 +15,9 @@ COLUMNS |= {"tokens": "Int64", "parent": "str", "forked_at": "Int64"}
 def runs(store: Store) -> pd.DataFrame:
     table, calls = tables.runs, tables.calls
     used = calls.c.input_tokens + calls.c.output_tokens
-    sums = sa.select(calls.c.run, sa.func.sum(used), sa.func.count() - sa.func.count(used))
-    tokens = {run: None if unknown else n for run, n, unknown in store.rows(sums.group_by("run"))}
+    unknown = (sa.func.count() - sa.func.count(used)).label("unknown")
+    sums = sa.select(calls.c.run, sa.func.sum(used).label("tokens"), unknown)
+    tokens = {r.run: None if r.unknown else r.tokens for r in store.rows(sums.group_by("run"))}
     stored = [table.c[name] for name in COLUMNS if name in table.c]
     records = [
         {**row._asdict(), "status": History(store, row.id).status(row)}

@@ -100,7 +100,7 @@ def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:
         edges = tuple(Edge(source=source, target=target) for source, target in pairs)
     channels: dict[str, Any] = {name: graph.channels[name] for name in fields}
     return Shape(
-        name=graph.name,
+        name=graph.get_name(),
         nodes={name: _node(graph, name, (*within, graph)) for name in names},
         edges=edges,
         fields={name: type_name(channel.ValueType) for name, channel in channels.items()},
@@ -116,6 +116,7 @@ def _node(graph: Graph, name: str, within: tuple[Graph, ...]) -> Node:
     declared = {
         key: (node.metadata or {}).get(key, getattr(code, key, None)) for key in ("reads", "writes")
     }
+    declared = {key: names for key, names in declared.items() if isinstance(names, list | tuple)}
     inner = [each for each in node.subgraphs if isinstance(each, Pregel) and each not in within]
     spec = graph.builder.nodes[name] if isinstance(graph, CompiledStateGraph) else None
     return Node(
@@ -123,7 +124,7 @@ def _node(graph: Graph, name: str, within: tuple[Graph, ...]) -> Node:
         deferred=bool(spec and spec.defer),
         cached=graph.cache is not None and bool(node.cache_policy or graph.cache_policy),
         subgraph=_describe(inner[0], within) if inner else None,
-        **{key: value for key, value in declared.items() if isinstance(value, list | tuple)},
+        **declared,
     )
 
 

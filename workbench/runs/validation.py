@@ -24,8 +24,8 @@ def hints(schema: Any) -> dict[str, Any]:
 def conform(name: str, value: Any, kind: Any) -> Any:
     """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one."""
     try:
-        adapter = TypeAdapter(
-            tuple[_checkable(kind)],  # type: ignore[misc]
+        adapter: TypeAdapter[Any] = TypeAdapter(
+            types.GenericAlias(tuple, _checkable(kind)),
             config=ConfigDict(arbitrary_types_allowed=True),
         )
         adapter.validate_python((value,), strict=True)
@@ -63,7 +63,7 @@ def _checkable(kind: Any, depth: int = 0) -> Any:
         fields = {name: _checkable(each, depth + 1) for name, each in hints(kind).items()}
         for name in kind.__optional_keys__ & fields.keys():
             fields[name] = typing.NotRequired[fields[name]]
-        twin: Any = typing_extensions.TypedDict(kind.__name__, fields)  # type: ignore[operator]
+        twin = typing.cast(Any, typing_extensions.TypedDict)(kind.__name__, fields)
         twin.__pydantic_config__ = ConfigDict(extra="allow", arbitrary_types_allowed=True)
         return twin
     if origin is None or origin in (typing.Literal, typing.Annotated):

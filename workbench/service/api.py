@@ -34,6 +34,11 @@ from workbench.service.telemetry import log, start_log
 from workbench.settings import settings
 
 POLL_SECONDS = 0.1
+_STATUSES: dict[type[Exception], int] = {
+    records.Unknown: 404,
+    records.Conflict: 409,
+    records.Invalid: 422,
+}
 
 
 class Turn(BaseModel):
@@ -93,13 +98,7 @@ def application(desk: Desk, redis: str | None, rate_limit: str) -> FastAPI:
         raise WorkbenchError(
             f"Write the rate limit as 100/minute, not as {rate_limit!r}."
         ) from None
-    for kind in (
-        records.Unknown,
-        records.Invalid,
-        records.Conflict,
-        RequestValidationError,
-        Exception,
-    ):
+    for kind in (*_STATUSES, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
 
     async def started(accept: Any, *arguments: Any) -> Row:
@@ -193,9 +192,7 @@ def _explain(request: Request, error: Exception) -> Response:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"][1:])) or "body"
         return refusal(422, f"{where!a:.80}: {fault['msg']}.")
-    if status := {records.Unknown: 404, records.Conflict: 409, records.Invalid: 422}.get(
-        type(error)
-    ):  # type: ignore[arg-type]
+    if status := _STATUSES.get(type(error)):
         return refusal(status, str(error).encode(errors="replace").decode())
     log.error("crashed", trace_id=(trace_id := new_id()), exc_info=error)
     return refusal(500, "The server failed.", trace_id)

@@ -57,7 +57,7 @@ def _frame(parts: Any) -> pd.DataFrame:
 
 def _index(parts: Any) -> Any:
     index = pd.Index(parts[0], dtype=parts[0].dtype, name=parts[1])
-    return type(index)(index, freq=parts[2]) if parts[2] else index  # type: ignore[call-overload]
+    return type(index)(index, freq=parts[2]) if parts[2] else index
 
 
 # Stores hold these tags: add to them, and never change one. The first group matches a type
@@ -113,7 +113,7 @@ _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "range index": (
         pd.RangeIndex,
         lambda v: [v.start, v.stop, v.step, v.name],
-        lambda p: pd.RangeIndex(*p[:3], name=p[3]),
+        lambda p: pd.RangeIndex(p[0], p[1], p[2], name=p[3]),
     ),
     "multi index": (
         pd.MultiIndex,

@@ -19,14 +19,14 @@ Editor = tuple[w.Widget, Callable[[], Any]]
 def editor(value: Any, kind: str, changed: Callable[[], object]) -> Editor:
     """The widget, and a function that reads it. `kind` is the field's declared type."""
     value = _BLANK.get(kind) if value is None else value
-    if isinstance(value, list) and (value or "Message" in kind):
-        if all(isinstance(each, BaseMessage) for each in value) and len(value) <= MOST_MESSAGES:
-            return _chat(value, changed)
+    chat = isinstance(value, list) and all(isinstance(each, BaseMessage) for each in value)
+    if chat and (value or "Message" in kind) and len(value) <= MOST_MESSAGES:
+        return _chat(value, changed)
     if isinstance(value, bool):
         widget = w.Checkbox(value, description="true", indent=False)
     elif isinstance(value, int) and abs(value) < 2**53 and "float" not in kind:
         widget = w.IntText(value)
-    elif isinstance(value, float) or type(value) is int and "float" in kind:
+    elif isinstance(value, float) or (type(value) is int and "float" in kind):
         widget = w.FloatText(value)
     elif isinstance(value, str):
         widget = area(_small(value))

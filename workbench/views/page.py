@@ -29,7 +29,8 @@ _STILL_STYLE = (
 def document(title: str, body: str, script: str = "") -> str:
     """A page that can load nothing, and run no script but ours."""
     digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
+    policy += f"script-src 'sha256-{digest}'"
     style = (_HERE / "style.css").read_text(encoding="utf-8") + _PAGE_STYLE
     return (
         f'<!doctype html><html><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '

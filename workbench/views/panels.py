@@ -222,11 +222,12 @@ class Panels:
         for row in self.history.rows(tables.events, step=step):
             node, data = tag("b", text(row.node)), row.data
             if row.kind == "tool":
-                title = f"{node} {text(data['tool'])} {muted(repr(data['arguments'])[:120])} {pill(data['status'])}"
+                given = muted(repr(data["arguments"])[:120])
+                use = f"{node} {text(data['tool'])} {given} {pill(data['status'])}"
                 cards.append(
                     (
                         row.time,
-                        tag("div", fold(title, markup.prose(data["result"], False)), "event"),
+                        tag("div", fold(use, markup.prose(data["result"], False)), "event"),
                     )
                 )
             elif row.kind == "guard":
@@ -284,11 +285,11 @@ class Panels:
         widest = max(
             (sum(_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0
         )
-        rows = []
+        rows, scale = [], 160 / (widest or 1)
         for node, calls in nodes.items():
             sums = [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
             bars = "".join(
-                f'<span class="bar {side}" style="width:{160 * (count or 0) / (widest or 1):.0f}px"></span>'
+                f'<span class="bar {side}" style="width:{scale * (count or 0):.0f}px"></span>'
                 for side, count in zip(frames.TOKENS, sums, strict=True)
             )
             sent = frames.total(_tokens(call) for call in calls if call.source == "live")
@@ -312,7 +313,8 @@ def streaming(run: Run) -> str:
     """The replies that are being written."""
     return "".join(
         _card(
-            f"{tag('b', text(call.node))} {muted(call.model)} {pill('writing' if call.reply else 'reading', 'running')}",
+            f"{tag('b', text(call.node))} {muted(call.model)} "
+            + pill("writing" if call.reply else "reading" if call.sent else "queued", "running"),
             [
                 fold(muted("messages sent"), markup.value(call.messages)),
                 tag("div", text(call.reply[-markup.FOLD :]), "text stream"),

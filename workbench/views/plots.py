@@ -39,7 +39,7 @@ def _fonts() -> list[str]:
 
 def as_image(figure: Figure) -> str:
     data = b64encode(_Figure._repr_png_(figure)).decode()  # type: ignore[arg-type]
-    return f'<img src="data:image/png;base64,{data}" alt="Plots of the experiment" style="max-width:100%">'
+    return f'<img src="data:image/png;base64,{data}" alt="Plots" style="max-width:100%">'
 
 
 def experiment_figure(analysis: Analysis) -> Figure:

@@ -54,7 +54,8 @@ def _side(attempt: Attempt, name: str, run: Run) -> str:
     calls = run._history.rows(tables.calls, step=attempt.step, node=attempt.node)
     replies = [
         muted(
-            f"{markup.number(call.input_tokens)} in · {markup.number(call.output_tokens)} out · {call.source}"
+            f"{markup.number(call.input_tokens)} in · {markup.number(call.output_tokens)} out"
+            f" · {call.source}"
         )
         + tag("div", markup.prose(call.error or call.reply))
         for call in calls
