@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -10,3 +12,24 @@ def public_data() -> Path:
         print("Skipped: set WORKBENCH_PUBLIC_DATA to the public data (see docs/measurements.md).")
         sys.exit(0)
     return Path(folder)
+
+
+def timed(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
+    work()
+    return clock() - started
+
+
+def stand_in(wait: float = 0):
+    """An Ollama that only waits, in a process of its own so that its CPU is not counted as ours."""
+    import multiprocessing
+
+    from tests.support.ollama import Reply, StandIn, prompt_of
+
+    def serve(urls):
+        urls.put(StandIn(lambda request: Reply(f"About {prompt_of(request)}", wait=wait)).url)
+        time.sleep(86_400)
+
+    context = multiprocessing.get_context("fork")
+    context.Process(target=serve, args=[urls := context.Queue()], daemon=True).start()
+    os.environ |= {"OLLAMA_BASE_URL": urls.get(), "OLLAMA_MODEL": "stand-in", "TQDM_DISABLE": "1"}

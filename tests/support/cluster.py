@@ -6,6 +6,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 
@@ -32,7 +33,7 @@ class Processes(ExitStack):
     def start(self, *arguments, **settings):
         environment = {**os.environ, "PYTHONPATH": str(ROOT), **self.settings, **settings}
         command = [sys.executable, "-m", "workbench", *map(str, arguments)]
-        log = self.enter_context(tempfile.NamedTemporaryFile(dir=self.folder, suffix=".log"))
+        log = self.enter_context((self.folder / f"{uuid4()}.log").open("wb"))
         process = self.enter_context(
             subprocess.Popen(command, env=environment, stderr=log, cwd=self.folder)
         )

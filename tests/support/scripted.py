@@ -29,7 +29,8 @@ def job(name, corpus=CORPUS, text=None):
 
 def wanted(request):
     """The first field of the JSON that is asked for, or "prose"."""
-    return next(iter((request.get("format") or {}).get("properties", ["prose"])))
+    schema = request.get("format") or {}
+    return "category" if "enum" in schema else next(iter(schema.get("properties", ["prose"])))
 
 
 def plan(request, needs=((), (), (1, 2))):
@@ -62,7 +63,7 @@ def competent(request):
         },
         "subtasks": lambda: {"subtasks": plan(request)},
         "sql": lambda: {"sql": "SELECT * FROM sales LIMIT 2"},
-        "category": lambda: {"category": request["format"]["properties"]["category"]["enum"][0]},
+        "category": lambda: request["format"]["enum"][0],
     }
     return json.dumps(answers[asked]())
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from langgraph.graph.state import CompiledStateGraph
-from pydantic import create_model
+from pydantic import RootModel
 from typing_extensions import TypedDict
 
 from workbench.agents.node import State
@@ -47,9 +47,10 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
     sorter = roles.role("triage", "triage", 40, reads=["text", "categories"], untrusted=["text"])
 
     def choose(text: str, names: list[str]) -> str:
-        choices: Any = Literal[tuple(names)]
-        label = create_model("Label", category=(choices, ...))
-        return str(sorter.ask(label, text=text, categories={n: about[n] for n in names}).category)
+        spelt = {name.replace("_", " "): name for name in names}  # Small models read words better.
+        label = cast(Any, RootModel)[Literal[tuple(spelt)]]
+        shown = {words: about[name] for words, name in spelt.items()}
+        return spelt[sorter.ask(label, text=text, categories=shown).root]
 
     def classify(text: str, subtask: Subtask) -> dict[str, Any]:
         """One call. Only where the ticket's own words point elsewhere, a second between the two."""

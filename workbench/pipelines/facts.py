@@ -117,6 +117,10 @@ def candidates(
     return chosen
 
 
+def is_sentence(quote: str) -> bool:
+    return quote[-1] in '.!。！"”'
+
+
 def as_facts(passage: Passage) -> list[Fact]:
     facts: list[Fact] = []
     for quote in sentences(cleaned(passage.text, passage.source)):
@@ -127,7 +131,7 @@ def as_facts(passage: Passage) -> list[Fact]:
             and quote[0] != "#"
         ):
             claim = CITATION.sub("", quote).replace("**", "").strip()
-            if quote[-1] not in '.!。！"”':  # An item of a list says nothing without its headings.
+            if not is_sentence(quote):  # An item of a list says nothing without its headings.
                 claim = f"{passage.title.split(':')[0]}, {passage.heading.lower()} {claim}".replace(
                     ",  ", ", "
                 )

@@ -9,9 +9,10 @@ from itertools import pairwise
 from workbench.agents.text import is_chinese, sentences, terms
 from workbench.agents.work import guarded, setting
 from workbench.figures import CITATION, citations, numbers
-from workbench.pipelines.facts import Fact
+from workbench.pipelines.facts import Fact, is_sentence
 
 SUPPORT = 0.7  # of a sentence's words that must be in the facts that it cites
+SUPPORT_OF_ITEMS = 0.55  # An item of a list needs more words to become a sentence.
 _LINKING = frozenset(
     terms(
         """according additionally although approximately around compared data estimate estimated
@@ -52,7 +53,11 @@ def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[Fac
     if unproven:
         shown = sorted(" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in unproven)
         return used, f"The figure {shown[0]} is not in the facts."
-    if not used or len(left - set(terms(topic))) > (1 - SUPPORT) * len(words):
+    whole = [fact for fact in used if is_sentence(fact["quote"])]
+    support = SUPPORT if whole else SUPPORT_OF_ITEMS
+    if len(whole) > 1 and not any(figures <= told[fact["id"]] for fact in used):
+        return used, f"Keep the figures of different facts apart, unlike in {sentence[:60]!r}."
+    if not used or len(left - set(terms(topic))) > (1 - support) * len(words):
         return used, f"The facts do not say {sentence[:60]!r}."
     for bound in (found for fact in used for found in _BOUND.finditer(fact["claim"])):
         if numbers(bound[0]) & figures and terms(bound[0])[-2:] not in map(

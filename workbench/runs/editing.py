@@ -178,9 +178,9 @@ class Edit:
     def _tasks(self, saved: CheckpointTuple) -> tuple[Any, Any]:
         channels, managed = channels_from_checkpoint(self.graph.channels, saved.checkpoint)
         step, loop = saved.metadata["step"] + 1, self.loop
-        given: Any = (saved.checkpoint, [], self.graph.nodes, channels, managed, loop.config, step)
-        unsaved: Any = {"store": loop.store, "checkpointer": None, "manager": None}
-        return channels, prepare_next_tasks(*given, stop=loop.stop, for_execution=True, **unsaved)
+        given: Any = (saved.checkpoint, [], self.graph.nodes, channels, managed, loop.config)
+        prepare: Any = prepare_next_tasks
+        return channels, prepare(*given, step, loop.stop, for_execution=True, store=loop.store)
 
     def next_nodes(self) -> tuple[str, ...]:
         try:

@@ -25,7 +25,7 @@ def conform(name: str, value: Any, kind: Any) -> Any:
     """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one."""
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(
-            types.GenericAlias(tuple, _checkable(kind)),
+            typing.cast(Any, tuple)[_checkable(kind)],
             config=ConfigDict(arbitrary_types_allowed=True),
         )
         adapter.validate_python((value,), strict=True)

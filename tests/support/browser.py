@@ -1,0 +1,100 @@
+"""Real JupyterLab in real Chromium."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.needs import eventually
+from workbench.service.cluster import free_port
+
+CHROMIUM = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
+SETTINGS = {
+    "notebook-extension/tracker": '{"windowingMode": "none"}',
+    "apputils-extension/notification": '{"fetchNews": "false"}',
+}
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def chromium():
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM) as browser,
+    ):
+        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        page.set_default_timeout(90_000)
+        yield page
+
+
+class Lab:
+    def __init__(self, page, url, folder):
+        self.page, self.url, self.folder = page, url, folder
+
+    def open(self, name, *cells):
+        if cells:
+            kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+            code = [nbformat.v4.new_code_cell(cell) for cell in cells]
+            nbformat.write(
+                nbformat.v4.new_notebook(cells=code, metadata=kernel), self.folder / name
+            )
+        self.page.goto(f"{self.url}/lab/tree/{name}?token=test&reset")
+        self.page.wait_for_function(
+            """name => { const open = window.jupyterapp?.shell.currentWidget;
+            return open?.context?.path === name && open.sessionContext?.session?.kernel?.status === "idle" }""",
+            arg=name,
+        )
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments]
+        )
+
+    def run(self, cell):
+        self.page.evaluate(
+            "n => { jupyterapp.shell.currentWidget.content.activeCellIndex = n }", cell
+        )
+        self.command("notebook:run-cell")
+
+
+@contextmanager
+def jupyterlab(folder: Path):
+    """Through `workbench lab`, as a user starts it."""
+    for name, value in SETTINGS.items():
+        file = folder / f".settings/@jupyterlab/{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(value)
+    private = {
+        f"JUPYTERLAB_{n.upper()}_DIR": str(folder / f".{n}") for n in ("settings", "workspaces")
+    }
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    options = [
+        "--no-browser",
+        f"--port={port}",
+        "--IdentityProvider.token=test",
+        "--expose-app-in-browser",
+    ]
+    command = [sys.executable, "-m", "workbench", "lab", "--no-model", "--", *options]
+
+    def answers():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/api", trust_env=False).is_success
+
+    environment = {**os.environ, **private}
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            eventually(answers, 120)
+            with chromium() as page:
+                yield Lab(page, url, folder)
+        finally:
+            server.terminate()
