@@ -4,7 +4,7 @@ ENV := $(if $(CONDA),.conda,.venv)
 PYTHON := $(ENV)/bin/python
 INSTALL := $(PYTHON) -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: lab test bench record lock
+.PHONY: lab test wheel bench record docs lock
 
 lab: $(ENV)/.lab
 	$(PYTHON) -m workbench lab $(ARGS)
@@ -16,12 +16,19 @@ test: $(ENV)/.dev
 	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()"
 	$(PYTHON) -m pytest $(ARGS)
 
+wheel: | $(PYTHON)
+	bash scripts/check_wheel.sh $(PYTHON)
+
 bench: $(ENV)/.dev
 	set -e; for name in store compare search widget service ordering pipelines tickets guards; do \
 		$(PYTHON) -m benchmarks.$$name; done
 
 record: $(ENV)/.dev
 	$(PYTHON) -m scripts.lessons $(ARGS)
+
+docs: $(ENV)/.dev
+	$(PYTHON) -m scripts.docs
+	$(PYTHON) -m scripts.screenshot
 
 lock: $(ENV)/.dev
 	$(PYTHON) -m uv pip freeze --exclude-editable --python $(PYTHON) | grep == > requirements.lock

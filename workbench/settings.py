@@ -47,12 +47,18 @@ class Settings(BaseSettings):
         return _parse_host(address).replace("//0.0.0.0", "//127.0.0.1")
 
 
+_NAMES = [
+    str(name)
+    for own, field in Settings.model_fields.items()
+    for name in getattr(field.validation_alias, "choices", [f"WORKBENCH_{own.upper()}"])
+]
+
+
 def settings() -> Settings:
     """The settings as they are now. A notebook may change them between cells."""
-    names = [name for name in os.environ if name.upper().startswith(("OLLAMA", "WORKB", "LOG_"))]
     file = Path(".env").absolute()
     saved = file.stat().st_mtime_ns if file.exists() else None
-    return _read(tuple((name, os.environ.get(name)) for name in names), file, saved)
+    return _read(*map(os.environ.get, _NAMES), file, saved)
 
 
 @lru_cache(maxsize=1)

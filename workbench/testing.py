@@ -9,7 +9,7 @@ from langgraph.pregel import Pregel
 from workbench.bench import Bench
 from workbench.runs.diff import essence
 from workbench.runs.isolate import isolate
-from workbench.runs.shape import Graph
+from workbench.runs.shape import Graph, classes_of
 from workbench.store.codec import Codec
 from workbench.variant import Variant
 
@@ -30,8 +30,7 @@ def check_node(
     """
     alone = isolate(graph if isinstance(graph, Pregel) else graph(), node)
     codec = Codec()
-    for channel in alone.channels.values():
-        codec.learn(getattr(channel, "typ", None))
+    codec.classes |= classes_of(alone)
     input, writes, setup = (codec.loads(json.dumps(each)) for each in (input, writes, setup))
     variant = Variant(**setup.pop("variant"))
     run = bench.debug(alone, input, variant=variant, **setup).resume()

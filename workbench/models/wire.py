@@ -1,6 +1,7 @@
 """HTTP to Ollama, and what its failures mean."""
 
 import json
+import re
 import ssl
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -55,7 +56,7 @@ class Wire:
         custom = type(transport) is not httpx.HTTPTransport and hasattr(transport, "handle_request")
         secure = theirs.base_url.scheme == "https" and not custom
         self.url = str(theirs.base_url).rstrip("/")
-        self.shown = str(theirs.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self.shown = re.sub(r"//[^/]*@", "//", self.url)
         self.timeout = theirs.timeout.read or timeout
         self._credentials: Json = {"headers": theirs.headers, "auth": theirs.auth}
         self._client = _client(
@@ -138,6 +139,7 @@ def _check(answer: httpx.Response) -> None:
         raise ResponseError(answer.read().decode(errors="replace"), answer.status_code)
 
 
+@lru_cache(maxsize=32)
 def is_local(url: str) -> bool:
     host = httpx.URL(url).host
     return host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")

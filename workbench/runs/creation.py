@@ -83,6 +83,7 @@ def _add(history: History, position: Position, shape: Shape, variant: Variant, *
         **row,
     }
     history.store.add(tables.runs, row)
+    history.shape, history.variant = shape, variant
 
 
 def _follow(history: History, earlier: History) -> None:

@@ -14,7 +14,7 @@ from workbench.models.scope import RunScope
 from workbench.runs.editing import Edit
 from workbench.runs.history import History, Position
 from workbench.runs.launch import Launch
-from workbench.runs.shape import Graph, Shape
+from workbench.runs.shape import Graph, Shape, classes_of
 from workbench.store import tables
 
 STEPS_WITHOUT_LIMIT = 500
@@ -36,10 +36,7 @@ class Driver:
         self._idle = asyncio.Event()
         self._idle.set()
         if graph is not None:
-            Shape.of(graph)  # refuses what is not a graph
-            seen: set[type] = set()
-            for channel in graph.channels.values():
-                history.values.codec.learn(getattr(channel, "typ", None), seen)
+            history.values.codec.classes |= classes_of(graph)
             for name, node in Shape.of(graph).walk():
                 if node.cached:
                     self.untold.append(

@@ -1,7 +1,7 @@
 """What the store holds of one run. Nothing here needs the graph."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -23,6 +23,13 @@ EDIT = "(edit)"  # the `node` of an edit's row in the journal
 
 _ROW = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _MOVE = runs.update().where(runs.c.id == sa.bindparam("run"))
+
+
+@cache
+def _journal(table: sa.Table, columns: tuple[str, ...], where: tuple[str, ...]) -> sa.Executable:
+    query = sa.select(*(table.c[name] for name in columns)) if columns else sa.select(table)
+    conditions = (table.c[name] == sa.bindparam(name) for name in ("run", *where))
+    return query.where(*conditions).order_by(table.c.step, table.c.id)
 
 
 @dataclass
@@ -135,10 +142,7 @@ class History:
 
     def rows(self, table: sa.Table, *columns: str, **where: Any) -> list[Row]:
         """Rows of one of the run's journals, oldest first."""
-        query = sa.select(*(table.c[name] for name in columns)) if columns else sa.select(table)
-        for name, value in {"run": self.id, **where}.items():
-            query = query.where(table.c[name] == value)
-        return self.store.rows(query.order_by(table.c.step, table.c.id))
+        return self.store.rows(_journal(table, columns, tuple(where)), {"run": self.id, **where})
 
     def executions(self, **where: Any) -> list[Row]:
         """The journal of nodes and edits, without LangGraph's own hidden first node."""

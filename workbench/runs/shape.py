@@ -16,6 +16,7 @@ from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.store.codec import Codec
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 _MERGING = (BinaryOperatorAggregate, DeltaChannel, Topic, TranscriptChannel)
@@ -88,6 +89,20 @@ class Shape(BaseModel, frozen=True):
 
 
 _shapes: WeakKeyDictionary[Graph, Shape] = WeakKeyDictionary()
+
+
+_classes: WeakKeyDictionary[Graph, dict[str, type]] = WeakKeyDictionary()
+
+
+def classes_of(graph: Graph) -> dict[str, type]:
+    """The classes that its fields are declared with, for reading stored values."""
+    Shape.of(graph)  # refuses what is not a graph
+    if graph not in _classes:
+        codec, seen = Codec(), set[type]()
+        for channel in graph.channels.values():
+            codec.learn(getattr(channel, "typ", None), seen)
+        _classes[graph] = codec.classes
+    return _classes[graph]
 
 
 def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:

@@ -1,11 +1,12 @@
 """A graph as a picture. It is laid out once, and then painted for each step."""
 
+import os
 import re
 import threading
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from html import escape
 from pathlib import Path
 from typing import Any, Literal
@@ -30,8 +31,22 @@ _CAPTION = "×88 · 8,888 tokens"  # keeps room under a node's name
 _graphviz = threading.Lock()
 
 
+@cache
+def _load_fonts() -> None:
+    """The wheel's Fontconfig complains of a newer system's settings, in red under the cell."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            pygraphviz.AGraph(string="graph { a }").draw(format="svg", prog="dot")
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 def render(source: str, format: str = "svg", options: str = "") -> bytes:
     with _graphviz:
+        _load_fonts()
         return bytes(pygraphviz.AGraph(string=source).draw(format=format, prog="dot", args=options))
 
 
@@ -96,6 +111,9 @@ class Layout:
             here = pair[0].startswith(prefix) and {source, target} <= {*shape.nodes, START, END}
             if here and (source, target) not in declared:
                 edges.append(Edge(source=source, target=target, kind="goto"))
+        if prefix:  # A subgraph is left from a node that leads nowhere.
+            last = sorted(shape.nodes.keys() - {edge.source for edge in edges})
+            edges += [Edge(source=name, target=END) for name in last]
         ends = prefix or any(edge.target == END for edge in edges)
         for name in (START, END) if ends else (START,):
             id = self._id(prefix + name)
@@ -146,6 +164,8 @@ class Layout:
                 name = escape(key)
                 action = f' data-act="select" data-arg="{name}" tabindex="0" role="button"'
                 body = body.replace(f">{_CAPTION}<", f' class="caption">{captions.get(key, "")}<')
+                if kind == "node" and key not in captions:
+                    body = body.replace("<text ", '<text dy="6" ', 1)
                 body += _badges(body, "flagged" in classes.get(key, ()))
             return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
 

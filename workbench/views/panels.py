@@ -20,6 +20,7 @@ from workbench.views.markup import button, fold, muted, number, pill, plural, ta
 TIMELINE_REACH = 8  # steps on either side of the one shown
 MOST_CARDS = 30
 _SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
+_EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come last.
 _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
 
@@ -130,7 +131,7 @@ class Panels:
         history = self.history
         now, before = history.refs(at), history.refs(at - 1) if at else {}
         pieces = []
-        for name in sorted(history.shape.fields, key=lambda name: name not in now):
+        for name in sorted(history.shape.fields, key=lambda name: now.get(name, "") in _EMPTY):
             value = history.read({name: now[name]})[name] if name in now else None
             change, added_from, was = "", None, ""
             if at and now.get(name) != before.get(name):
@@ -168,6 +169,8 @@ class Panels:
             if gone := [item for item in old if repr(item) not in kept]:
                 return "changed", None, fold(muted(f"{len(gone):,} removed"), markup.value(gone))
         was = fold(muted("before"), markup.value(old)) if had else ""
+        if had and isinstance(old, int | float | str) and len(str(old)) < 30:
+            was = muted(f" (was {old!r})")
         return "removed" if not has else "changed" if had else "written", None, was
 
     def inside(self) -> str:
@@ -200,7 +203,12 @@ class Panels:
         more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (
             len(cards) > MOST_CARDS
         )
-        return "".join(cards[:MOST_CARDS]) + more or muted(f"No calls in step {at}.")
+        asked = sorted({call.step for call in self.counts})
+        if not set(asked) & set(steps):
+            nearest = sorted(sorted(asked, key=lambda step: abs(step - at))[:3])
+            links = [button(f"See step {step}", "go", step) for step in nearest]
+            more += tag("div", [muted(f"No model was called in step {at}."), *links], "event")
+        return "".join(cards[:MOST_CARDS]) + more
 
     def _activity(self, step: int) -> Iterator[str]:
         cards = []

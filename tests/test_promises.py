@@ -1,0 +1,49 @@
+"""Programs written against a release keep working, and what a release stored still opens."""
+
+import inspect
+import shutil
+
+import workbench as wb
+from scripts import docs, surface
+from tests.support.graphs import writer
+from tests.support.needs import ROOT
+
+DATA = ROOT / "tests/data"
+
+
+def test_nothing_public_has_gone():
+    released = set((DATA / "surface.txt").read_text().splitlines())
+    assert released - surface.lines() == set()
+
+
+def test_every_public_name_has_a_docstring_and_is_in_the_reference():
+    assert [name for name, thing in surface.names().items() if not inspect.getdoc(thing)] == []
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == docs.reference()
+
+
+def test_a_store_of_format_0002_opens_whole_and_goes_on():
+    with wb.Bench(shutil.copy(DATA / "store-0002.db", "old.db")) as bench:
+        ids = bench.runs.groupby("name").id.first()
+        paused = bench.open(ids["paused"], writer())
+        assert paused.steps.node.tolist() == ["collect", "(edit)"]
+        assert paused.resume().output["report"] == "About Write well: 煤炭; About fact 1 on coal"
+        values = bench.open(ids["values"]).state["facts"]
+        assert (values[0].a.tolist(), values[1].content, values[2]) == ([1, 2], "hello", (1, {2}))
+        assert bench.open(ids["waiting"]).interrupts[0].value == "May I?"
+        assert bench.experiment("old").results[["tokens", "size"]].values.tolist() == [
+            [43, 68],
+            [43, 65],
+        ]
+
+
+def test_a_run_export_of_format_0002_opens_and_forks_with_no_server(bench, ollama):
+    ollama.close()
+    run = bench.load(DATA / "export-0002.db", writer())
+    assert run.fork(at=1).resume().output == run.output
+
+
+def test_a_recording_of_format_1_replays(ollama):
+    ollama.close()
+    with wb.Bench(recordings=DATA / "recording-1.json") as bench:
+        run = bench.debug(writer(model="smollm2-360m-instruct", num_predict=12), {"topic": "coal"})
+        assert run.resume().calls.source.tolist() == ["recording"] * 3
