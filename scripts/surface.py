@@ -25,7 +25,8 @@ def _members(name: str, thing: object) -> Iterator[tuple[str, object]]:
             yield from _members(f"{name}.{each}", getattr(thing, each))
     elif inspect.isclass(thing):
         for each, member in vars(thing).items():
-            if each[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
+            method = inspect.isfunction(member) and member.__name__ == each
+            if each[0] != "_" and (method or isinstance(member, property)):
                 yield f"{name}.{each}", member
 
 

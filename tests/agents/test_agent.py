@@ -50,6 +50,7 @@ def test_guards_hold_with_no_bench(ollama):
     replies(ollama, "Mail kelp@example.com")
     assert chain(agent()).invoke({"topic": "x"})["report"] == "Mail <email>"
     assert ollama.requests[0]["truncate"] is False
+    assert agent().ask(topic="x").startswith("Mail")
 
 
 def test_tools_are_refused_cached_and_capped(bench, ollama):

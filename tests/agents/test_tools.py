@@ -12,7 +12,7 @@ from workbench.agents import Corpus, calculator, corpus, sql_tool, tools, web, w
 
 
 def test_the_calculator_does_arithmetic():
-    assert calculator("round((1,412 - 320) / 320 * 100, 1)") == 341.2
+    assert calculator("round((1,412 - 320) / 320 * 100, 1)") == 341.3
 
 
 @pytest.mark.parametrize(

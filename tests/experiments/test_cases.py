@@ -39,8 +39,9 @@ def test_a_workbook_with_a_title():
     assert wb.read_cases("a.xlsx").to_dict("records") == EXPECTED
 
 
-def test_a_single_column_keeps_its_commas():
-    assert wb.read_cases(saved("a.csv", "topic\ncoal, oil\ngas")).topic.tolist() == [
+@pytest.mark.parametrize("title", ["", "My cases\n"])
+def test_a_single_column_keeps_its_commas(title):
+    assert wb.read_cases(saved("a.csv", f"{title}topic\ncoal, oil\ngas")).topic.tolist() == [
         "coal, oil",
         "gas",
     ]

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -6,6 +9,7 @@ import pytest
 
 import workbench as wb
 from tests.support.graphs import chain, model, writer
+from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn, prompt_of
 
 CASES = [{"topic": f"t{n}"} for n in range(8)]
@@ -103,6 +107,34 @@ def test_an_interrupted_experiment_goes_on_and_reopens_with_no_graph(compare, be
     assert not set(back.prompts) & set(ollama.prompts)
     with wb.Bench("bench.db") as again:
         assert again.experiment("mine").verdict == whole.verdict
+
+
+KILLED = """
+import workbench as wb
+from tests.support.graphs import writer
+wb.Bench("bench.db").compare(writer(), [{"topic": f"t{n}"} for n in range(8)], variants={"a": wb.Variant()})
+"""
+
+
+def test_a_killed_experiment_keeps_its_finished_cases(compare, bench, ollama):
+    plain = ollama.script
+    ollama.script = lambda r: Reply(wait=60) if "Write" in str(r) and "t7" in str(r) else plain(r)
+    with subprocess.Popen(
+        [sys.executable, "-c", KILLED], env={**os.environ, "WORKBENCH_CONCURRENCY": "2"}
+    ) as child:
+        try:
+            eventually(
+                lambda: bench.experiments.runs.tolist() == [7] and len(ollama.requests) == 24
+            )
+        finally:
+            child.kill()
+    ollama.script = plain
+    results = compare(variants={"a": wb.Variant()}, scorers={}).results
+    assert (len(bench.experiments), set(results.status), len(ollama.requests)) == (
+        1,
+        {"finished"},
+        25,
+    )
 
 
 def test_one_node_is_compared_with_upstream_held_fixed(compare, bench):

@@ -16,7 +16,7 @@ from workbench.agents.node import STATUS, GuardedNode, State
 from workbench.agents.text import is_chinese
 from workbench.agents.toolbox import Tool, Toolbox, faults
 from workbench.agents.untrusted import as_data
-from workbench.agents.work import WORK, GuardError, guarded, setting
+from workbench.agents.work import WORK, GuardError, Work, guarded, setting
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.models import prompts
 
@@ -113,7 +113,14 @@ class Agent(GuardedNode):
         return dict.fromkeys(self._products, data)
 
     def ask(self, output: type[BaseModel] | None = None, /, **values: Any) -> Any:
-        """The checked answer. Pipelines call this inside a guarded function."""
+        """The checked answer to the prompt, filled in with `values`. `output` replaces its own."""
+        token = WORK.set(WORK.get(None) or Work(self.__name__))
+        try:
+            return self._ask(output, values)
+        finally:
+            WORK.reset(token)
+
+    def _ask(self, output: type[BaseModel] | None, values: State) -> Any:
         output, work = output or self.output, WORK.get()
         self._check_input(values)
         shown = {k: as_data(v, repr(k)) if k in self.untrusted else v for k, v in values.items()}

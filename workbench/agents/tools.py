@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,12 @@ _READING = {
 }
 
 
+def _rounded(value: float, places: int = 0) -> float:
+    """As a person would: 28.75 gives 28.8, though the nearest float is a little under it."""
+    unit = Decimal(1).scaleb(-int(places))
+    return float(Decimal(f"{value:.12g}").quantize(unit, ROUND_HALF_UP))
+
+
 def calculator(expression: str) -> float:
     """Work out arithmetic, such as (412 - 320) / 320 * 100."""
     if len(expression) > LONGEST_EXPRESSION or re.search(
@@ -45,7 +52,7 @@ def calculator(expression: str) -> float:
         raise WorkbenchError(f"Give up to {LONGEST_EXPRESSION} characters of plain arithmetic.")
     if not re.search(r"min|max|log", expression):  # whose commas part arguments
         expression = re.sub(r"(?<=\d),(?=\d{3}\b)", "", expression)
-    functions = {**_FUNCTIONS, "round": lambda x, places=0: round(float(x), int(places))}
+    functions = {**_FUNCTIONS, "round": _rounded}
     try:
         value = simpleeval.SimpleEval(_OPERATORS, functions, {"pi": math.pi}).eval(
             expression.replace("^", "**")

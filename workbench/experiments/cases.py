@@ -19,6 +19,8 @@ Cases = str | Path | pd.DataFrame | Iterable[Mapping[str, Any]]
 Rows = list[list[str]]
 LARGEST_FILE = 50_000_000
 TITLE_ROWS = 10  # how far down the header may be
+# Where nothing else tells a single column's header from a title above it.
+USUAL_COLUMNS = ("topic", "task", "request", "text", "question", "query", "input", "prompt")
 csv.field_size_limit(LARGEST_FILE)
 
 
@@ -149,7 +151,7 @@ def _sheet(path: Path) -> Rows:
 
 def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
     """The rows, by the separator that makes the widest header, and that separator."""
-    text = re.sub(r"\Asep=.\r?\n", "", _text(path))
+    text = re.sub(r"\A(?:sep=.|```\w*)\r?\n|\n```\s*\Z", "", _text(path))
 
     def rows(separator: str) -> Rows:
         lines = csv.reader(
@@ -180,7 +182,8 @@ def _header(rows: Rows, known: set[str]) -> int:
     top = list(enumerate(rows[:TITLE_ROWS]))
     named = [n for n, row in top if known & set(map(plain, row))]
     wide = [n for n, row in top if sum(map(bool, row)) > 1]
-    return ([n for n in named if n in wide] or named or wide or [0])[0]
+    usual = [n for n, row in top if plain(row[0]) in USUAL_COLUMNS]
+    return ([n for n in named if n in wide] or named or wide or usual or [0])[0]
 
 
 def add_case(path: str | Path, run: Run, **more: Any) -> Path:

@@ -29,7 +29,7 @@ Key = tuple[str, int, int]  # variant, case, repeat
 
 
 class Workers(Protocol):
-    async def execute(self, run: History, graph: Any) -> None:
+    async def _execute(self, run: History, graph: Any) -> None:
         """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
 
 
@@ -141,7 +141,7 @@ class Runner:
                 )
                 self.store.add(trials, {**place, "run": history.id})
         if self.workers:
-            await self.workers.execute(history, plan.graphs[variant])
+            await self.workers._execute(history, plan.graphs[variant])
         else:
             await self._drive(Driver(self.gateway, history, plan.graphs[variant]))
         position = history.position()

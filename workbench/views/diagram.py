@@ -169,9 +169,11 @@ class Layout:
                 body += _badges(body, "flagged" in classes.get(key, ()))
             return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
 
-        return re.sub(
-            r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, as_svg(self.source), flags=re.S
+        # A wide graph scrolls before its text gets too small to read.
+        svg = re.sub(
+            r'width="(\d+)pt"', r'\g<0> style="min-width:\1px"', as_svg(self.source), count=1
         )
+        return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
 
 
 def _badges(node: str, flagged: bool) -> str:

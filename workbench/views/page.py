@@ -59,7 +59,7 @@ def run_page(run: Run) -> str:
     body = f"""<p>{panels.headline(panels.last)}</p>{variant}{panels.trouble()}
 <input type="range" aria-label="Step" max="{panels.last}" value="{panels.last}">
 <div id="timeline"></div>
-<div class="wb-columns"><div class="wb-left" id="diagram"></div><div class="wb-right">
+<div class="wb-columns"><div class="wb-left scroll" id="diagram"></div><div class="wb-right">
 <h2>Blackboard</h2><div id="blackboard"></div><h2>Model calls</h2><div id="calls"></div></div></div>
 <h2>Findings</h2>{panels.findings()}<h2>Tokens</h2>{panels.tokens()}
 <script type="application/json" id="data">{data}</script>"""
