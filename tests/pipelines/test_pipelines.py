@@ -11,6 +11,7 @@ import workbench as wb
 from tests.support.needs import FIXTURES
 from tests.support.ollama import Reply
 from tests.support.scripted import ARTICLE, CORPUS, but, competent, job, plan
+from workbench import pipelines
 from workbench.cli.loading import NEEDS
 from workbench.pipelines import prose
 
@@ -180,6 +181,13 @@ def test_a_simple_ticket_costs_one_call_and_a_risky_one_goes_to_a_person(start):
     run = start("triage", text="Refund me or my lawyer will call.")
     assert run.status == "waiting"
     assert run.answer("Billing").resume().output["category"] == "billing"
+
+
+def test_a_first_listed_category_is_doubted_when_another_fits_the_words_as_well(ollama):
+    ollama.script = competent
+    graph = pipelines.triage(["card_arrival", "lost_card"])
+    assert graph.invoke({"text": "My card is gone."})["category"] == "lost_card"
+    assert graph.invoke({"text": "When will my card arrive?"})["category"] == "card_arrival"
 
 
 def test_content_is_told_why_and_then_falls_back_to_a_rule(start, ollama):

@@ -62,6 +62,7 @@ def competent(request):
             "must_fix": [{"level": "major", "quote": "", "suggestion": "Add zest."}]
         },
         "subtasks": lambda: {"subtasks": plan(request)},
+        "answer": lambda: {"answer": True},
         "sql": lambda: {"sql": "SELECT * FROM sales LIMIT 2"},
         "category": lambda: request["format"]["enum"][0],
     }

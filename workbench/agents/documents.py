@@ -69,7 +69,10 @@ def read_document(path: Path) -> str:
         text = _convert(path, status.st_mtime_ns, status.st_size)
     # Some PDFs yield lone surrogates, which can be neither stored nor sent to a model.
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
-    text = "\n".join(line.rstrip() for line in text.translate({0: None, 0xA0: " "}).splitlines()) + "\n"
+    text = (
+        "\n".join(line.rstrip() for line in text.translate({0: None, 0xA0: " "}).splitlines())
+        + "\n"
+    )
     text = _TABLE.sub(_as_list, _LINK.sub(r"\1", _FRONT_MATTER.sub("", text))).strip()
     if not text:
         raise ValueError("it holds no text" + (" (a scan needs OCR)" if suffix == ".pdf" else ""))

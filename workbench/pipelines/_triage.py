@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, cast
 
 from langgraph.graph.state import CompiledStateGraph
-from pydantic import RootModel
+from pydantic import BaseModel, RootModel
 from typing_extensions import TypedDict
 
 from workbench.agents.node import State
@@ -34,6 +34,25 @@ class Sorted(roles.Result, total=False):
     priority: str
 
 
+class Doubt(BaseModel):
+    answer: bool
+
+
+doubter = roles.role(
+    "doubt", "doubt", 20, reads=["text", "rival", "chosen"], untrusted=["text"], output=Doubt
+)
+
+
+def _spelt(category: str) -> str:
+    """Small models read words better than identifiers."""
+    return category.replace("_", " ")
+
+
+def _akin(a: str, b: str) -> bool:
+    """Stemming misses forget and forgotten, or password and passcode."""
+    return a[:4] == b[:4]
+
+
 def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[Any, Any, Any, Any]:
     """`text` → `category` and `priority`. An unsure or risky ticket waits for a person.
 
@@ -47,14 +66,17 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
     sorter = roles.role("triage", "triage", 40, reads=["text", "categories"], untrusted=["text"])
 
     def choose(text: str, names: list[str]) -> str:
-        spelt = {name.replace("_", " "): name for name in names}  # Small models read words better.
+        spelt = {_spelt(name): name for name in names}
         label = cast(Any, RootModel)[Literal[tuple(spelt)]]
         shown = {words: about[name] for words, name in spelt.items()}
         return spelt[sorter.ask(label, text=text, categories=shown).root]
 
     def classify(text: str, subtask: Subtask) -> dict[str, Any]:
-        """One call. Only where the ticket's own words point elsewhere, a second between the two."""
-        said = set(terms(text))
+        """One call, and a second only where the ticket's own words cast doubt on the answer."""
+        used = terms(text)
+        said = {
+            word for each in words.values() for word in each if any(_akin(word, w) for w in used)
+        }
         shared = {w: sum(w in each for each in words.values()) for w in said}
         hints = {name: sum(1 / shared[w] ** 2 for w in said & each) for name, each in words.items()}
         first, rival = choose(text, list(about)), max(hints, key=hints.__getitem__)
@@ -62,6 +84,11 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
         if hints[rival] - hints[first] > 0.5:
             first = choose(text, [rival, first])
             confidence = 0.7 if first == rival or hints[first] else 0.4
+        elif first == next(iter(about)) and hints[first]:
+            # In doubt, a small model takes whatever is listed first.
+            twin = next((n for n in about if n != first and hints[n] == hints[first]), "")
+            if twin and doubter.ask(text=text, rival=_spelt(twin), chosen=_spelt(first)).answer:
+                first = twin
         return {"content": first, "source": "model", "confidence": confidence}
 
     def write(text: str, results: list[dict[str, Any]], *rest: Any) -> State:

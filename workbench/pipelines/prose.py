@@ -12,7 +12,7 @@ from workbench.figures import CITATION, citations, numbers
 from workbench.pipelines.facts import Fact, is_sentence
 
 SUPPORT = 0.7  # of a sentence's words that must be in the facts that it cites
-SUPPORT_OF_ITEMS = 0.55  # An item of a list needs more words to become a sentence.
+LOOSE_SUPPORT = 0.55  # A summary, or a sentence made of a list's items, needs words of its own.
 _LINKING = frozenset(
     terms(
         """according additionally although approximately around compared data estimate estimated
@@ -35,7 +35,9 @@ def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
     return {*numbers(text), *scaled}
 
 
-def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[Fact], str]:
+def _support(
+    sentence: str, facts: Sequence[Fact], topic: str, summary: bool
+) -> tuple[list[Fact], str]:
     """The facts that a sentence draws on, and what is wrong with it, if anything."""
     words, figures = set(terms(sentence)) - _LINKING, _figures(sentence)
     told = {fact["id"]: _figures(f"{fact['claim']} {fact['quote']}") for fact in facts}
@@ -53,8 +55,8 @@ def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[Fac
     if unproven:
         shown = sorted(" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in unproven)
         return used, f"The figure {shown[0]} is not in the facts."
-    whole = [fact for fact in used if is_sentence(fact["quote"])]
-    support = SUPPORT if whole else SUPPORT_OF_ITEMS
+    whole = [fact for fact in used if is_sentence(fact["quote"]) and not summary]
+    support = SUPPORT if whole else LOOSE_SUPPORT
     if len(whole) > 1 and not any(figures <= told[fact["id"]] for fact in used):
         return used, f"Keep the figures of different facts apart, unlike in {sentence[:60]!r}."
     if not used or len(left - set(terms(topic))) > (1 - support) * len(words):
@@ -67,16 +69,16 @@ def _support(sentence: str, facts: Sequence[Fact], topic: str) -> tuple[list[Fac
     return used, ""
 
 
-def grounded(text: str, facts: Sequence[Fact], topic: str) -> str:
+def grounded(text: str, facts: Sequence[Fact], topic: str, summary: bool = False) -> str:
     """The sentences that the facts bear out, each once and with its citations.
 
     A sentence that strays from its facts gives way to their own words. Raises ValueError, with
-    the reason, if no sentence can stay.
+    the reason, if no sentence can stay. Only a `summary` may join figures of several sentences.
     """
     if not setting("grounding", True):
         return text
     judged = [
-        (n, sentence, *_support(sentence, facts, topic))
+        (n, sentence, *_support(sentence, facts, topic, summary))
         for n, paragraph in enumerate(re.split(r"\n\s*\n", re.sub(r"</?document>", "", text)))
         for raw in sentences(re.sub(r"(?m)^\s*\[\d+\]:?", "- ", paragraph))
         if len(sentence := re.sub(rf"\s*{CITATION.pattern}", "", raw).strip()) >= 5

@@ -84,7 +84,8 @@ def writer(name: str, file: str = "write", tokens: int = 400) -> Agent:
 
     def check(text: str, values: State) -> str:
         objects = values.get("may_answer") and text.startswith("ANSWER:")
-        return text if objects else prose.grounded(text, values["facts"], values["topic"])
+        summary = file == "summarise"
+        return text if objects else prose.grounded(text, values["facts"], values["topic"], summary)
 
     return role(
         *(name, file, tokens),

@@ -11,6 +11,7 @@ from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from workbench.errors import StoreError, WorkbenchError, did_you_mean
 from workbench.models.gateway import Gateway
 from workbench.models.scope import RunScope
+from workbench.runs import losses
 from workbench.runs.editing import Edit
 from workbench.runs.history import History, Position
 from workbench.runs.launch import Launch
@@ -224,8 +225,11 @@ class Driver:
         await self._drop()
         assert self.graph is not None
         if position.started:
-            self._tell_of_losses(position)
-        launch = Launch(self.graph, self.history, self.scope, position, self._setup())
+            for loss in losses.of_fields(self.history, position.step):
+                self.tell(loss)
+        launch = Launch(
+            self.graph, self.history, self.scope, position, losses.setup(self.history, self.given)
+        )
         self.launch = launch
         await launch.settle()
         self._observe(launch, position, running)
@@ -321,26 +325,6 @@ class Driver:
         limit = launch.loop.config["recursion_limit"] if hasattr(launch, "loop") else 0
         unset = limit is DEFAULT_RECURSION_LIMIT or limit == 9_999
         return STEPS_WITHOUT_LIMIT if unset else float("inf")
-
-    def _tell_of_losses(self, position: Position) -> None:
-        for name, ref in self.history.refs(position.step).items():
-            self.history.values.get(ref, lost := list[str]())
-            if lost:
-                self.tell(
-                    f"Field {name!r} held a {lost[0]}, which did not survive the restart: it could "
-                    "not be stored, or its class is not defined here. Use run.edit() to set it."
-                )
-
-    def _setup(self) -> dict[str, Any]:
-        setup = dict(self.given)
-        for part in {"input", "config", "context"} - setup.keys():
-            setup[part] = self.history.setup(part, lost := list[str]())
-            if lost and part != "input":
-                raise WorkbenchError(
-                    f"This run's {part} held a {lost[0]}, which could not be stored. Give it "
-                    f"again: bench.open({self.history.id!r}, graph, {part}=...)."
-                )
-        return setup
 
     def _move(self, position: Position) -> None:
         self.history.move(position)
