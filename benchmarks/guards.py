@@ -40,9 +40,14 @@ def note(guard: str, claim: str, measure: str, experiment: wb.Experiment, values
     low, high = t_interval(on - off)
     if measure.endswith("%"):
         low, high = experiment.comparisons[["low", "high"]].iloc[0] * 100
-    row = {"guard": guard, "claim": claim, "measure": measure, "without": round(off.mean(), 1)}
+    row = {
+        "guard": guard,
+        "claim": claim,
+        "measure": measure,
+        "without": round(float(off.mean()), 1),
+    }
     row |= {
-        "with": round(on.mean(), 1),
+        "with": round(float(on.mean()), 1),
         "difference, 95%": f"{low:+.1f} to {high:+.1f}",
         "cases": len(on),
     }

@@ -31,8 +31,8 @@ def test_a_store_of_format_0002_opens_whole_and_goes_on():
         assert (values[0].a.tolist(), values[1].content, values[2]) == ([1, 2], "hello", (1, {2}))
         assert bench.open(ids["waiting"]).interrupts[0].value == "May I?"
         assert bench.experiment("old").results[["tokens", "size"]].values.tolist() == [
-            [43, 68],
-            [43, 65],
+            [43, 61],
+            [43, 58],
         ]
 
 

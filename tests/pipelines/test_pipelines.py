@@ -210,3 +210,10 @@ def test_a_sentence_that_moves_a_figure_gives_way_to_its_fact():
     assert (
         text == "The county has 11 of Maren's 17 mills [1]. These mills employ 5,227 workers [2]."
     )
+
+
+def test_a_sentence_that_swaps_a_name_gives_way_to_its_fact():
+    claims = ["Tidewell opened in 2031.", "Northloom is the third largest producer, with 17%."]
+    facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
+    text = prose.grounded(" ".join(claims).replace("Northloom", "Tidewell"), facts, "producers")
+    assert text.endswith("Northloom is the third largest producer, with 17% [2].")

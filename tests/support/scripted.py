@@ -30,7 +30,7 @@ def job(name, corpus=CORPUS, text=None):
 def wanted(request):
     """The first field of the JSON that is asked for, or "prose"."""
     schema = request.get("format") or {}
-    return "category" if "enum" in schema else next(iter(schema.get("properties", ["prose"])))
+    return next(iter(schema.get("properties", ["prose"])))
 
 
 def plan(request, needs=((), (), (1, 2))):
@@ -64,7 +64,7 @@ def competent(request):
         "subtasks": lambda: {"subtasks": plan(request)},
         "answer": lambda: {"answer": True},
         "sql": lambda: {"sql": "SELECT * FROM sales LIMIT 2"},
-        "category": lambda: request["format"]["enum"][0],
+        "topic": lambda: {"topic": request["format"]["properties"]["topic"]["enum"][0]},
     }
     return json.dumps(answers[asked]())
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from langgraph.graph.state import CompiledStateGraph
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, create_model
 from typing_extensions import TypedDict
 
 from workbench.agents.node import State
@@ -67,9 +67,10 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
 
     def choose(text: str, names: list[str]) -> str:
         spelt = {_spelt(name): name for name in names}
-        label = cast(Any, RootModel)[Literal[tuple(spelt)]]
+        choices: Any = Literal[tuple(spelt)]
+        label = create_model("Label", topic=(choices, ...))
         shown = {words: about[name] for words, name in spelt.items()}
-        return spelt[sorter.ask(label, text=text, categories=shown).root]
+        return spelt[sorter.ask(label, text=text, categories=shown).topic]
 
     def classify(text: str, subtask: Subtask) -> dict[str, Any]:
         """One call, and a second only where the ticket's own words cast doubt on the answer."""

@@ -35,6 +35,14 @@ def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
     return {*numbers(text), *scaled}
 
 
+def _names(sentence: str, facts: Sequence[Fact]) -> set[str]:
+    """Its capitalised words. The first counts if the facts have it, and never in lower case."""
+    first, *rest = re.findall(r"\w+", sentence) or [""]
+    known = set(re.findall(r"\w+", " ".join(fact["claim"] for fact in facts)))
+    rest += [first] if first in known and first.lower() not in known else []
+    return set(terms(" ".join(word for word in rest if word[0].isupper())))
+
+
 def _support(
     sentence: str, facts: Sequence[Fact], topic: str, summary: bool
 ) -> tuple[list[Fact], str]:
@@ -57,10 +65,13 @@ def _support(
         return used, f"The figure {shown[0]} is not in the facts."
     whole = [fact for fact in used if is_sentence(fact["quote"]) and not summary]
     support = SUPPORT if whole else LOOSE_SUPPORT
-    if len(whole) > 1 and not any(figures <= told[fact["id"]] for fact in used):
+    one_list = not whole and len({fact.get("section") for fact in used}) == 1
+    if used and not (summary or one_list or any(figures <= told[fact["id"]] for fact in used)):
         return used, f"Keep the figures of different facts apart, unlike in {sentence[:60]!r}."
     if not used or len(left - set(terms(topic))) > (1 - support) * len(words):
         return used, f"The facts do not say {sentence[:60]!r}."
+    if (left - set(terms(topic))) & _names(sentence, facts):
+        return used, f"The facts do not say this of that name: {sentence[:60]!r}."
     for bound in (found for fact in used for found in _BOUND.finditer(fact["claim"])):
         if numbers(bound[0]) & figures and terms(bound[0])[-2:] not in map(
             list, pairwise(terms(sentence))
