@@ -171,7 +171,10 @@ class Layout:
 
         # A wide graph scrolls before its text gets too small to read.
         svg = re.sub(
-            r'width="(\d+)pt"', r'\g<0> style="min-width:\1px"', as_svg(self.source), count=1
+            r'width="(\d+)pt"',
+            r'\g<0> style="min-width:calc(\1px * 0.8)"',
+            as_svg(self.source),
+            count=1,
         )
         return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
 

@@ -5,17 +5,20 @@ function render({ model, el }) {
   const title = (fold) => `${fold.parentElement.textContent.slice(0, 30)} ${fold.firstChild.textContent}`;
   let followed; // the next node, which a large diagram scrolls to
 
+  function follow() {
+    const next = el.querySelector(".next");
+    if (!next || !el.clientWidth || key(next) === followed) return;
+    followed = key(next);
+    const [node, frame] = [next, el].map((each) => each.getBoundingClientRect());
+    el.scrollBy(node.x - frame.x - (frame.width - node.width) / 2, node.y - frame.y - frame.height / 2);
+  }
+
   function paint() {
     const open = new Set([...el.querySelectorAll("details[open]")].map(title));
     const focused = el.contains(document.activeElement) && key(document.activeElement);
     el.innerHTML = model.get("html");
     el.querySelectorAll("details").forEach((fold) => (fold.open = open.has(title(fold))));
-    const next = el.querySelector(".next");
-    if (next && key(next) !== followed) {
-      followed = key(next);
-      const [node, frame] = [next, el].map((each) => each.getBoundingClientRect());
-      el.scrollBy(node.x - frame.x - (frame.width - node.width) / 2, node.y - frame.y - frame.height / 2);
-    }
+    follow();
     if (focused) [...el.querySelectorAll("[data-act]")].find((node) => key(node) === focused)?.focus();
   }
 
@@ -34,6 +37,7 @@ function render({ model, el }) {
     }
   });
   el.dataset.lmSuppressShortcuts = "true";
+  new ResizeObserver(follow).observe(el);
   model.on("change:html", paint);
   paint();
 }

@@ -167,7 +167,11 @@ class Panels:
                 return f"+{len(new) - len(old):,}", len(old), ""
             kept = set(map(repr, new))
             if gone := [item for item in old if repr(item) not in kept]:
-                return "changed", None, fold(muted(f"{len(gone):,} removed"), markup.value(gone))
+                return (
+                    "changed",
+                    None,
+                    fold(muted(f"{len(gone):,} removed or replaced"), markup.value(gone)),
+                )
         was = fold(muted("before"), markup.value(old)) if had else ""
         if had and isinstance(old, int | float | str) and len(str(old)) < 30:
             was = muted(f" (was {old!r})")

@@ -79,7 +79,7 @@ class Report:
             if isinstance(score := row[name], bool):
                 good = score != self.analysis.lower_is_better(name)
                 head.append(
-                    pill(f"{name} {'yes' if score else 'no'}", "finished" if good else "failed")
+                    pill(f"{name}: {'yes' if score else 'no'}", "finished" if good else "failed")
                 )
             elif pd.notna(score):
                 head.append(pill(f"{name} {score:.4g}"))
