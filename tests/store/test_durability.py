@@ -161,6 +161,12 @@ def noisy(steps):
     return looping(grow, lambda state: len(state["facts"]) == steps)
 
 
+def test_a_large_value_that_grows_is_stored_by_difference(bench):
+    bench.debug(noisy(40), {"topic": ""}).resume()
+    bench.delete()
+    assert Path("bench.db").stat().st_size < 6 * 40 * 20_000  # Whole versions would take 20 times.
+
+
 def test_a_full_disk_keeps_the_finished_steps(bench):
     def allow(pages):
         with bench._store.transaction() as db:

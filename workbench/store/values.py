@@ -75,7 +75,7 @@ class Values:
         if base and base.depth >= min(LONGEST_CHAIN, CHAIN_BYTES // len(raw)):
             base = None
         ref = ref_of(raw)
-        packer = zstandard.ZstdCompressor(level=1, dict_data=_dictionary(base and base.raw))
+        packer = _packer(base.raw if base else b"", len(raw))
         self.store.add(
             blobs, {"hash": ref, "base": base and base.ref, "data": packer.compress(raw)}
         )
@@ -126,6 +126,13 @@ class Values:
 
 def ref_of(raw: bytes) -> str:
     return "#" + hashlib.sha256(raw).hexdigest()[:32]
+
+
+def _packer(base: bytes, size: int) -> zstandard.ZstdCompressor:
+    """The default window and table are too small to find a large value in its last version."""
+    bits = min(27, max(17, (len(base) + size).bit_length()))
+    reach = zstandard.ZstdCompressionParameters.from_level(1, window_log=bits, hash_log=bits - 4)
+    return zstandard.ZstdCompressor(dict_data=_dictionary(base), compression_params=reach)
 
 
 def _dictionary(raw: bytes | None) -> zstandard.ZstdCompressionDict | None:
