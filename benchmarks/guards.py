@@ -1,4 +1,4 @@
-"""What each guard is worth, with the 360M model on the fixtures. Writes fixtures/guard_worth.csv."""
+"""What each guard is worth, with the 360M model. Writes fixtures/guard_worth.csv."""
 
 import os
 from pathlib import Path

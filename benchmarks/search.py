@@ -24,5 +24,6 @@ if __name__ == "__main__":
         first = timed(lambda: corpus.search(text(5)))
         times = sorted(timed(lambda: corpus.search(text(5))) * 1000 for _ in range(200))
     print(
-        f"Indexing {first:.0f} s; a search {statistics.median(times):.1f} ms, P95 {times[189]:.1f} ms"
+        f"Indexing {first:.0f} s; "
+        f"a search {statistics.median(times):.1f} ms, P95 {times[189]:.1f} ms"
     )

@@ -60,7 +60,8 @@ def in_flight() -> None:
         release.set()
         drain()
     print(
-        f"With 600 tasks in flight, at 5 a second: accepting takes {np.quantile(times, 0.95) * 1000:.0f} ms at P95"
+        f"With 600 tasks in flight, at 5 a second: "
+        f"accepting takes {np.quantile(times, 0.95) * 1000:.0f} ms at P95"
     )
 
 
@@ -77,7 +78,8 @@ def scaling(count: int = 60) -> None:
             drain()
             rates.append(count / (time.monotonic() - started))
     print(
-        f"Tasks a second: one worker {rates[0]:.2f}, two {rates[1]:.2f} ({rates[1] / rates[0]:.2f} times)"
+        f"Tasks a second: one worker {rates[0]:.2f}, two {rates[1]:.2f} "
+        f"({rates[1] / rates[0]:.2f} times)"
     )
 
 

@@ -60,7 +60,8 @@ def step_cost(folder: Path, steps: int = 400) -> None:
         first, second = (bench.debug(graph, {"count": 0}, config=CONFIG) for _ in range(2))
         resumed, stepped = cpu(first.resume), cpu(lambda: [second.step() for _ in range(steps)])
     print(
-        f"CPU a step: resume() {resumed:.1f} ms, step() {stepped:.1f} ms, SqliteSaver {theirs:.1f} ms"
+        f"CPU a step: resume() {resumed:.1f} ms, step() {stepped:.1f} ms, "
+        f"SqliteSaver {theirs:.1f} ms"
     )
 
 

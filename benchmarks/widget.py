@@ -38,6 +38,7 @@ if __name__ == "__main__":
         stop = lab.page.evaluate(CLICK, ["Stop", "Stopped."])
     for name, times in (("idle", idle), ("streaming", streaming)):
         print(
-            f"Click to paint, {name}: median {statistics.median(times):.0f} ms, most {max(times):.0f} ms"
+            f"Click to paint, {name}: median {statistics.median(times):.0f} ms, "
+            f"most {max(times):.0f} ms"
         )
     print(f"Stop: {stop:.0f} ms")

@@ -18,7 +18,8 @@ LAYERS += "models>store cli>pipelines pipelines>agents agents>models"
 
 def reference() -> str:
     page = [
-        "# Reference\n\nThis is all that is public. Shift+Tab in a notebook gives the rest of each docstring."
+        "# Reference\n\nThis is all that is public. "
+        "Shift+Tab in a notebook gives the rest of each docstring."
     ]
     for name, thing in surface.names().items():
         summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
@@ -32,7 +33,8 @@ def reference() -> str:
             page.append(f"{'  ' * ('.' in short)}- `{short}{signature}`: {summary}")
     columns, routes = surface.frames_and_routes()
     page += [
-        "\n## Columns\n\nSnapshots also have one for each field, and results and summaries for each scorer.\n"
+        "\n## Columns\n\nSnapshots also have one for each field, "
+        "and results and summaries for each scorer.\n"
     ]
     page += [f"- `{name}`: {', '.join(each)}" for name, each in columns.items()]
     page += ["\n## Commands\n"]
@@ -66,7 +68,8 @@ def samples() -> None:
             )
             wb.draw(graph).save(page.with_suffix(".svg"))
             about = page.read_text(encoding="utf-8").partition("## Sample")[0]
-            said = f"From the starter model's recorded replies, on the made-up fixtures. The outcome is `{output['outcome']}`."
+            said = "From the starter model's recorded replies, on the made-up fixtures. "
+            said += f"The outcome is `{output['outcome']}`."
             product = output.get("report") or output["article"]
             page.write_text(
                 f"{about}## Sample\n\n{said}\n\n```text\n{product}```\n", encoding="utf-8"

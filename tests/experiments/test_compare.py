@@ -112,7 +112,8 @@ def test_an_interrupted_experiment_goes_on_and_reopens_with_no_graph(compare, be
 KILLED = """
 import workbench as wb
 from tests.support.graphs import writer
-wb.Bench("bench.db").compare(writer(), [{"topic": f"t{n}"} for n in range(8)], variants={"a": wb.Variant()})
+cases = [{"topic": f"t{n}"} for n in range(8)]
+wb.Bench("bench.db").compare(writer(), cases, variants={"a": wb.Variant()})
 """
 
 

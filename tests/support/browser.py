@@ -49,7 +49,8 @@ class Lab:
         self.page.goto(f"{self.url}/lab/tree/{name}?token=test&reset")
         self.page.wait_for_function(
             """name => { const open = window.jupyterapp?.shell.currentWidget;
-            return open?.context?.path === name && open.sessionContext?.session?.kernel?.status === "idle" }""",
+            return open?.context?.path === name
+                && open.sessionContext?.session?.kernel?.status === "idle" }""",
             arg=name,
         )
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextvars import copy_context
 from typing import Any
 
 import jinja2
@@ -114,7 +115,7 @@ class Agent(GuardedNode):
 
     def ask(self, output: type[BaseModel] | None = None, /, **values: Any) -> Any:
         """The checked answer to the prompt, filled in with `values`. `output` replaces its own."""
-        token = WORK.set(WORK.get(None) or Work(self.__name__))
+        token = WORK.set(WORK.get() if WORK in copy_context() else Work(self.__name__))
         try:
             return self._ask(output, values)
         finally:
