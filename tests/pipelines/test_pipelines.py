@@ -217,3 +217,17 @@ def test_a_sentence_that_swaps_a_name_gives_way_to_its_fact():
     facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
     text = prose.grounded(" ".join(claims).replace("Northloom", "Tidewell"), facts, "producers")
     assert text.endswith("Northloom is the third largest producer, with 17% [2].")
+
+
+@pytest.mark.parametrize(("name", "switch"), [("agent_team", "risky"), ("content", "approval")])
+def test_a_person_approves_or_refuses_the_result(start, name, switch):
+    run = start(name, config={switch: True})
+    answers = ("yes", "no", "perhaps")
+    outcomes = [run.fork().answer(each).resume().output["outcome"] for each in answers]
+    assert outcomes == ["complete", "failed", "failed"]
+
+
+def test_a_reviewer_that_times_out_passes_the_draft_with_a_note(start):
+    run = start("industry_report", but("approved", lambda r: Reply(wait=5)), {"model_timeout": 1})
+    assert (run.output["outcome"], run.state["reviews"]) == ("degraded", 1)
+    assert "timed out" in run.output["notes"][0]

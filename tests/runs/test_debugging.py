@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.runtime import Runtime
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 import workbench as wb
 from tests.support.graphs import chain, looping, writer
@@ -193,3 +194,24 @@ def test_a_step_becomes_a_test_that_needs_no_server_and_can_fail(run, ollama, tm
     result = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "1 failed, 1 passed" in result.stdout
     assert "FAILED test_wrong.py" in result.stdout
+
+
+def test_a_graphs_own_thread_is_taken_up_and_never_written_to(bench):
+    graph, given = SHAPES["own_checkpointer"](Counter())
+    graph.invoke(given)
+    assert bench.debug(graph, given).resume().output == graph.invoke(given)
+
+
+def test_an_edit_reaches_a_subgraph_that_is_under_way(bench):
+    inner = wired(Counter(), "START>i i>j", nodes={"j": lambda s: {"log": [s["n"]]}}).compile()
+    run = bench.debug(wired(Counter(), "START>sub", nodes={"sub": inner}).compile(), {"n": 0})
+    assert run.break_at("sub/j").resume().next == ("sub/j",)
+    assert run.edit({"n": 5}).clear_break("sub/j").resume().output["log"] == ["i", 5]
+
+
+def test_a_question_on_a_graphs_own_thread_is_taken_up(bench):
+    nodes = {"b": lambda s: {"log": [interrupt("?")]}}
+    graph = wired(Counter(), "START>a a>b b>c", nodes=nodes).compile(checkpointer=InMemorySaver())
+    graph.invoke({"n": 0}, config := {"configurable": {"thread_id": "t"}})
+    run = bench.debug(graph, Command(resume="yes"), config=config).resume()
+    assert run.output == graph.invoke(Command(resume="yes"), config)

@@ -140,3 +140,20 @@ def test_an_edited_prompt_becomes_replacements_that_reproduce_it(old, new):
     for before, after in swaps(old, new).items():
         old = old.replace(before, after)
     assert old == new
+
+
+def test_breakpoints_history_asking_again_and_branches(bench, ollama):
+    view = Debugger(run := bench.debug(writer(), {"topic": "coal"}))
+    view.on_toggle_break("write")
+    press(view, "Continue")
+    assert run.next == ("write",)
+    view.on_toggle_break("write")
+    view.on_origin("facts")
+    assert "came from" in view.content.html and "breakpoint" not in view.picture.html
+    press(view, "Ask again")
+    assert ollama.prompts == ["fact 0 on coal", "fact 1 on coal", "fact 1 on coal"]
+    view.on_rerun(view.run.tasks(1).id[0])
+    settle(view)
+    assert (len(view.branches.options), len(ollama.prompts)) == (3, 4)
+    view.branches.value = run.id
+    assert view.run is run

@@ -114,6 +114,10 @@ def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, in
             )
             merged = [name for name in Shape.of(graph).merged if channels[name].is_available()]
             saved.checkpoint["channel_values"] |= {name: channels[name].get() for name in merged}
+        seen = saved.checkpoint["versions_seen"].values()
+        for versions in (saved.checkpoint["channel_versions"], *seen):
+            # LangGraph's own savers count as "0003.random", and ours in whole numbers.
+            versions.update({k: int(str(v).partition(".")[0]) for k, v in versions.items()})
         place: RunnableConfig = {"configurable": {"thread_id": history.id, "checkpoint_ns": ns}}
         address = saver.put(place, saved.checkpoint, saved.metadata, {})
         for task in {write[0] for write in saved.pending_writes or ()}:
