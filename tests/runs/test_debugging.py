@@ -2,17 +2,21 @@
 
 import subprocess
 import sys
+import time
 from collections import Counter
 from dataclasses import dataclass
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 
 import workbench as wb
 from tests.support.graphs import chain, looping, writer
-from tests.support.shapes import SHAPES, wired
+from tests.support.shapes import SHAPES, Caller, adder, wired
 
 
 @pytest.fixture
@@ -215,3 +219,61 @@ def test_a_question_on_a_graphs_own_thread_is_taken_up(bench):
     graph.invoke({"n": 0}, config := {"configurable": {"thread_id": "t"}})
     run = bench.debug(graph, Command(resume="yes"), config=config).resume()
     assert run.output == graph.invoke(Command(resume="yes"), config)
+
+
+@pytest.mark.parametrize("checkpointer", [None, True])
+def test_a_question_inside_a_subgraph_survives_a_restart_and_an_edit(bench, checkpointer):
+    ran, nodes = Counter(), {"j": lambda s: {"log": [interrupt("?")]}}
+    inner = wired(ran, "START>i i>j", nodes=nodes).compile(checkpointer=checkpointer)
+    graph = wired(ran, "START>a a>sub sub>z", nodes={"sub": inner}).compile()
+    waiting = bench.debug(graph, {"n": 0}).resume()
+    with wb.Bench("bench.db") as again:
+        run = again.open(waiting.id, graph).edit({"n": 1}).answer("yes").resume()
+        assert run.output == {"n": 1, "log": ["a", "a", "i", "yes", "z"]}
+    assert ran == {"a": 1, "i": 1, "j": 2, "z": 1}
+
+
+def test_langchains_approval_middleware(bench):
+    middleware = [HumanInTheLoopMiddleware({"add": True})]
+    agent = create_agent(Caller(), [adder(ran := Counter())], middleware=middleware)
+    run = bench.debug(agent, {"messages": [("user", "add")]}).resume()
+    run.fork().answer({"decisions": [{"type": "reject"}]}).resume()
+    assert not ran
+    run.answer({"decisions": [{"type": "approve"}]}).resume()
+    assert [message.content for message in run.output["messages"]] == ["add", "", "3", "done"]
+
+
+def test_a_failed_sibling_does_not_run_the_others_again(bench):
+    ran, nodes = Counter(), {"b": lambda s: time.sleep(0.2) or {"log": [1 / s["n"]]}}
+    run = bench.debug(wired(ran, "START>a START>b a+b>c", nodes=nodes).compile(), {"n": 0})
+    with pytest.raises(ZeroDivisionError):
+        run.resume()
+    assert run.edit({"n": 2}).resume().output["log"] == ["a", 0.5, "c"]
+    assert ran == {"a": 1, "b": 2, "c": 1}
+
+
+def test_a_question_in_the_functional_api(bench):
+    @task
+    def once():
+        return ran.update("t")
+
+    @entrypoint()
+    def main(name):
+        once().result()
+        return f"{name} {interrupt('?')}"
+
+    ran = Counter()
+    assert bench.debug(main, "Ada").resume().answer("yes").resume().output == "Ada yes"
+    assert ran == {"t": 1}
+
+
+def test_a_finished_run_can_be_edited_and_a_fork_sent_round_again(run):
+    assert run.resume().edit({"report": "mine"}).output["report"] == "mine"
+    assert run.fork(at=2).edit({"facts": []}).resume().steps.node.tolist().count("collect") == 4
+
+
+def test_a_pydantic_state_refuses_a_bad_edit(bench):
+    run = debug(bench, "model_state").step()
+    with pytest.raises(wb.WorkbenchError, match="'n'"):
+        run.edit({"n": "five"})
+    assert run.edit({"n": 9}).resume().output["n"] == 9
