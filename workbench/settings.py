@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from workbench.errors import WorkbenchError
 
+LOOPBACK = ("127.0.0.1", "localhost", "::1")  # what the service serves with no token
 STARTER_MODEL = "smollm2-1.7b-instruct"
 
 

@@ -11,7 +11,7 @@ import typer
 from workbench.bench import Bench
 from workbench.cli import loading
 from workbench.errors import WorkbenchError
-from workbench.settings import settings
+from workbench.settings import LOOPBACK, settings
 
 Graphs = Annotated[list[str] | None, typer.Argument(help="Graphs of your own, as module:graph.")]
 Redis = Annotated[str | None, typer.Option(help="Redis's URL, or WORKBENCH_REDIS_URL.")]
@@ -48,7 +48,7 @@ def serve(
     ] = 0,
 ) -> None:
     """Serve pipelines over HTTP. With Redis it only accepts and reports, and workers execute."""
-    if not settings().token and host not in ("127.0.0.1", "localhost", "::1"):
+    if not settings().token and host not in LOOPBACK:
         raise WorkbenchError(f"To listen on {host}, set WORKBENCH_TOKEN to a long secret.")
     sources = loading.Sources(corpus, database, categories, before, after)
     catalogue, redis = sources.catalogue(graphs or []), redis or settings().redis_url

@@ -91,10 +91,8 @@ class Analysis:
             record: dict[str, Any] = {"variant": variant, "runs": len(rows)}
             for metric in [*self.scores, "tokens"] if results else []:
                 values = self.by_case(metric)[variant].dropna()
-                if self.is_rate(metric):  # Repeats of a case are not independent: n is the cases.
-                    low, high = statistics.wilson(values.sum(), len(values))
-                else:
-                    low, high = statistics.t_interval(values)
+                # Repeats of a case are not independent: n is the cases.
+                low, high = statistics.mean_interval(values, rate=self.is_rate(metric))
                 record |= {metric: values.mean(), f"{metric}_low": low, f"{metric}_high": high}
             seconds = pd.Series([result["uncached_seconds"] for result in results], dtype=float)
             counts = pd.DataFrame(

@@ -51,6 +51,12 @@ def t_interval(values: ArrayLike) -> Interval:
     return float(sample.mean() - reach), float(sample.mean() + reach)
 
 
+def mean_interval(values: ArrayLike, *, rate: bool) -> Interval:
+    """For the mean of one arm: Wilson's if the values are passes and fails, or else t."""
+    sample = np.asarray(values, dtype=float)
+    return wilson(float(sample.sum()), len(sample)) if rate else t_interval(sample)
+
+
 def sign_flip(differences: ArrayLike) -> float:
     """The chance of a sum this far from 0 if each difference could have had either sign.
 

@@ -161,7 +161,7 @@ class Driver:
     async def answer(self, value: Any, id: str | None) -> None:
         async with self._driving(needs_graph=False) as position:
             ids = [question.id for question in position.questions]
-            unanswered = [each for each in ids if each not in position.answers] or ids
+            unanswered = [each.id for each in position.unanswered] or ids
             if not ids:
                 raise WorkbenchError("The run is not waiting for an answer.")
             if id is None and len(unanswered) > 1:

@@ -48,6 +48,10 @@ class Position:
     message: str | None = None
     output: Any = None
 
+    @property
+    def unanswered(self) -> tuple[Interrupt, ...]:
+        return tuple(each for each in self.questions if each.id not in self.answers)
+
 
 class History:
     def __init__(self, store: Store, run_id: str, codec: Codec | None = None) -> None:

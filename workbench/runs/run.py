@@ -70,8 +70,7 @@ class Run:
     @property
     def interrupts(self) -> tuple[Interrupt, ...]:
         """The questions, from `interrupt()`, that have no answer yet."""
-        position = self._history.position()
-        return tuple(each for each in position.questions if each.id not in position.answers)
+        return self._history.position().unanswered
 
     def step(self, *, fresh: bool = False, into: bool = False) -> Self:
         """Run one superstep.

@@ -175,11 +175,7 @@ class Desk:
         }
         if row.state in ("done", "waiting"):
             position = History(self.store, row.run).position()
-            asked = [
-                {"id": q.id, "value": q.value}
-                for q in position.questions
-                if q.id not in position.answers
-            ]
+            asked = [{"id": q.id, "value": q.value} for q in position.unanswered]
             outcome = plain.outcome_of(position.output) if row.state == "done" else "waiting"
             told |= {"report": plain.as_text(position.output) or "", "outcome": outcome}
             told |= {"output": plain.as_json(position.output), "questions": plain.as_json(asked)}

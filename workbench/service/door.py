@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.runs.creation import new_id
 from workbench.service.telemetry import log
-from workbench.settings import settings
+from workbench.settings import LOOPBACK, settings
 
 LARGEST_BODY = 1_000_000
 
@@ -49,7 +49,7 @@ class Door:
             if not secrets.compare_digest(given, f"Bearer {self.token}".encode()):
                 return refusal(401, "A bearer token is needed.", WWW_Authenticate="Bearer")
         # Or a web page could reach this machine's port under a name of its own.
-        if not self.token and URL(scope=scope).hostname not in ("127.0.0.1", "localhost", "::1"):
+        if not self.token and URL(scope=scope).hostname not in LOOPBACK:
             return refusal(403, "Without WORKBENCH_TOKEN, only localhost is served.")
         caller = (scope.get("client") or [""])[0]
         if scope["method"] == "POST" and not self.limiter.hit(self.rate, caller):

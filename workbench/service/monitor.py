@@ -129,12 +129,7 @@ class Monitor:
             row = {"pipeline": pipeline, "arm": arm, "requests": len(ended)}
             for name in ("success", "tokens", "seconds"):
                 values = ended[name].dropna()
-                rate = name == "success"
-                low, high = (
-                    statistics.wilson(values.sum(), len(values))
-                    if rate
-                    else statistics.t_interval(values)
-                )
+                low, high = statistics.mean_interval(values, rate=name == "success")
                 row |= {name: values.mean(), f"{name}_low": low, f"{name}_high": high}
             rows.append(row)
         return pd.DataFrame(rows)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph.constants import END
 
+from workbench.experiments import verdict
 from workbench.runs import frames
 from workbench.runs.findings import finding_records
 from workbench.runs.history import EDIT, Row
@@ -15,7 +16,7 @@ from workbench.runs.tasks import task_records
 from workbench.store import tables
 from workbench.views import markup
 from workbench.views.diagram import Layout
-from workbench.views.markup import button, fold, muted, number, pill, plural, tag, text
+from workbench.views.markup import button, fold, muted, number, pill, tag, text
 
 TIMELINE_REACH = 8  # steps on either side of the one shown
 MOST_CARDS = 30
@@ -64,7 +65,9 @@ class Panels:
         upcoming = ", ".join(dict.fromkeys(self.position.next))
         joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
         tokens = [_tokens(call) for call in self.counts]
-        total = f"{'at least ' * (None in tokens)}{plural(sum(filter(None, tokens)), 'token')}"
+        total = (
+            f"{'at least ' * (None in tokens)}{verdict.count(sum(filter(None, tokens)), 'token')}"
+        )
         parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
         past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
         return f"{pill(self.status, self.status)} {text(' · '.join(filter(None, parts)))} {past}"
@@ -141,7 +144,11 @@ class Panels:
                 change = pill(
                     f"{change} by {', '.join(dict.fromkeys(who))}" if who else change, "new"
                 )
-            size = muted(plural(len(value), "item")) if isinstance(value, list) and value else ""
+            size = (
+                muted(verdict.count(len(value), "item"))
+                if isinstance(value, list) and value
+                else ""
+            )
             actions = self._button("Edit", "edit", name) + self._button("History", "origin", name)
             head = [tag("b", text(name)), size, change, tag("span", actions, "actions")]
             body = (
