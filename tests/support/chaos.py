@@ -48,7 +48,7 @@ def survive(count, kills):
             uses = Counter(sent.read_text().splitlines())
         assert len(uses) == count, "Each task has one idempotency key."
         for n, run in enumerate(map(bench.open, ids)):
-            assert run.output["report"] == f"t{n}; sent t{n}"
+            assert run.output["report"] == f"t{n}; sent t{n}", run.snapshots.to_string()
             assert run.snapshots.facts.map(len).tolist() == [0, 1, 2, 2]
         assert len(bench.runs) == count
     ollama.close()

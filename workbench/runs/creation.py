@@ -29,6 +29,11 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
+def resumes(input: Any) -> bool:
+    """Whether this input carries on a thread's unfinished work."""
+    return input is None or isinstance(input, Command)
+
+
 def create(
     store: Store,
     graph: Graph,
@@ -123,9 +128,8 @@ def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, in
         for task in {write[0] for write in saved.pending_writes or ()}:
             own_writes = [write[1:] for write in saved.pending_writes or () if write[0] == task]
             saver.put_writes(address, own_writes, task)
-    resuming = input is None or isinstance(input, Command)
     table = tables.checkpoints
-    step = sa.case((table.c.ns == "", 0), else_=1) if resuming else EARLIER
+    step = sa.case((table.c.ns == "", 0), else_=1) if resumes(input) else EARLIER
     history.store.write(table.update().where(table.c.run == history.id).values(step=step))
 
 

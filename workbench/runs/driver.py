@@ -12,6 +12,7 @@ from workbench.errors import StoreError, WorkbenchError, did_you_mean
 from workbench.models.gateway import Gateway
 from workbench.models.scope import RunScope
 from workbench.runs import losses
+from workbench.runs.creation import EARLIER, resumes
 from workbench.runs.editing import Edit
 from workbench.runs.history import History, Position
 from workbench.runs.launch import Launch
@@ -227,13 +228,12 @@ class Driver:
         if position.started:
             for loss in losses.of_fields(self.history, position.step):
                 self.tell(loss)
-        launch = Launch(
-            self.graph, self.history, self.scope, position, losses.setup(self.history, self.given)
-        )
-        self.launch = launch
+        setup, started = losses.setup(self.history, self.given), position.started
+        self.history.roll_back(position.step if started or resumes(setup["input"]) else EARLIER)
+        self.launch = launch = Launch(self.graph, self.history, self.scope, position, setup)
         await launch.settle()
         self._observe(launch, position, running)
-        if not running or position.status != "running":
+        if not started or position.status != "running":
             self._move(position)
         return launch
 

@@ -78,8 +78,8 @@ def step_records(history: History) -> list[dict[str, Any]]:
 
 def snapshot_records(history: History) -> list[dict[str, Any]]:
     nodes = defaultdict(list)
-    for row in history.executions(status="finished"):
-        if "/" not in row.node:
+    for row in history.results():
+        if "/" not in row.node and row.node != EDIT:
             nodes[row.step].append(row.node)
     read: dict[str, Any] = {}  # A value that did not change is read once, and shared by the rows.
     records = []
@@ -115,7 +115,7 @@ def origin(history: History, field: str) -> pd.DataFrame:
     history.shape.check_field(field)
     records = [
         {**row._asdict(), "visit": visit, "value": history.values.get(row.writes[field])}
-        for row, visit in with_visits(history.executions())
+        for row, visit in with_visits(history.results())
         if field in row.writes
     ]
     given = history.setup("input")

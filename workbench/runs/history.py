@@ -23,6 +23,11 @@ EDIT = "(edit)"  # the `node` of an edit's row in the journal
 
 _ROW = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _MOVE = runs.update().where(runs.c.id == sa.bindparam("run"))
+_BEYOND = checkpoints.delete().where(
+    checkpoints.c.run == sa.bindparam("run"),
+    checkpoints.c.ns == "",
+    checkpoints.c.step > sa.bindparam("kept"),
+)
 
 
 @cache
@@ -107,6 +112,14 @@ class History:
         with self.values.writing():
             self.store.write(_MOVE, {"run": self.id, **self.columns(position)})
 
+    def roll_back(self, step: int) -> None:
+        """Drop the checkpoints after `step`, which a process that died may have left.
+
+        The position is the commit point: no node starts until the position before it is saved.
+        A checkpoint beyond it is made again from the writes that its nodes had saved.
+        """
+        self.store.write(_BEYOND, {"run": self.id, "kept": step})
+
     def check_step(self, at: Any, first: int = 0, extra: int = 0) -> int:
         last = self.step + extra
         if isinstance(at, bool) or not hasattr(at, "__index__") or not first <= at <= last:
@@ -151,6 +164,11 @@ class History:
     def executions(self, **where: Any) -> list[Row]:
         """The journal of nodes and edits, without LangGraph's own hidden first node."""
         return [row for row in self.rows(steps, **where) if not row.node.endswith(START)]
+
+    def results(self) -> list[Row]:
+        """The executions that count: edits, and the last time that each task finished."""
+        rows = (row for row in self.executions() if row.status in ("finished", "edited"))
+        return list({row.task or row.id: row for row in rows}.values())
 
     def notices(self) -> list[str]:
         return [row.data["message"] for row in self.rows(events, kind="notice")]

@@ -13,7 +13,13 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_RESUMING, ERROR, ERROR_SOURCE_NODE
+from langgraph._internal._config import patch_configurable
+from langgraph._internal._constants import (
+    CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_RESUMING,
+    ERROR,
+    ERROR_SOURCE_NODE,
+)
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.constants import START
@@ -211,7 +217,7 @@ class Launch:
         await self._go.wait()
 
     def entered(self, loop: PregelLoop) -> None:
-        """Undo what a second launch would change: the count of steps and untracked values."""
+        """Undo what a second launch would change: steps left, answers and untracked values."""
         if not hasattr(self, "loop"):
             self.loop = loop
             if not self.position.started:
@@ -219,6 +225,10 @@ class Launch:
                 self.position.first = loop.step - 1 + (self._has_start and has_input)
                 self.position.last = loop.stop
             loop.stop = self.position.last
+        if answers := loop.config["configurable"].get(CONFIG_KEY_RESUME_MAP):
+            # Or LangGraph would give an answer that a node has had to its next question too.
+            awaited = {id: answers[id] for id in loop._pending_interrupts() & answers.keys()}
+            loop.config = patch_configurable(loop.config, {CONFIG_KEY_RESUME_MAP: awaited})
         if loop.input is None and not self._answering:  # LangGraph itself drops them at an answer.
             for name, value in loop.checkpoint["channel_values"].items():
                 channel = loop.channels.get(name)
