@@ -2,11 +2,13 @@
 
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import ollama as client
 import pandas as pd
 import pytest
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 
 import workbench as wb
 from tests.support.graphs import chain, looping, model, writer
@@ -173,3 +175,16 @@ def test_the_gate_keeps_slots_for_planners_and_reviewers():
     eventually(lambda: len(gate._waiting) == 1)
     assert gate.enter(Ticket("m", "", priority=True))
     assert sum(ticket.decided.is_set() for ticket in ordinary) == 7
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, ContextThreadPoolExecutor])
+def test_a_call_from_a_thread_pool_is_counted_or_else_warned_of(bench, pool):
+    def fan_out(state):
+        with pool() as threads:
+            return {"report": threads.submit(model().invoke, "hi").result().text}
+
+    run = bench.debug(chain(fan_out), {"topic": ""})
+    plain = pool is ThreadPoolExecutor
+    with pytest.warns(wb.WorkbenchWarning, match="thread pool") if plain else nullcontext():
+        run.resume()
+    assert len(run.calls) == (0 if plain else 1)

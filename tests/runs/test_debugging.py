@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -16,7 +18,7 @@ from langgraph.types import Command, interrupt
 
 import workbench as wb
 from tests.support.graphs import chain, looping, writer
-from tests.support.shapes import SHAPES, Caller, adder, wired
+from tests.support.shapes import SHAPES, Caller, Log, adder, wired
 
 
 @pytest.fixture
@@ -277,3 +279,45 @@ def test_a_pydantic_state_refuses_a_bad_edit(bench):
     with pytest.raises(wb.WorkbenchError, match="'n'"):
         run.edit({"n": "five"})
     assert run.edit({"n": 9}).resume().output["n"] == 9
+
+
+def test_an_answer_is_not_given_to_the_next_question_after_a_stop(bench):
+    asking, over = threading.Event(), threading.Event()
+
+    def twice(state):
+        first = interrupt("first")
+        threading.Timer(0.2, asking.set).start()
+        return {"log": [first, interrupt("second")]}
+
+    def slow(state):
+        interrupt("begin")
+        return {"log": [over.wait(60)]}
+
+    inner = wired(Counter(), "START>j START>k", nodes={"j": twice, "k": slow}).compile()
+    run = bench.debug(wired(Counter(), "START>s", nodes={"s": inner}).compile(), {"n": 0}).resume()
+    for question in run.interrupts:
+        run.answer(question.value, question.id)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run.resume)
+        asking.wait(60)
+        run.stop()
+    over.set()
+    assert [question.value for question in run.resume().interrupts] == ["second"]
+
+
+def test_a_subgraph_that_cannot_be_paused_says_so_and_runs_on(bench):
+    inner = wired(Counter(), "START>i i>j").compile()
+
+    async def outer(state):
+        return inner.invoke({"n": 1})
+
+    run = bench.debug(chain(outer, state=Log), {"n": 0})
+    with pytest.warns(wb.WorkbenchWarning, match="Cannot pause before 'outer/"):
+        run.step(into=True)
+    assert run.output["log"] == ["i", "j"]
+
+
+def test_an_untracked_value_is_named_when_a_restart_loses_it(bench):
+    run = debug(bench, "untracked").step()
+    with pytest.warns(wb.WorkbenchWarning, match="'secret' .* did not survive"):
+        bench.open(run.id, SHAPES["untracked"](Counter())[0]).step()

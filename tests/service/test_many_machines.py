@@ -1,5 +1,7 @@
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from tests.support.needs import eventually, need
 from tests.support.ollama import Reply, StandIn, prompt_of
 from workbench.models.server import program
 from workbench.service import Workers, cluster
+from workbench.service.executor import ATTEMPTS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -24,6 +27,8 @@ def model():
     def script(request):
         if "slow" in prompt_of(request):
             ollama.released.wait(60)
+        if prompt_of(request) == "linger":
+            return Reply(wait=3)
         return Reply("busy", status=503) if ollama.busy else prompt_of(request)
 
     ollama = StandIn(script)
@@ -92,6 +97,25 @@ def test_tasks_back_off_while_ollama_is_busy(client, model):
     eventually(lambda: model.prompts.count("patient") > 3)
     model.busy = False
     assert reach(client, task)["report"] == "patient"
+
+
+def test_tasks_wait_while_ollama_is_down(processes):
+    (gone := StandIn()).close()
+    client = processes.server(*GRAPHS, "--line", "outage")
+    worker = processes.worker("--line", "outage", OLLAMA_BASE_URL=gone.url)
+    task = submit(client, "coal")
+    eventually(lambda: worker.log.read_text().count('"state": "queued"') > ATTEMPTS, 120)
+    with closing(StandIn(port=gone.port)):
+        assert reach(client, task)["report"] == "About coal"
+    worker.terminate()
+
+
+def test_a_thread_is_exclusive_across_servers(client, processes):
+    def ask(server):
+        return server.post("/agent/run", json={"topic": "linger", "thread_id": "both"}).status_code
+
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(ask, [client, processes.server(*GRAPHS)])) == [200, 409]
 
 
 def test_a_waiting_task_holds_no_worker_and_is_answered_either_way(client, shared):

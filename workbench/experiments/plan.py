@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import typing_extensions
@@ -21,7 +21,7 @@ from workbench.runs.isolate import isolate
 from workbench.runs.run import Run
 from workbench.runs.shape import Graph, Shape, type_name
 from workbench.runs.tasks import input_refs
-from workbench.runs.validation import hints
+from workbench.runs.validation import input_fields
 from workbench.settings import settings
 from workbench.store.codec import Codec
 from workbench.variant import Variant
@@ -121,16 +121,9 @@ def _given_to(run: Run, node: str | None) -> Any:
 
 
 def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
-    builder: Any = getattr(graph, "builder", None)
-    if builder is None or "__root__" in builder.channels:
+    if (fields := input_fields(graph)) is None:
         return [dict(case) for case in cases]
-    fields = {
-        name: channel.ValueType
-        for name, channel in builder.schemas[builder.input_schema].items()
-        if hasattr(channel, "ValueType")
-    }
-    fields |= {name: kind for name, kind in hints(builder.input_schema).items() if name in fields}
-    required, inputs = _required(builder), []
+    required, inputs = _required(cast(Any, graph).builder), []
     for position, case in enumerate(cases):
         columns = {plain(name): value for name, value in case.items()}
         given = {name: case.get(name, columns.get(plain(name))) for name in fields}

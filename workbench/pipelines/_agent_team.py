@@ -63,6 +63,12 @@ class Blackboard(roles.Status, total=False):
     rejections: int
 
 
+def whole(result: dict[str, Any], state: State) -> dict[str, Any]:
+    """A result with its content, even if that is in the workspace."""
+    key = result.get("workspace")
+    return {**result, "content": state["workspace"][key]} if key else result
+
+
 def after_review(state: State) -> str | list[Send]:
     if state["sent_back_to"] == "planner":
         return "planner"
@@ -109,11 +115,8 @@ def agent_team(
         return {"results": {key: result}}
 
     def finished(state: State) -> list[dict[str, Any]]:
-        done = [state["results"][str(s["id"])] for s in state["plan"] if s.get("status") == "done"]
-        return [
-            {**r, "content": state["workspace"][r["workspace"]]} if "workspace" in r else r
-            for r in done
-        ]
+        done = [str(each["id"]) for each in state["plan"] if each.get("status") == "done"]
+        return [whole(state["results"][key], state) for key in done]
 
     @node(reads=["plan", "results", "workspace"], writes=["plan", "facts"])
     def merge(state: State) -> State:
@@ -147,7 +150,7 @@ def agent_team(
                     "subtask": {
                         **s,
                         "feedback": feedback,
-                        "inputs": [results[str(n)] for n in s["depends_on"]],
+                        "inputs": [whole(results[str(n)], state) for n in s["depends_on"]],
                     },
                 },
             )

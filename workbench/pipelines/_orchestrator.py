@@ -68,7 +68,7 @@ strategist = roles.role(
 )
 workers = {
     "research": roles.writer("research", "section", 260),
-    "summarise": roles.writer("summarise", "summarise", 200),
+    "summarise": roles.writer("summarise", "summarise", 200, summary=True),
 }
 
 

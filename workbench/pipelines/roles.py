@@ -79,12 +79,11 @@ def library(folder: Folder) -> tuple[Corpus, Toolbox]:
     return corpus, Toolbox([search, read])
 
 
-def writer(name: str, file: str = "write", tokens: int = 400) -> Agent:
+def writer(name: str, file: str = "write", tokens: int = 400, summary: bool = False) -> Agent:
     """Writes from facts. Whatever its prompt, only what the facts bear out is kept."""
 
     def check(text: str, values: State) -> str:
         objects = values.get("may_answer") and text.startswith("ANSWER:")
-        summary = file == "summarise"
         return text if objects else prose.grounded(text, values["facts"], values["topic"], summary)
 
     return role(

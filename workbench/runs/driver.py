@@ -91,7 +91,8 @@ class Driver:
             if position.started and until in position.next:
                 return
             position.status, position.message = "running", None
-            self._move(position)
+            if position.started:  # If not, its launch saves it.
+                self._move(position)
             self.scope.fresh = fresh
             launch = await self._launched(position, running=True)
             launch.pauses_before = lambda node, state: (

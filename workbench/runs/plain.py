@@ -5,6 +5,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from workbench.runs.shape import Graph
+from workbench.runs.validation import input_fields
 
 _REQUESTS = ("topic", "task", "request", "text", "question", "messages")
 PRODUCTS = ("report", "article", "answer")
@@ -12,11 +13,9 @@ PRODUCTS = ("report", "article", "answer")
 
 def as_input(graph: Graph, text: str) -> Any:
     """`text` in the field that holds the graph's request."""
-    builder: Any = getattr(graph, "builder", None)
-    if builder is None:
+    if not (fields := input_fields(graph)):
         return text
-    fields = list(builder.schemas[builder.input_schema])
-    field = next((name for name in _REQUESTS if name in fields), fields[0])
+    field = next((name for name in _REQUESTS if name in fields), next(iter(fields)))
     return {field: [{"role": "user", "content": text}] if field == "messages" else text}
 
 

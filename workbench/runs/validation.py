@@ -21,6 +21,19 @@ def hints(schema: Any) -> dict[str, Any]:
     return {}
 
 
+def input_fields(graph: Any) -> dict[str, Any] | None:
+    """What a graph takes, with the types. None if its input is not made of fields."""
+    builder = getattr(graph, "builder", None)
+    if builder is None or "__root__" in builder.channels:
+        return None
+    declared = hints(builder.input_schema)
+    return {
+        name: declared.get(name, channel.ValueType)
+        for name, channel in builder.schemas[builder.input_schema].items()
+        if hasattr(channel, "ValueType")
+    }
+
+
 def conform(name: str, value: Any, kind: Any) -> Any:
     """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one."""
     try:

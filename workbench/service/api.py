@@ -30,7 +30,7 @@ from workbench.service.executor import Executor
 from workbench.service.metrics import exposition
 from workbench.service.monitor import Monitor
 from workbench.service.queue import Sender
-from workbench.service.telemetry import log, start_log
+from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
 
 POLL_SECONDS = 0.1
@@ -72,13 +72,14 @@ class _Here:
         loop.submit(self.executor.execute(row.run))
 
     async def run(self) -> None:
+        await keep_going(self._sweep)
+
+    async def _sweep(self) -> None:
         """Takes up what a restart cut off, and what was answered from a notebook."""
         desk = self.executor.desk
-        while True:
-            for row in await asyncio.to_thread(list, desk.unfinished(2)):
-                if not desk.store.locks.taken(f"Request {row.run}"):
-                    self.send(row)
-            await asyncio.sleep(1)
+        for row in await asyncio.to_thread(list, desk.unfinished(2)):
+            if not desk.store.locks.taken(f"Request {row.run}"):
+                self.send(row)
 
 
 def application(desk: Desk, redis: str | None, rate_limit: str) -> FastAPI:

@@ -12,7 +12,7 @@ from workbench.errors import RunBusyError, WorkbenchError, did_you_mean
 from workbench.runs import creation, plain
 from workbench.runs.history import History, Row
 from workbench.runs.shape import Graph
-from workbench.runs.validation import conform, hints
+from workbench.runs.validation import conform, input_fields
 from workbench.settings import settings
 from workbench.store.database import Store
 from workbench.store.tables import requests, runs
@@ -185,15 +185,11 @@ class Desk:
 
 
 def _checked(graph: Graph, given: dict[str, Any]) -> dict[str, Any]:
-    builder: Any = getattr(graph, "builder", None)
-    if builder is None:
+    if (fields := input_fields(graph)) is None:
         return given
-    fields, kinds = builder.schemas[builder.input_schema], hints(builder.input_schema)
     if not given or given.keys() - fields.keys():
         raise Invalid(f"The input takes these fields: {', '.join(fields)}.")
     try:
-        return {
-            k: v if k == "messages" else conform(k, v, kinds.get(k, Any)) for k, v in given.items()
-        }
+        return {k: v if k == "messages" else conform(k, v, fields[k]) for k, v in given.items()}
     except WorkbenchError as error:
         raise Invalid(str(error)) from None

@@ -6,7 +6,6 @@ A message is only a run's id. Sending one twice does no harm, and one that Redis
 import asyncio
 import json
 import signal
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -19,7 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.runs.history import History, Row
 from workbench.service import desk
 from workbench.service.executor import Executor
-from workbench.service.telemetry import log, start_log
+from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
 from workbench.store.tables import requests
 
@@ -47,15 +46,6 @@ class _Line(Worker[None]):
         await message
 
 
-async def _keep(connect: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            await connect()
-        except Exception as error:
-            log.warning("redis", error=repr(error), reason="Connecting again in a second.")
-        await asyncio.sleep(1)
-
-
 class Sender:
     """Sends without making its caller wait for Redis."""
 
@@ -69,7 +59,7 @@ class Sender:
             self.outboxes[row.line].put_nowait(row)
 
     async def run(self) -> None:
-        await asyncio.gather(*(_keep(partial(self._connect, line)) for line in self.outboxes))
+        await asyncio.gather(*(keep_going(partial(self._connect, line)) for line in self.outboxes))
 
     async def _connect(self, name: str) -> None:
         try:
@@ -107,8 +97,8 @@ def work(executor: Executor, url: str, tasks: int, lease: int) -> None:
             await asyncio.sleep(1)
 
     async def everything() -> None:
-        lines = [_keep(partial(consume, name)) for name in executor.desk.lines]
-        await asyncio.gather(sender.run(), _keep(sweep), *lines)
+        lines = [keep_going(partial(consume, name)) for name in executor.desk.lines]
+        await asyncio.gather(sender.run(), keep_going(sweep), *lines)
 
     start_log()
     signal.signal(signal.SIGINT, signal.SIG_DFL)

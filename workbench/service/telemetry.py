@@ -1,7 +1,9 @@
 """One structured log, and OpenTelemetry spans. Spans go nowhere unless an exporter is set up."""
 
+import asyncio
 import logging
 import sys
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import structlog
@@ -38,6 +40,16 @@ def start_log() -> None:
     logging.captureWarnings(True)
     for chatty in ("httpx", "alembic", "streaq", "bm25s"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
+
+
+async def keep_going(work: Callable[[], Awaitable[None]]) -> None:
+    """Do `work` again a second after each time that it ends, and log why if it failed."""
+    while True:
+        try:
+            await work()
+        except Exception as error:
+            log.warning("interrupted", error=repr(error), reason="Trying again in a second.")
+        await asyncio.sleep(1)
 
 
 class Trace:

@@ -121,6 +121,7 @@ def service_figure(figures: pd.DataFrame, nodes: pd.DataFrame) -> Figure:
         ):
             axes.plot(range(1 - len(figures), 1), figures[name], ".-", color=COLOURS[0])
             axes.set(title=name.replace("_", " "), xlabel="minutes from now")
+            axes.set_xlim(-len(figures), 1)
         bars.barh(list(nodes.pipeline + " · " + nodes.node), nodes.seconds, color=COLOURS[0])
         bars.set_title("mean seconds per node")
     return figure
