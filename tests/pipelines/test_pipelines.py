@@ -219,6 +219,15 @@ def test_a_sentence_that_swaps_a_name_gives_way_to_its_fact():
     assert text.endswith("Northloom is the third largest producer, with 17% [2].")
 
 
+def test_a_sentence_that_coins_a_name_gives_way_to_its_fact():
+    claims = ["Tidewell Mills holds 36% of the market.", "Brinethread holds 25% of the market."]
+    facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
+    draft = " ".join(claims).replace("Brinethread", "Brinethread Mills")
+    assert prose.grounded(draft, facts, "Tidewell Mills", summary=True) == (
+        "Tidewell Mills holds 36% of the market [1]. Brinethread holds 25% of the market [2]."
+    )
+
+
 @pytest.mark.parametrize(("name", "switch"), [("agent_team", "risky"), ("content", "approval")])
 def test_a_person_approves_or_refuses_the_result(start, name, switch):
     run = start(name, config={switch: True})

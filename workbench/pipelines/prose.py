@@ -43,6 +43,19 @@ def _names(sentence: str, facts: Sequence[Fact]) -> set[str]:
     return set(terms(" ".join(word for word in rest if word[0].isupper())))
 
 
+def _coined_name(sentence: str, facts: Sequence[Fact], topic: str) -> str | None:
+    """Two names that the sentence joins into one, and that the facts never join."""
+    names = _names(sentence, facts)
+    known = set(
+        pairwise(terms(" ".join([topic, *(f"{f['claim']} {f.get('section', '')}" for f in facts)])))
+    )
+    for joined in re.findall(r"\b(?=([A-Z]\w+ [A-Z]\w+))", sentence):
+        pair = tuple(terms(joined))
+        if len(pair) == 2 and names.issuperset(pair) and pair not in known:
+            return str(joined)
+    return None
+
+
 def _support(
     sentence: str, facts: Sequence[Fact], topic: str, summary: bool
 ) -> tuple[list[Fact], str]:
@@ -72,6 +85,8 @@ def _support(
         return used, f"The facts do not say {sentence[:60]!r}."
     if (left - set(terms(topic))) & _names(sentence, facts):
         return used, f"The facts do not say this of that name: {sentence[:60]!r}."
+    if coined := _coined_name(sentence, facts, topic):
+        return used, f"The facts have no {coined!r}."
     for bound in (found for fact in used for found in _BOUND.finditer(fact["claim"])):
         if numbers(bound[0]) & figures and terms(bound[0])[-2:] not in map(
             list, pairwise(terms(sentence))
