@@ -1,6 +1,6 @@
 """A frozen set of overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
 
 from ollama import Options
@@ -87,3 +87,22 @@ def for_node(by_node: Mapping[str, Any], node: str) -> list[str]:
     parts = node.split("/")
     names = [node, parts[-1], *("/".join(parts[:n]) for n in range(len(parts) - 1, 0, -1))]
     return [name for name in dict.fromkeys(names) if name in by_node]
+
+
+def unused(overrides: dict[str, Any], used: Collection[tuple[str, ...]]) -> list[str]:
+    """In words, the overrides that never took effect."""
+    return [what for key, what in _overrides(overrides) if key not in used]
+
+
+def _overrides(variant: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
+    model = variant.get("model")
+    if isinstance(model, str):
+        yield ("model",), f"model={model!r}"
+    for node in model if isinstance(model, dict) else ():
+        yield ("model", node), f"of the model for node {node!r}"
+    if "options" in variant:
+        yield ("options",), f"options={variant['options']!r}"
+    for node, swaps in variant.get("replace", {}).items():
+        yield from ((("replace", node, old), f"of {old!r} in node {node!r}") for old in swaps)
+    for name in variant.get("prompts", {}):
+        yield ("prompts", name), f"of the prompt {name!r}"

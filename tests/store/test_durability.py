@@ -22,7 +22,7 @@ from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.checkpoint.conformance import checkpointer_test, validate
-from pydantic import BaseModel
+from pydantic import BaseModel, HttpUrl
 
 import workbench as wb
 from tests.support.graphs import chain, diary, looping, writer
@@ -92,6 +92,7 @@ def test_a_process_that_never_closes_its_bench_exits():
             datetime(2031, 1, 1, tzinfo=UTC),
         ],
         Pair(Point(x=1), (1, {2})),
+        (KeyError("k"), TimeoutError("t"), FileNotFoundError(2, "no"), HttpUrl("http://a.example")),
         [Counter("aab"), defaultdict(list, a=[1]), {1: 2, "$": 3}],
     ],
     ids=lambda value: type(value).__name__,
@@ -130,6 +131,32 @@ def test_what_cannot_be_stored_stays_live_and_is_named(bench):
     with pytest.warns(wb.WorkbenchWarning, match="'value' holds a lock"):
         run.step()
     assert run.edit({"seen": "?"}).step().output["seen"] == "True"
+
+
+def test_what_cannot_be_stored_is_shared_with_a_fork_and_a_second_handle(bench):
+    rows = pd.DataFrame({"a": ["x"]}).to_records()
+    graph = chain(("a", lambda s: {"value": rows}), state=Box)
+    with pytest.warns(wb.WorkbenchWarning, match="cannot be stored"):
+        run = bench.debug(graph, {"seen": ""}).step()
+    assert bench.open(run.id).state["value"] is rows
+    with pytest.warns(wb.WorkbenchWarning, match="shares it"):
+        run.fork()
+
+
+def test_a_calendar_and_an_errors_attributes_come_back():
+    days = pd.Series([1, 2], pd.date_range("2031", periods=2, freq=pd.DateOffset(months=1)))
+    (error := ValueError("refused")).code = 429
+    again = Codec().loads(Codec().dumps([days, error]))
+    assert (again[0].to_dict(), again[1].code) == (days.to_dict(), 429)
+
+
+def test_a_later_export_of_a_run_is_loaded_beside_the_earlier(bench):
+    run = bench.debug(writer(), {"topic": "x"}).step()
+    with wb.Bench("theirs.db") as theirs:
+        assert theirs.load(run.export("run.db")).status == "paused"
+        run.resume().export("run.db")
+        assert [theirs.load("run.db").output for _ in range(2)] == [run.output] * 2
+        assert len(theirs.runs) == 2
 
 
 def test_a_changed_graph_can_be_read_and_going_on_names_the_change(bench):

@@ -13,7 +13,7 @@ from workbench.models.gateway import Gateway
 from workbench.models.request import is_sampled, key_of
 from workbench.models.scope import CURRENT, NodeScope, RunScope
 from workbench.runs.diff import essence
-from workbench.runs.frames import total
+from workbench.runs.frames import overrides_used, total
 from workbench.runs.history import History, Position
 from workbench.store import tables
 from workbench.variant import Variant
@@ -36,8 +36,6 @@ def measured(history: History, position: Position) -> dict[str, Any]:
         longest[row.step] = max(longest.get(row.step, 0), row.seconds or 0)
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
     output, codec = position.output, history.values.codec
-    used = [each for call in calls for each in (call.details or {}).get("used", ())]
-    used += [["prompts", event.data["name"]] for event in events if event.kind == "prompt"]
     retries = sum(e.kind == "guard" and e.data["action"] == "retry" for e in events)
     return {
         "status": position.status,
@@ -65,7 +63,7 @@ def measured(history: History, position: Position) -> dict[str, Any]:
         "retries": retries or sum(call.finish == "error" for call in calls),
         "cut": sum(call.finish in ("length", "aborted") for call in calls),
         "sampled": any(is_sampled(call.request) for call in calls) if calls else None,
-        "used": sorted(map(list, set(map(tuple, used)))),
+        "used": sorted(map(list, overrides_used(calls, events))),
         "requests": key_of(sorted(call.key or key_of(call.request) for call in calls)),
         "result": key_of(codec.dumps(essence(output))),
     }

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 import pandas as pd
 
 from workbench.experiments import statistics
 from workbench.experiments.analysis import Analysis
+from workbench.variant import unused
 
 
 def count(n: int, noun: str) -> str:
@@ -26,9 +26,8 @@ def problems(analysis: Analysis) -> Iterator[str]:
     for variant, overrides in plan["variants"].items():
         results = analysis.of(variant)
         used = {tuple(each) for result in results for each in result["used"]}
-        for key, what in _overrides(overrides) if results else ():
-            if key not in used:
-                yield f"{variant!r} never used its override {what}, so that changed nothing."
+        for what in unused(overrides, used) if results else ():
+            yield f"{variant!r} never used its override {what}, so that changed nothing."
         for status in ("failed", "waiting", "paused"):
             if broken := [result for result in results if result["status"] == status]:
                 cause = f" ({broken[0]['message']:.150})" if broken[0]["message"] else ""
@@ -56,20 +55,6 @@ def problems(analysis: Analysis) -> Iterator[str]:
                 f"The scorer {name!r} raised on {count(errors.total(), 'run')} "
                 f"({errors.most_common(1)[0][0]}). They get the worst score."
             )
-
-
-def _overrides(variant: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
-    model = variant.get("model")
-    if isinstance(model, str):
-        yield ("model",), f"model={model!r}"
-    for node in model if isinstance(model, dict) else ():
-        yield ("model", node), f"of the model for node {node!r}"
-    if "options" in variant:
-        yield ("options",), f"options={variant['options']!r}"
-    for node, swaps in variant.get("replace", {}).items():
-        yield from ((("replace", node, old), f"of {old!r} in node {node!r}") for old in swaps)
-    for name in variant.get("prompts", {}):
-        yield ("prompts", name), f"of the prompt {name!r}"
 
 
 def conclusions(analysis: Analysis) -> Iterator[str]:

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from workbench.errors import StoreError
 from workbench.models import request as body
 from workbench.models.gate import Ticket
-from workbench.models.scope import LiveCall, NodeScope
-from workbench.models.wire import Json, Wire
+from workbench.models.scope import SEEN, LiveCall, NodeScope
+from workbench.models.wire import Busy, Json, Unreachable, Wire
 from workbench.store import tables
 
 # A chunk, an error, or None for the end.
@@ -29,20 +29,28 @@ class Call:
         self.source, self.turn = "live", 0
         self.sent: float | None = None
         self._over = threading.Event()
-        self._logged = False
+        self._logged = self._has_turn = False
         if scope:
             self.request, self.used = body.varied(self.request, scope.run.variant, node)
             self.key = body.key_of(self.request)
-            if body.is_sampled(self.request):
-                self.turn = scope.run.gateway.take_turn(scope.run, self.key)
+            if body.is_sampled(self.request) and not scope.run.fresh:
+                self._take_turn(scope)
             messages, model = body.messages_of(self.request), self.request["model"]
             self.live = LiveCall(scope.step, node, model, messages)
             prompt = "".join(str(message.get("content")) for message in messages)
             context = self.request.get("options", {}).get("num_ctx")
             self.ticket = Ticket(f"{model} {context}", prompt, scope.priority)
             scope.calls += 1
+            SEEN.get([]).append(True)
             scope.run.streaming.append(self.live)
             scope.run.changed()
+
+    def _take_turn(self, scope: NodeScope, known: Callable[[int], object] | None = None) -> None:
+        turns = scope.run.turns
+        if scope.again and (turn := turns.last(self.key, scope.task)) is not None:
+            self.turn = turn
+        else:
+            self.turn, self._has_turn = turns.take(self.key, scope.task, scope.lane, known), True
 
     def start(self, post: Callable[[Item], object]) -> None:
         def work() -> None:
@@ -59,11 +67,19 @@ class Call:
 
     def _find(self, scope: NodeScope, post: Callable[[Item], object]) -> None:
         run, gateway = scope.run, scope.run.gateway
-        recording = gateway.recordings.get(body.key_of(self.key, run.repeat, self.turn))
-        if recording and not run.fresh:
+
+        def recorded(turn: int) -> Json | None:
+            return gateway.recordings.get(body.key_of(self.key, run.repeat, turn))
+
+        def filed(turn: int) -> str:
+            return body.key_of(self.key, run.repeat, turn, self.path, digest)
+
+        if not run.fresh and (recording := recorded(self.turn)):
             return self._replay(recording, "recording", post)
         digest = gateway.digest(self.wire, self.request["model"])
-        key = body.key_of(self.key, run.repeat, self.turn, self.path, digest)
+        if run.fresh and body.is_sampled(self.request):
+            self._take_turn(scope, lambda turn: recorded(turn) or gateway.cached(filed(turn)))
+        key = filed(self.turn)
         with gateway.alone(key, self._over):
             if digest and not run.fresh and (reply := gateway.cached(key)):
                 return self._replay(reply, "cache", post)
@@ -110,11 +126,12 @@ class Call:
         run.streaming.remove(self.live)
         scope.queued += (self.sent or now) - self.ticket.since
         failed = isinstance(error, Exception)
-        if not answer.get("done") and run.asked:
-            run.asked.discard((self.key, self.turn))
+        if not answer.get("done") and self._has_turn:
+            run.turns.give_back(self.key, self.turn)
         if self.sent is None and not failed:  # It was stopped in the queue.
             return
         durations = [answer.get(name) for name in ("prompt_eval_duration", "eval_duration")]
+        unread = 0 if isinstance(error, Busy | Unreachable) else None  # It never reached a model.
         busy = answer.get("total_duration") or sum(filter(None, durations))
         with suppress(*([StoreError] if error else [])):
             scope.log(
@@ -124,12 +141,17 @@ class Call:
                 request=self.request,
                 response=answer or None,
                 reply=body.text_of(answer),
-                input_tokens=answer.get("prompt_eval_count"),
-                output_tokens=answer.get("eval_count"),
+                input_tokens=answer.get("prompt_eval_count", unread),
+                output_tokens=answer.get("eval_count", unread),
                 seconds=now - (self.sent or now),
                 model_seconds=busy / 1e9 if busy else None,
                 source=self.source,
                 finish="error" if failed else body.finish_of(answer),
                 error=str(error) if failed else None,
-                details={"repeat": run.repeat, "turn": self.turn, "used": self.used},
+                details={
+                    "repeat": run.repeat,
+                    "turn": self.turn,
+                    "lane": scope.lane,
+                    "used": self.used,
+                },
             )

@@ -12,7 +12,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
-from workbench.models.scope import CURRENT, NodeScope
+from workbench.models.scope import CURRENT, SEEN, NodeScope
 from workbench.store import tables
 
 LONGEST_RESULT = 20_000
@@ -35,7 +35,8 @@ class Watcher(BaseCallbackHandler):
         about = kwargs.get("metadata") or {}
         ours = about.get("ls_provider") == "ollama"
         model = about.get("ls_model_name") or (serialized or {}).get("name") or "unknown"
-        self._begin(run_id, model=model, messages=messages[0], ours=ours)
+        SEEN.set(wraps := list[bool]())
+        self._begin(run_id, model=model, messages=messages[0], ours=ours, wraps=wraps)
         if ours and get_llm_cache() is not None and (scope := CURRENT.get()):
             _warn_of_cache(scope)
 
@@ -49,8 +50,8 @@ class Watcher(BaseCallbackHandler):
         if run_id not in self._open:
             return
         scope, started, facts = self._open.pop(run_id)
-        if scope.calls != facts["seen"] or (facts["ours"] and error):  # The seam has it.
-            return
+        if facts["wraps"] or (facts["ours"] and (error or scope.calls != facts["seen"])):
+            return  # The seam has it.
         if facts["ours"]:
             _warn_of_cache(scope)
         message = getattr(generation, "message", None)

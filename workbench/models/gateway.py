@@ -10,17 +10,13 @@ import sqlalchemy as sa
 
 from workbench.models import recordings as recorded
 from workbench.models.gate import Gate
-from workbench.models.scope import RunScope
 from workbench.models.wire import Json, Wire, full_name
 from workbench.settings import settings
 from workbench.store.database import Store
-from workbench.store.tables import calls, replies
+from workbench.store.tables import replies
 
 DIGEST_SECONDS = 5
 _REPLY = sa.select(replies.c.response).where(replies.c.key == sa.bindparam("key"))
-_ASKED = sa.select(calls.c.key, calls.c.details, calls.c.finish).where(
-    calls.c.run == sa.bindparam("run"), calls.c.key.is_not(None)
-)
 
 
 class Gateway:
@@ -52,17 +48,6 @@ class Gateway:
                 digests = wire.digests()
                 self.digests[wire.url] = time.monotonic(), digests
         return digests.get(full_name(model))
-
-    def take_turn(self, run: RunScope, key: str) -> int:
-        """How often the run has had this sampled request answered. Each turn has its own reply."""
-        with self._mutex:
-            if run.asked is None:
-                rows = self.store.rows(_ASKED, {"run": run.run})
-                done = [row for row in rows if row.finish in ("stop", "length")]
-                run.asked = {(row.key, row.details["turn"]) for row in done}
-            turn = next(n for n in range(len(run.asked) + 1) if (key, n) not in run.asked)
-            run.asked.add((key, turn))
-            return turn
 
     def cached(self, key: str) -> Json | None:
         rows = self.store.rows(_REPLY, {"key": key})

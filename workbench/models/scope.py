@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Table
 
+from workbench.models.turns import Turns
 from workbench.store import tables
 from workbench.variant import Variant
 
@@ -44,7 +46,11 @@ class RunScope:
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
     tell: Callable[[str], None] = lambda message: None  # warns the user, once
-    asked: set[tuple[str, int]] | None = None  # sampled requests so far, each with its turn
+    parents_calls: Callable[[], list[Any]] = list  # whose replies a fork should get too
+
+    @cached_property
+    def turns(self) -> Turns:
+        return Turns(self.gateway.store, self.run, self.parents_calls())
 
 
 @dataclass(eq=False)
@@ -57,6 +63,8 @@ class NodeScope:
     task: str  # LangGraph's task id, which is the same after a resume
     stopped: threading.Event  # set by Stop, for code that a cancelled task cannot reach
     priority: bool = False  # its model calls may use the slots that are kept free
+    lane: str = ""  # its place in the run, which unlike `task` is the same in a fork
+    again: bool = False  # it repeats work that is done, and wants the same replies
     calls: int = 0
     queued: float = 0  # seconds spent waiting for a turn at the model
 
@@ -68,6 +76,8 @@ class NodeScope:
 
 
 CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=None)
+# Not empty once the seam has seen a call made on behalf of the chat model that is being asked.
+SEEN: ContextVar[list[bool]] = ContextVar("workbench_seen")
 ACTIVE: set[NodeScope] = set()
 
 

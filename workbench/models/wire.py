@@ -32,9 +32,6 @@ class Busy(ModelUnavailableError, Refused):
     def __init__(self, message: str, status: int) -> None:
         ResponseError.__init__(self, message, status)
 
-    def __str__(self) -> str:
-        return str(self.error)
-
 
 class Down(ModelUnavailableError, httpx.ConnectError):
     pass

@@ -4,12 +4,14 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
+from workbench.models.request import key_of
 from workbench.runs.history import History
 from workbench.store import tables
 from workbench.store.database import Store
@@ -26,13 +28,13 @@ def export(history: History, path: Path) -> Path:
         raise WorkbenchError(f"{path} is the store itself. Export to another file.")
     with tempfile.TemporaryDirectory() as folder:
         with closing(Store(Path(folder, "run.db"))) as target:
-            _copy(history.store, target, history.id)
+            _copy(history.store, target, history.id, history.id)
         path.write_bytes(Path(folder, "run.db").read_bytes())
     return path
 
 
 def load(store: Store, path: Path) -> str:
-    """Add an exported run to `store`, unless it is there. Returns its id."""
+    """Add an exported run to `store`, unless it is there just so. Returns its id."""
     if not path.is_file():
         raise WorkbenchError(f"There is no file {path}.")
     with tempfile.TemporaryDirectory() as folder:
@@ -43,12 +45,19 @@ def load(store: Store, path: Path) -> str:
                 raise WorkbenchError(
                     f"{path} is not one exported run. Try wb.Bench({str(path)!r})."
                 )
-            if not store.rows(sa.select(runs.c.id).where(runs.c.id == ids[0])):
-                _copy(source, store, ids[0])
-    return ids[0]
+            theirs = History(source, ids[0]).row()
+            state = sa.select(runs.c.revision, runs.c.position)
+            # The run may be here already, and have gone on since, here or there.
+            for n in count():
+                id = key_of(theirs.id, theirs.revision, n)[:12] if n else str(theirs.id)
+                if not (ours := store.rows(state.filter_by(id=id))):
+                    _copy(source, store, theirs.id, id)
+                if not ours or tuple(ours[0]) == (theirs.revision, theirs.position):
+                    break
+    return id
 
 
-def _copy(source: Store, target: Store, run: str) -> None:
+def _copy(source: Store, target: Store, run: str, id: str) -> None:
     reader, writer = Values(source), Values(target)
     with source.transaction(), writer.writing():
         copied: set[str] = set()
@@ -56,7 +65,7 @@ def _copy(source: Store, target: Store, run: str) -> None:
             columns = [each for each in table.c if each is not table.autoincrement_column]
             owner = runs.c.id if table is runs else table.c.run
             rows = source.rows(sa.select(*columns).where(owner == run).order_by(*table.primary_key))
-            target.add(table, [row._asdict() for row in rows])
+            target.add(table, [row._asdict() | {owner.name: id} for row in rows])
             # Packed anew, or a value would bring along the other run's that it was built on.
             for series, ref in _refs(table, rows):
                 if ref not in copied:

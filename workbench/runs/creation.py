@@ -14,6 +14,7 @@ from langgraph.pregel._checkpoint import channels_from_checkpoint
 from langgraph.types import Command
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.runs import unfinished
 from workbench.runs.history import EDIT, History, Position
 from workbench.runs.shape import Graph, Shape
 from workbench.store import tables
@@ -153,7 +154,9 @@ def fork(
                 row.task: row.node for row in ahead if "/" not in row.node and row.node != EDIT
             }
             upcoming = list(nodes.values()) or position.next
-            position = Position("paused", at, 0, True, position.first, position.last, upcoming)
+            position = Position(
+                "paused", at, 0, True, position.first, position.last, upcoming, limit=position.limit
+            )
         for node in position.next if shape else ():
             if shape and node.partition("/")[0] not in shape.nodes:
                 raise WorkbenchError(
@@ -176,15 +179,22 @@ def fork(
             if again and table is not tables.checkpoints:
                 kept |= (table.c.step == at + 1) & _of_other_tasks(table, source, at + 1, again)
             _copy(store, table, (table.c.run == source.id) & kept, history.id)
+        # Starting again would only ask an open question anew, if the graph is of the same shape.
+        if shape and whole and (not position.questions or source.shape.differences(shape)):
+            unfinished.restart_subgraphs(history, at + 1)
     return history
 
 
 def _of_other_tasks(table: sa.Table, source: History, step: int, task: str) -> Any:
+    rows = source.executions(step=step)
+    # An edit after this step is left behind, so the routes that it may have changed are too.
+    edited = any(row.node == EDIT for row in rows)
+    routed = {edge.source for edge in source.shape.edges if edited and edge.kind == "conditional"}
+    again = {row.task: row.node for row in rows if row.task == task or row.node in routed}
     if table is tables.writes:
-        return (table.c.ns == "") & (table.c.task != task)
-    node = next(row.node for row in source.executions(step=step) if row.task == task)
-    inside = table.c.node.startswith(f"{node}/", autoescape=True)
-    return (table.c.task != task) & (table.c.node != EDIT) & ~inside
+        return (table.c.ns == "") & table.c.task.not_in(again)
+    theirs = (unfinished.rows_of(table, source, step, *each) for each in again.items())
+    return (table.c.node != EDIT) & ~sa.or_(*theirs)
 
 
 def _copy(store: Store, table: sa.Table, where: Any, run: str) -> None:

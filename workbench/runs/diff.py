@@ -14,9 +14,7 @@ COLUMNS |= {"tokens": "Int64", "other_tokens": "Int64", "token_difference": "Int
 
 
 def diff(ours: History, theirs: History) -> pd.DataFrame:
-    sides = [
-        {(row["node"], row["visit"]): row for row in step_records(each)} for each in (ours, theirs)
-    ]
+    sides = [_visits(each) for each in (ours, theirs)]
     for side, history in zip(sides, (ours, theirs), strict=True):
         side["(input)", 1] = {"step": 0, "id": 0, "writes": _input(history), "status": ""}
     keys = sorted(
@@ -54,6 +52,15 @@ def diff(ours: History, theirs: History) -> pd.DataFrame:
         )
         diverged |= differs
     return frame(records, COLUMNS)
+
+
+def _visits(history: History) -> dict[tuple[str, int], dict[str, Any]]:
+    """Each visit as its last attempt ended, with the tokens of all its attempts."""
+    visits: dict[tuple[str, int], dict[str, Any]] = {}
+    for row in step_records(history):
+        earlier = visits.get(key := (row["node"], row["visit"]), {})
+        visits[key] = row | {name: total([row[name], earlier.get(name, 0)]) for name in TOKENS}
+    return visits
 
 
 def _input(history: History) -> dict[str, str]:

@@ -4,14 +4,15 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 
-from workbench.errors import StoreError, WorkbenchError, did_you_mean
+from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
 from workbench.models.gateway import Gateway
 from workbench.models.scope import RunScope
-from workbench.runs import losses
+from workbench.runs import frames, losses
 from workbench.runs.creation import EARLIER, resumes
 from workbench.runs.editing import Edit
 from workbench.runs.history import History, Position
@@ -28,6 +29,7 @@ class Driver:
         self.gateway, self.history, self.graph = gateway, history, graph
         self.scope = RunScope(gateway, history.id, history.variant, history.origin.repeat)
         self.scope.changed, self.scope.tell = self._changed, self.tell
+        self.scope.parents_calls = partial(frames.parents_calls, history)
         self.listeners: list[Callable[[], None]] = []
         self.breakpoints: dict[str, Condition | None] = {}
         self.untold: list[str] = []  # notices that the user has yet to be warned of
@@ -120,9 +122,11 @@ class Driver:
                 launch.stop()
 
     async def stop(self) -> None:
+        if self._idle.is_set() and self.history.status() == "running":
+            raise RunBusyError(f"Run {self.history.id} is being driven elsewhere. Stop it there.")
         self.interrupt()
         await self._idle.wait()
-        if self.launch and self.launch.stopped.is_set():
+        if self.launch and self.launch.stopped.is_set() and not self.launch.error:
             await self.prepare(quietly=True)
 
     async def close(self) -> None:
@@ -143,13 +147,19 @@ class Driver:
                 await edit.reroute()
             nodes = edit.next_nodes()
             if apply and values:
+                inside = {each.scope.node for each in edit.launch.gated}
                 await self._drop()
                 for name in edit.save():
                     self.tell(
                         f"A subgraph is under way with its own value of {name!r}, and will not "
                         f"see this edit. To start it again, edit run.fork(at={position.step})."
                     )
-                await self._launched(position)
+                launch = await self._launched(position)
+                if inside and {node.partition("/")[0] for node in inside} <= set(position.next):
+                    launch.pauses_before = lambda node, state: node in inside
+                    await launch.proceed()  # back to where it was paused
+                    self._observe(launch, position, running=False)
+                    self._move(position)
             return nodes
 
     async def edit_task(self, task: str, payload: Any) -> None:
@@ -231,6 +241,7 @@ class Driver:
                 self.tell(loss)
         setup, started = losses.setup(self.history, self.given), position.started
         self.history.roll_back(position.step if started or resumes(setup["input"]) else EARLIER)
+        self.history.values.forget()  # What an edit or a failure replaced may since be deleted.
         self.launch = launch = Launch(self.graph, self.history, self.scope, position, setup)
         await launch.settle()
         self._observe(launch, position, running)
@@ -239,12 +250,13 @@ class Driver:
         return launch
 
     async def _edit(self, position: Position) -> Edit:
-        launch = self.launch if self.launch and position.status == "finished" else None
-        launch = launch or await self._launched(position)
+        launch = self.launch
+        if not launch or launch.stopped.is_set() or position.status != "finished":
+            launch = await self._launched(position)
         assert self.graph is not None
         if not hasattr(launch, "loop") or not self.history.checkpoint(position.step):
             raise WorkbenchError(f"The run could not start, so it cannot be edited: {launch.error}")
-        return Edit(self.graph, self.history, launch.loop, position.step)
+        return Edit(self.graph, self.history, launch, position.step)
 
     async def _drop(self) -> None:
         if self.launch:

@@ -5,7 +5,8 @@ checkpoint is rewritten under its own id, so finished siblings and open question
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, cast
 
@@ -18,13 +19,16 @@ from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._algo import PregelTaskWrites, apply_writes, prepare_next_tasks
 from langgraph.pregel._checkpoint import channels_from_checkpoint
-from langgraph.pregel._loop import PregelLoop
-from langgraph.types import Send
+from langgraph.types import PregelExecutableTask, Send
 from pydantic import BaseModel, ValidationError
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.models.callbacks import WATCHER, Watcher
+from workbench.models.scope import CURRENT, NodeScope, Stopped
+from workbench.runs import unfinished
 from workbench.runs.execution import is_control, is_route, routes_of
 from workbench.runs.history import EDIT, History
+from workbench.runs.launch import Launch
 from workbench.runs.shape import Graph
 from workbench.runs.validation import conform, hints
 from workbench.store import tables
@@ -34,8 +38,9 @@ from workbench.store.saver import Saver
 class Edit:
     """An edit of the blackboard, worked out in memory. Nothing changes until `save`."""
 
-    def __init__(self, graph: Graph, history: History, loop: PregelLoop, step: int) -> None:
-        self.graph, self.history, self.loop, self.step = graph, history, loop, step
+    def __init__(self, graph: Graph, history: History, launch: Launch, step: int) -> None:
+        self.graph, self.history, self.launch, self.step = graph, history, launch, step
+        self.loop = launch.loop
         self.saver = Saver(history.values)
         self.head = self._load(step)
         self.values: dict[str, Any] = {}
@@ -136,12 +141,15 @@ class Edit:
             configurable[CONFIG_KEY_READ] = partial(_overlay, configurable[CONFIG_KEY_READ], edited)
             for router in task.writers[-routers:]:
                 try:
-                    await router.ainvoke(self.history.read(rows[task.id].dropped), task.config)
+                    with self._asking_again(task):
+                        await router.ainvoke(self.history.read(rows[task.id].dropped), task.config)
                 except Exception as error:
                     raise WorkbenchError(
                         f"With this edit, the router after {task.name!r} raises {error!r}. "
                         "Nothing was changed."
                     ) from error
+            if self.launch.stopped.is_set():
+                raise WorkbenchError("The edit was stopped. Nothing was changed.")
             dumps = self.history.values.codec.dumps
             if dumps(_control(task.writes)) != dumps(_control(written[task.id])):
                 self.rerouted[task.id] = written[task.id] = list(task.writes)
@@ -163,6 +171,19 @@ class Edit:
                 head["channel_versions"][name] = checkpoint["channel_versions"][name]
                 if (value := channels[name].checkpoint()) is not MISSING:
                     head["channel_values"][name] = value
+
+    @contextmanager
+    def _asking_again(self, task: PregelExecutableTask) -> Iterator[None]:
+        """A router's model calls are part of the run. An unchanged one gets the reply it had."""
+        launch = self.launch
+        scope = NodeScope(launch.scope, self.step, task.name, task.id, launch.stopped, again=True)
+        tokens = CURRENT.set(scope), WATCHER.set(Watcher())
+        try:
+            with suppress(Stopped):
+                yield
+        finally:
+            CURRENT.reset(tokens[0])
+            WATCHER.reset(tokens[1])
 
     def _changed(self, since_edits: bool = False) -> dict[str, Any]:
         """The fields that this edit changes or, with earlier ones, that differ from the step's."""
@@ -193,6 +214,7 @@ class Edit:
         history, values, store = self.history, self.history.values, self.history.store
         with values.writing():
             old, head = history.refs(self.step), self.head
+            unfinished.restart(history, self.step + 1, self._resent())
             unseen = self._reach_inside(old)
             parent = head.parent_config or {"configurable": {"thread_id": history.id}}
             self.saver.step = self.step
@@ -204,8 +226,6 @@ class Edit:
                 store.write(
                     tables.steps.update().filter_by(**where).values(routes=routes_of(writes))
                 )
-            if sent:  # If that task has finished already, it must run again.
-                store.write(tables.writes.delete().filter_by(run=history.id, task=sent))
             new = {f"Send to {self.loop.tasks[sent].name}": payload} if sent else self.values
             place = {"run": history.id, "step": self.step, "node": EDIT, "task": ""}
             row = {"time": time.time(), "status": "edited", "routes": [], "gotos": 0, "dropped": {}}
@@ -213,6 +233,16 @@ class Edit:
             row["writes"] = {name: values.put_field(name, value) for name, value in new.items()}
             store.add(tables.steps, {**place, **row})
         return unseen
+
+    def _resent(self) -> dict[str, str]:
+        """A Send's task is known by its place in the list, and another Send may now be there."""
+        old, new = (
+            dict(enumerate(map(self.history.values.codec.dumps, sends)))
+            for saved in (self._load(self.step), self.head)
+            for sends in [saved.checkpoint["channel_values"].get(TASKS, ())]
+        )
+        sent = (task for task in self.loop.tasks.values() if task.path[0] == PUSH)
+        return {t.id: t.name for t in sent if old.get(n := cast(int, t.path[1])) != new.get(n)}
 
     def _reach_inside(self, old: dict[str, str]) -> list[str]:
         """A subgraph under way has its own copy of each field. Change those it has not touched."""

@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph._internal._constants import RESERVED, TASKS
@@ -51,7 +51,8 @@ class Execution:
     values: Values
     parent: "Execution | None"
     gate: Future[None] | None = None  # what it waits for, when paused inside a subgraph
-    holds_loop: bool = False  # it runs a sync subgraph from async code, which cannot be paused
+    unpausable: str = ""  # why nothing inside it can wait at a gate
+    reached: float = field(default_factory=time.perf_counter)
     result: Any = None
     command: Command[Any] | None = None  # sent up to it from inside its subgraph
     started: float | None = None
@@ -61,6 +62,8 @@ class Execution:
         if self.scope.stopped.is_set():
             raise Stopped
         self.started = time.perf_counter()
+        if self.parent:  # A pause at the gate is not the outer node's time.
+            self.parent.scope.queued += self.started - self.reached
         if self.parent or self.task.path[0] != "__pregel_pull":
             self.input = self._refs(as_fields(self.task.input), "input")
 

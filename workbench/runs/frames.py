@@ -50,20 +50,33 @@ def with_visits(rows: list[Row]) -> list[tuple[Row, int]]:
 
 
 def calls_by_execution(rows: list[Row], calls: list[Row]) -> dict[int, list[Row]]:
-    """An execution is written down when it ends, so a call belongs to its task's next one."""
+    """An execution is written down when it ends, so a call's is the next after it was sent."""
     attempts = defaultdict(list)
     for row in rows:
         attempts[row.step, row.task].append(row)
     found = defaultdict(list)
     for call in calls:
         if theirs := attempts.get((call.step, call.task)):
-            found[next((r for r in theirs if r.time >= call.time), theirs[-1]).id].append(call)
+            sent = call.time - call.seconds
+            found[next((r for r in theirs if r.time >= sent), theirs[-1]).id].append(call)
     return found
+
+
+def parents_calls(fork: History) -> list[Row]:
+    """The calls after the fork that made its parent's result: not those of attempts that failed."""
+    if fork.origin.forked_at is None:
+        return []
+    parent = History(fork.store, fork.origin.parent)
+    rows = [row for row in parent.executions() if row.step > fork.origin.forked_at]
+    calls = parent.rows(tables.calls, "step", "task", "time", "seconds", "key", "details")
+    theirs = calls_by_execution(rows, calls)
+    counted = [row for row in rows if row.status in ("finished", "waiting")]
+    return [call for row in counted for call in theirs[row.id] if call.key]
 
 
 def step_records(history: History) -> list[dict[str, Any]]:
     rows = history.executions()
-    counted = history.rows(tables.calls, "step", "task", "time", *TOKENS)
+    counted = history.rows(tables.calls, "step", "task", "time", "seconds", *TOKENS)
     calls = calls_by_execution(rows, counted)
     return [
         {
@@ -109,6 +122,11 @@ def call_record(row: Row, gateway: Gateway) -> dict[str, Any]:
 def event_records(history: History, kind: str, **where: Any) -> list[dict[str, Any]]:
     rows = history.rows(tables.events, kind=kind, **where)
     return [{**row.data, "step": row.step, "node": row.node, "task": row.task} for row in rows]
+
+
+def overrides_used(calls: list[Row], events: list[Row]) -> set[tuple[str, ...]]:
+    used = {tuple(each) for call in calls for each in (call.details or {}).get("used", ())}
+    return used | {("prompts", event.data["name"]) for event in events if event.kind == "prompt"}
 
 
 def origin(history: History, field: str) -> pd.DataFrame:

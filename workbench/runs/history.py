@@ -52,6 +52,7 @@ class Position:
     answers: dict[str, Any] = field(default_factory=dict)
     message: str | None = None
     output: Any = None
+    limit: int = 0  # the recursion limit that `last` is for
 
     @property
     def unanswered(self) -> tuple[Interrupt, ...]:
@@ -61,7 +62,8 @@ class Position:
 class History:
     def __init__(self, store: Store, run_id: str, codec: Codec | None = None) -> None:
         self.store, self.id = store, run_id
-        self.values = Values(store, codec)
+        # What cannot be stored lives in the run's codec, for as long as something has it open.
+        self.values = Values(store, store.codecs.setdefault(run_id, codec or Codec()))
 
     def row(self) -> Row:
         if rows := self.store.rows(_ROW, {"run": self.id}):
@@ -134,9 +136,6 @@ class History:
         """The latest checkpoint of each subgraph that ran in `step`."""
         query = sa.select(checkpoints).filter_by(run=self.id, step=step).order_by("id")
         return list({row.ns: row for row in self.store.rows(query) if row.ns}.values())
-
-    def began_inside(self, step: int) -> bool:
-        return bool(self.inner_checkpoints(step))
 
     def refs(self, at: int) -> dict[str, str]:
         """The blackboard after `at` steps, unread. Equal refs are equal values."""

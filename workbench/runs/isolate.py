@@ -14,6 +14,7 @@ from langgraph.types import Command
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.models import recordings
 from workbench.models.request import key_of
+from workbench.runs import unfinished
 from workbench.runs.diff import essence
 from workbench.runs.history import History, Row
 from workbench.runs.shape import Graph
@@ -85,11 +86,8 @@ def as_test(history: History, row: Row, graph: str) -> str:
     module, _, name = graph.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), name]):
         raise WorkbenchError(f"Name the graph as 'module:name', not as {graph!r}.")
-    calls = [
-        call
-        for call in history.rows(tables.calls, step=row.step)
-        if call.task == row.task or call.node.startswith(f"{row.node}/")
-    ]
+    own = unfinished.rows_of(tables.calls, history, row.step, row.task, row.node)
+    calls = history.store.rows(tables.calls.select().filter_by(run=history.id).where(own))
     replies, turns = recordings.entries(calls), Counter[str]()
     for reply in replies:  # Alone, the node starts with no earlier requests.
         key = key_of(reply["request"])

@@ -43,6 +43,7 @@ from workbench.store.saver import Saver
 hooks.install()
 seam.install()
 _live: set["Launch"] = set()
+_HOLDS_LOOP = "an async node calls its graph with invoke(). Use `await ainvoke()`, or a sync node."
 
 
 def _stop_all() -> None:
@@ -108,7 +109,7 @@ class Launch:
         self.output: Any = None
         self.error: Exception | None = None
         self.saver = _RunSaver(self, remembers=bool(graph.checkpointer))
-        self._resumes_inside = position.started and history.began_inside(self.step)
+        self._resumes_inside = position.started and bool(history.inner_checkpoints(self.step))
         self._has_start = isinstance(graph, CompiledStateGraph)
         self._go = asyncio.Event()
         self._still = asyncio.Event()
@@ -205,6 +206,8 @@ class Launch:
             self.error = WorkbenchError(f"A node raised {error!r}.")
         except Stopped:
             pass
+        if self.error:  # Or its sync siblings would go on calling the model, for nothing.
+            self.stopped.set()
 
     async def _hold(self) -> None:
         # A join's value changes in place, so it must be saved before the next step starts.
@@ -219,12 +222,12 @@ class Launch:
     def entered(self, loop: PregelLoop) -> None:
         """Undo what a second launch would change: steps left, answers and untracked values."""
         if not hasattr(self, "loop"):
-            self.loop = loop
+            self.loop, limit = loop, int(loop.config["recursion_limit"])
             if not self.position.started:
                 has_input = hasattr(loop, "_put_checkpoint_fut")
                 self.position.first = loop.step - 1 + (self._has_start and has_input)
-                self.position.last = loop.stop
-            loop.stop = self.position.last
+                self.position.last, self.position.limit = loop.stop, limit
+            loop.stop = self.position.last + limit - (self.position.limit or limit)
         if answers := loop.config["configurable"].get(CONFIG_KEY_RESUME_MAP):
             # Or LangGraph would give an answer that a node has had to its next question too.
             awaited = {id: answers[id] for id in loop._pending_interrupts() & answers.keys()}
@@ -241,15 +244,19 @@ class Launch:
         parent = self.executions.get(around.task) if around else None
         node = f"{around.node}/{task.name}" if around else task.name
         metadata = task.config.get("metadata", {})
-        priority = bool(metadata.get("priority"))
+        priority, sent = bool(metadata.get("priority")), isinstance(task.path[1], int)
         scope = NodeScope(self.scope, self.step, node, task.id, self.stopped, priority)
+        scope.lane = f"{around.lane if around else self.step}{task.path[:2] if sent else task.name}"
         execution = Execution(task, scope, self.history.values, parent)
         if parent is None and not self._resumes_inside:
             # Or a subgraph that remembers its last call would resume that, and ignore its input.
             task.config["configurable"][CONFIG_KEY_RESUMING] = False
         if parent:
-            parent.holds_loop |= blocking and on_loop()
-            execution.holds_loop = parent.holds_loop
+            if blocking and on_loop():
+                parent.unpausable = _HOLDS_LOOP
+            elif parent.task.timeout:
+                parent.unpausable = f"the timeout of {parent.scope.node!r} would count the pause."
+            execution.unpausable = parent.unpausable
             if task.name != START and self.pauses_before(node, as_fields(task.input)):
                 self._gate(execution)
         self.executions[task.id] = execution
@@ -273,11 +280,8 @@ class Launch:
             self._check_gates()
 
     def _gate(self, execution: Execution) -> None:
-        if execution.holds_loop:
-            self.scope.tell(
-                f"Cannot pause before {execution.scope.node!r}: an async node calls its graph "
-                "with invoke(). Use `await ainvoke()` there, or make the node sync."
-            )
+        if execution.unpausable:
+            self.scope.tell(f"Cannot pause before {execution.scope.node!r}: {execution.unpausable}")
         else:
             execution.gate = Future()
 

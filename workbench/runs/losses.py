@@ -17,6 +17,18 @@ def of_fields(history: History, step: int) -> Iterator[str]:
             )
 
 
+def shared(fork: History) -> Iterator[str]:
+    """What cannot be stored cannot be copied either."""
+    codec = fork.values.codec
+    for name, ref in fork.refs(fork.step).items() if codec.live else ():
+        codec.dumps(fork.values.get(ref), kinds := list[str]())
+        if kinds:
+            yield (
+                f"Field {name!r} holds a {kinds[0]}, which cannot be copied. The fork shares it "
+                "with the original, so a change that one makes to it shows in both."
+            )
+
+
 def setup(history: History, given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's input, config and context: those `given` live, or else their stored copies."""
     parts = dict(given)

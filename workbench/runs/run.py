@@ -1,5 +1,6 @@
 """One execution of a graph, which can be paused, edited and forked."""
 
+import asyncio
 import warnings
 from collections.abc import Callable, Coroutine, Mapping
 from importlib import import_module
@@ -11,7 +12,7 @@ from langgraph.types import Interrupt
 
 from workbench import loop
 from workbench.errors import WorkbenchError, WorkbenchWarning
-from workbench.runs import archive, creation, frames
+from workbench.runs import archive, creation, frames, losses
 from workbench.runs.diff import diff
 from workbench.runs.driver import Driver
 from workbench.runs.findings import findings
@@ -20,7 +21,7 @@ from workbench.runs.isolate import as_test
 from workbench.runs.shape import Graph, Shape
 from workbench.runs.tasks import tasks
 from workbench.store import tables
-from workbench.variant import Variant
+from workbench.variant import Variant, unused
 
 
 class Run:
@@ -78,11 +79,11 @@ class Run:
         `fresh` asks the model again even if the reply is cached. `into` pauses before each node
         of a subgraph. If a node raises, so does this; the run can be edited and stepped again.
         """
-        return self._do(self._driver.advance(once=True, fresh=fresh, into=into))
+        return self._do(self._advance(once=True, fresh=fresh, into=into))
 
     def resume(self, until: str | None = None) -> Self:
         """Run to the end, a breakpoint or an interrupt, or until the node `until` is next."""
-        return self._do(self._driver.advance(until=until))
+        return self._do(self._advance(until=until))
 
     def stop(self) -> Self:
         """Cancel the work under way. The run stays paused at its last finished step."""
@@ -146,7 +147,9 @@ class Run:
         history = creation.fork(self._history, at, variant, shape, again)
         fork = Run(Driver(parent.gateway, history, parent.graph if graph is None else graph))
         fork._driver.given = dict(parent.given)
-        fork._driver.breakpoints |= parent.breakpoints
+        fork._driver.breakpoints = (fork._driver.breakpoints if shape else {}) | parent.breakpoints
+        for message in losses.shared(history):
+            fork._driver.tell(message)
         if shape and (changes := self._history.shape.differences(shape)):
             fork._driver.tell(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
         return fork._prepared()
@@ -224,10 +227,17 @@ class Run:
         """Write the run, with its replies, as a file that a colleague opens with `Bench.load`."""
         return archive.export(self._history, Path(path))
 
+    async def _advance(self, **how: Any) -> None:
+        await self._driver.advance(**how)
+        if self.status == "finished" and (overrides := self.variant.overrides()):
+            calls = self._history.rows(tables.calls, "details")
+            used = frames.overrides_used(calls, self._history.rows(tables.events))
+            for what in unused(overrides, used):
+                self._driver.tell(f"The run never used its override {what}. Check the spelling.")
+
     def _prepared(self) -> Self:
-        if self._driver.graph is None or self.status == "finished":
-            return self
-        return self._do(self._driver.prepare(quietly=True))
+        idle = self._driver.graph is None or self.status == "finished"
+        return self._do(asyncio.sleep(0) if idle else self._driver.prepare(quietly=True))
 
     def _do(self, work: Coroutine[Any, Any, Any]) -> Self:
         self._driver.gateway.digests.clear()  # The user may have just replaced a model.

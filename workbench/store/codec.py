@@ -89,7 +89,11 @@ class Codec:
             return {"$": "live", "v": [value.kind, value.token]}
         if kind is Untracked:
             return self._keep(value.value, [])
-        if form := form_of(value):
+        try:
+            form = form_of(value)
+        except (ValueError, TypeError):  # an exotic kind of array or index
+            return self._keep(value, unstored)
+        if form:
             return {"$": form[0], "v": self._encode(form[1], unstored)}
         if (state := _state(value)) is None:
             return self._keep(value, unstored)
@@ -155,10 +159,14 @@ def _state(value: Any) -> list[Any] | None:
         case "enum":
             return [family, value.value]
         case "error":
-            return [family, str(value)]
+            return [family, str(value), _builtin(type(value)).__reduce__(value)[1], vars(value)]
         case "record":
             return [family, value._asdict()]
     return None
+
+
+def _builtin(error: type) -> Any:
+    return next(kind for kind in error.__mro__ if kind.__module__ == "builtins")
 
 
 def _rebuild(kind: Any, family: str, fields: Any, *rest: Any) -> Any:
@@ -167,7 +175,10 @@ def _rebuild(kind: Any, family: str, fields: Any, *rest: Any) -> Any:
     if family == "record":
         return tuple.__new__(kind, fields.values())
     if family == "error":
-        return BaseException.__new__(kind, fields)
+        arguments, attributes = rest or ([fields], {})
+        _builtin(kind).__init__(value := _builtin(kind).__new__(kind, *arguments), *arguments)
+        vars(value).update(attributes)
+        return value
     value = object.__new__(kind)
     if family == "model":
         defaults = {

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 from filelock import FileLock
@@ -29,6 +30,7 @@ class Store:
             self.path = Path(self.url.database or "").expanduser().resolve()
             self.url = self.url.set(database=str(self.path))
         self.closed = False
+        self.codecs: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by run
         self._mutex = threading.RLock()
         self._connection: sa.Connection | None = None
         with self._plain_errors():

@@ -4,6 +4,7 @@ import io
 from base64 import b64decode, b64encode
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -16,8 +17,10 @@ import numpy as np
 import pandas as pd
 from langchain_core.messages.base import TextAccessor
 from langgraph.types import Send
+from pydantic import AnyHttpUrl, AnyUrl, FileUrl, HttpUrl
 
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Counter)}
+_URLS = {kind.__name__: kind for kind in (AnyUrl, AnyHttpUrl, HttpUrl, FileUrl)}
 
 
 def _pairs(mapping: Any) -> list[list[Any]]:
@@ -53,6 +56,15 @@ def _frame(parts: Any) -> pd.DataFrame:
     columns = {n: pd.Series(values, dtype=values.dtype) for n, values in enumerate(parts[0])}
     frame = pd.DataFrame(columns, index=range(len(parts[1])))
     return frame.set_axis(parts[1]).set_axis(parts[2], axis=1)
+
+
+def _frequency(index: Any) -> str | None:
+    """Unless its name would not bring it back, as that of a calendar with holidays would not."""
+    with suppress(ValueError):
+        return (
+            index.freqstr if pd.tseries.frequencies.to_offset(index.freqstr) == index.freq else None
+        )
+    return None
 
 
 def _index(parts: Any) -> Any:
@@ -132,6 +144,7 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "scalar": lambda p: _load_array(p)[()],
     "extension": lambda p: pd.array(p[0], dtype=p[1]),
     "index": _index,
+    "url": lambda p: _URLS[p[0]](p[1]),
 }
 
 
@@ -142,7 +155,9 @@ def form_of(value: Any) -> tuple[str, Any] | None:
         return tag, _EXACT[tag][1](value)
     if kind is defaultdict and value.default_factory in _FACTORIES.values():
         return "defaultdict", [value.default_factory.__name__, _pairs(value)]
-    if kind is np.ndarray and value.dtype.hasobject:
+    if kind in _URLS.values():
+        return "url", [kind.__name__, str(value)]
+    if kind is np.ndarray and value.dtype == object:
         return "objects", [list(value.flat), value.shape]
     if kind is np.ndarray or isinstance(value, np.generic):
         return "array" if kind is np.ndarray else "scalar", _save_array(value)
@@ -150,5 +165,5 @@ def form_of(value: Any) -> tuple[str, Any] | None:
         return "extension", [value.tolist(), str(value.dtype)]
     if isinstance(value, pd.Index):
         regular = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex)
-        return "index", [_column(value), value.name, value.freqstr if regular else None]  # type: ignore[attr-defined]
+        return "index", [_column(value), value.name, _frequency(value) if regular else None]
     return None
