@@ -82,3 +82,13 @@ def test_the_course_is_copied_but_never_over_a_change(tmp_path):
 def test_the_notebook_user_imports_none_of_the_service():
     code = "import sys, workbench.cli; print({'fastapi', 'streaq', 'psycopg'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_graph_is_found_by_its_path_and_a_factory_must_need_nothing(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("by_path.py").write_text("from tests.support.graphs import looping, writer")
+    assert cli("run", f"{tmp_path}/by_path.py:writer", "coal").exit_code == 0
+    with pytest.raises(wb.WorkbenchError, match="must need no arguments"):
+        cli("run", "./by_path.py:looping", "coal")
+    with pytest.raises(wb.StoreError, match="A store is a path"):
+        cli("runs", "--store", "postgresql:/x://")

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -23,7 +24,10 @@ def saved(name, text, encoding="utf-8"):
         ("a.csv", 'My cases\n\nTOPIC,expected-label\n007,NA\n"煤, coal",b'),
         ("a.csv", "My cases;\ntopic;expected_label\n007;NA\n煤, coal;b"),
         ("a.tsv", "topic\texpected_label\n007\tNA\n煤, coal\tb"),
+        ("a.csv", "topic，expected_label\n007，NA\n煤, coal，b"),
+        ("a.csv", 'topic,expected_label\n"007" ,NA\n"煤, coal" ,b'),
         ("a.json", str(EXPECTED).replace("'", '"')),
+        ("a.json", pd.DataFrame(EXPECTED).to_json()),
         ("a.jsonl", "\n\n".join(map(str, EXPECTED)).replace("'", '"')),
     ],
 )
@@ -73,3 +77,12 @@ def test_a_run_joins_the_regression_set_once(bench):
     for _ in range(2):
         wb.add_case(path, run)
     assert wb.read_cases(path).topic.tolist() == ["x", "a; b"]
+
+
+def test_a_quote_that_never_closes_swallows_no_rows():
+    cells = ['"Free" delivery', '"I never got it', "third"]
+    tabs = "text\tlabel\n" + "".join(f"{cell}\ta\n" for cell in cells)
+    assert wb.read_cases(saved("a.tsv", tabs)).text.tolist() == cells
+    assert wb.read_cases(saved("a.csv", "\n".join(["text", *cells]))).text.tolist() == cells
+    with pytest.raises(wb.WorkbenchError, match="starts with a quote"):
+        wb.read_cases(saved("a.csv", 'text,label\n"first,a\nsecond,b\n"third, too",c\n'))

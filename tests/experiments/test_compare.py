@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from tests.support.graphs import chain, model, writer
+from tests.support.graphs import Notes, chain, model, writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn, prompt_of
 
@@ -168,3 +168,50 @@ def test_exports_keep_formulas_and_markup_as_text(compare):
     ]
     assert {cell.data_type for cell in cells if cell.value == "=1+1"} == {"s"}
     assert "<script>x" not in Path(experiment.export("a.html")).read_text(encoding="utf-8")
+
+
+def test_a_run_that_gave_up_is_neither_short_nor_cheap(compare):
+    class Result(Notes, total=False):
+        outcome: str
+
+    gives_up = chain(("write", lambda s: {"report": "", "outcome": "failed"}), state=Result)
+    short = {"short": lambda output, case: len(output["report"]) < 9}
+    experiment = compare(variants={"old": wb.Variant(), "new": gives_up}, scorers=short)
+    assert "had the outcome 'failed'" in experiment.warnings[0]
+    assert experiment.comparisons.winner.isna().all()
+
+
+def test_an_experiment_does_not_go_on_under_another_prompt_or_context(compare):
+    prompts = {"write": "old"}
+    graph = chain(("write", lambda s: {"report": model().invoke(prompts["write"]).text}))
+    first = compare(graph=graph, budget=1).id
+    assert compare(graph=graph, budget=1).id == first
+    assert compare(graph=graph, budget=1, context={"tone": "dry"}).id != first
+    prompts["write"] = "new"
+    assert compare(graph=graph, budget=1).id != first
+
+
+def test_the_gate_pairs_cases_with_a_stored_baseline_and_fails_if_a_scorer_raised(compare):
+    def gate(score, baseline=None, cases=CASES):
+        scorers = {"score": lambda output, case: score(int(case["topic"][1]))}
+        experiment = compare(cases, variants={"a": wb.Variant()}, scorers=scorers)
+        return experiment.gate(baseline) if baseline else experiment
+
+    varied, level = gate(lambda n: 10 * n), gate(lambda n: 5)
+    assert not gate(lambda n: 10 * n - 1, varied, CASES[::-1])
+    assert gate(lambda n: 5 - (n == 0), level)
+    assert not gate(lambda n: 5 / bool(n), level)
+    assert not gate(lambda n: 5, level, [{"topic": "u1"}])
+
+
+def test_the_expected_label_is_kept_from_the_graph(compare):
+    silent = chain(("a", lambda s: {}))
+    right = {"right": wb.scorers.exact_label("report")}
+    assert not compare([{"topic": "x", "report": "a"}], silent, scorers=right).results.right.any()
+
+
+def test_a_busy_server_does_not_count_against_a_variant(compare, ollama):
+    plain = ollama.script
+    ollama.script = lambda r: Reply(status=503) if len(ollama.requests) == 2 else plain(r)
+    experiment = compare(CASES[:2])
+    assert (experiment.warnings, experiment.results.tokens.tolist()) == ([], [43, 43, 45, 45])

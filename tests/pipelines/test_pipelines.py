@@ -180,6 +180,7 @@ def test_a_simple_ticket_costs_one_call_and_a_risky_one_goes_to_a_person(start):
     assert len(start("triage").calls) == 1
     run = start("triage", text="Refund me or my lawyer will call.")
     assert run.status == "waiting"
+    assert "no category" in run.answer("biling").resume().interrupts[0].value["question"]
     assert run.answer("Billing").resume().output["category"] == "billing"
 
 

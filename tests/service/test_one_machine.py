@@ -123,6 +123,13 @@ def test_a_failure_hides_its_internals_and_opens_in_the_debugger(client, process
     assert line.keys() >= {"node", "duration", "tokens", "tools", "error", "reason", "environment"}
 
 
+def test_a_thread_that_waits_takes_no_new_request_until_it_is_answered(client):
+    waiting = run(client, "coal", pipeline="approval", thread_id="w").json()
+    assert run(client, "oil", thread_id="w").status_code == 409
+    client.post(f"/tasks/{waiting['id']}/answer", json={"value": "yes"}).raise_for_status()
+    eventually(lambda: client.get("/agent/threads/w").json().get("report") == "yes")
+
+
 def test_a_token_a_rate_limit_and_a_canary(processes):
     (processes.folder / "canary.toml").write_text('[replace.ask]\ncoal = "oil"')
     options = ["--canary", "canary.toml", "--canary-share", 0.5, "--rate-limit", "20/hour"]

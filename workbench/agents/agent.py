@@ -20,6 +20,7 @@ from workbench.agents.untrusted import as_data
 from workbench.agents.work import WORK, GuardError, Work, guarded, setting
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.models import prompts
+from workbench.models.wire import Busy, Refused
 
 
 class Agent(GuardedNode):
@@ -37,7 +38,7 @@ class Agent(GuardedNode):
         model, options: For `wb.chat_model`. The temperature is 0 unless you set it.
         inputs: A pydantic model that what it reads must fit, or the node upstream is blamed.
         check: `f(answer, values)` raises ValueError with a reason, and may return a better answer.
-        backup_model: Tried once when the retries are spent.
+        backup_model: Tried once when the retries are spent, or Ollama cannot run the model.
         fallback: `f(values)` gives an answer by rule when the models have failed.
         ask_person: As a last resort, `interrupt()` for an answer instead of raising.
         untrusted: Fields that hold documents. They are cleaned and delimited.
@@ -174,8 +175,10 @@ class Agent(GuardedNode):
         models = [self.model] * (1 + (setting("retries") or 0))
         models += [self.backup_model] if self.backup_model else []
         complaint: Messages = []
-        reason = ""
+        reason, broken = "", False
         for attempt, model in enumerate(models):
+            if broken and model == self.model:
+                continue
             if attempt and model == self.model:
                 guarded("recovery", "retry", reason)
                 time.sleep((setting("backoff_seconds") or 0) * 2 ** (attempt - 1))
@@ -187,6 +190,10 @@ class Agent(GuardedNode):
                 answer = conversation.answer(prompt, complaint, options)
                 better = self._checked_answer(answer, values)
                 return answer if better is None else better
+            except Refused as error:  # such as a missing model, which no retry mends
+                if isinstance(error, Busy) or self.backup_model in (None, model):
+                    raise
+                reason, broken = str(error), True
             except Rejected as error:
                 reason = str(error)
                 if setting("retry_reason"):

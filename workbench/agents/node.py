@@ -14,6 +14,7 @@ State = dict[str, Any]
 Body = Callable[[State], State]
 # If a node declares these, its guards fill them in, for routers and the outcome to read.
 STATUS = ("notes", "degraded", "stopped")
+LONGEST_LABEL = 40  # Different items can rightly get the same label, and that is no loop.
 
 
 class GuardedNode:
@@ -43,6 +44,8 @@ class GuardedNode:
             update = {name: self._checked(name, value) for name, value in self.func(state).items()}
             # Counters and trails change in every pass, even one that makes no progress.
             substance = [v for k, v in update.items() if type(v) is not int and k != "messages"]
+            if len(repr(substance)) <= LONGEST_LABEL and substance:
+                substance += [v for k, v in state.items() if type(v) is not int and k not in update]
             work.close(key_of(repr(substance)) if work.calls and substance else "")
         finally:
             WORK.reset(token)

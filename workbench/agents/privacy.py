@@ -13,10 +13,12 @@ from workbench.agents.text import sentences
 
 OPTIONS = ("amounts", "speculation")
 # Not \b, which finds no edge between a digit and a Chinese character.
-_BEFORE = r"(?<![0-9A-Za-z$€£¥￥])(?<![0-9][.,])"
-_AFTER = (
-    r"(?![0-9A-Za-z%]|[.,][0-9]| ?(?:元|美元|吨|人|yuan|dollars|tons|tonnes|kWh|barrels|cubic))"
-)
+# A comma groups thousands only before three digits. Otherwise it separates cells or numbers.
+_THOUSANDS = r"[0-9]{3}(?![0-9 .-]*[0-9])"
+_BEFORE = rf"(?<![0-9A-Za-z$€£¥￥])(?<![0-9]\.)(?!(?<=[0-9],){_THOUSANDS})"
+_UNIT = "元|美元|吨|yuan|dollars|tons|tonnes|kWh|barrels|cubic"
+_AFTER = rf"(?![0-9A-Za-z%]|\.[0-9]|,{_THOUSANDS}| ?(?:{_UNIT}))"
+_AMERICAN = r"(?:\+?1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}"
 _AMOUNT = re.compile(
     r"[$€£¥￥] ?\d[\d,]*(?:\.\d+)?(?: (?:thousand|million|billion|trillion))?"
     r"|\d[\d,]*(?:\.\d+)? ?[万亿]?(?:元|美元|dollars|yuan|euros|USD|EUR)"
@@ -31,7 +33,8 @@ _SPECULATION = re.compile(
 def _is_phone(text: str) -> bool:
     if re.fullmatch(r"(?:(?:19|20)\d\d[ -]?){2,}|\d{4}-\d\d-\d\d.*", text):  # years, or a date
         return False
-    spelt = re.fullmatch(r"(?:\+?1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}", text)
+    if re.fullmatch(r"\d+0{6}", text):  # a round amount
+        return False
     for region in ("CN", "US", "GB") if re.search(r"^0|\D", text) else ("CN",):
         try:
             number = phonenumbers.parse(text, region)
@@ -42,7 +45,11 @@ def _is_phone(text: str) -> bool:
             return True
         if text[0] == "+" and phonenumbers.is_possible_number(number):
             return True
-    return bool(spelt)
+    return bool(re.fullmatch(_AMERICAN, text))
+
+
+def _is_card(text: str) -> bool:
+    return bool(luhn.is_valid(re.sub(r"\D", "", text)))
 
 
 _KINDS: list[tuple[str, str, Callable[[str], bool]]] = [
@@ -56,13 +63,12 @@ _KINDS: list[tuple[str, str, Callable[[str], bool]]] = [
         rf"{_BEFORE}\d{{17}}[\dXx]{_AFTER}",
         lambda text: ric.is_valid(text) or _id_checksum(text),
     ),
-    (
-        "card",
-        rf"{_BEFORE}(?:[3-6]\d{{14,18}}|[3-6]\d{{3}}(?:[ -]\d{{4,6}}){{2,3}}){_AFTER}",
-        lambda text: luhn.is_valid(re.sub(r"\D", "", text)),
-    ),
+    ("card", rf"{_BEFORE}6\d{{3}}(?:[ -]\d{{4}}){{3}}[ -]\d{{3}}{_AFTER}", _is_card),
+    ("card", rf"{_BEFORE}[3-6](?:\d{{14,18}}|\d{{3}}(?:[ -]\d{{4,6}}){{2,3}}){_AFTER}", _is_card),
     ("phone", rf"{_BEFORE}(?:\d{{11}}|\d{{3}}\.\d{{3}}\.\d{{4}}){_AFTER}", _is_phone),
     ("phone", rf"{_BEFORE}[+(]?\d(?:[ ()-]{{0,2}}\d){{9,14}}{_AFTER}", _is_phone),
+    # The last would take in a number that follows, and then be no phone number.
+    ("phone", rf"{_BEFORE}(?:{_AMERICAN}|1\d\d[ -]\d{{4}}[ -]\d{{4}}){_AFTER}", _is_phone),
 ]
 
 

@@ -1,5 +1,6 @@
 """The one way by which an agent reaches a tool."""
 
+import asyncio
 import contextvars
 import inspect
 import threading
@@ -24,6 +25,10 @@ KEY = "idempotency_key"
 
 class ToolError(WorkbenchError):
     """A tool was refused, failed or ran out of time. The agent is told, and goes on."""
+
+
+class _Refusal(ToolError):
+    pass
 
 
 def side_effect(tool: F) -> F:
@@ -52,19 +57,19 @@ class Toolbox:
         )
 
     def use(self, name: str, /, **arguments: Any) -> Any:
-        started, status = time.monotonic(), "error"
+        started = time.monotonic()
+
+        def write_down(result: Any, status: str) -> None:
+            WORK.get().stalled += (seconds := time.monotonic() - started)
+            facts = {"result": str(result)[:LONGEST_RESULT], "status": status, "seconds": seconds}
+            record("tool", tool=name, arguments=arguments, **facts)
+
         try:
             result, status = self._dispatch(name, arguments)
         except ToolError as error:
-            result, status = error, "refused" if error.args[1:] else "error"
-            raise ToolError(error.args[0]) from error.__cause__
-        finally:
-            if "result" in locals():
-                seconds = time.monotonic() - started
-                WORK.get().stalled += seconds
-                shown = str(result.args[0] if isinstance(result, ToolError) else result)
-                facts = {"result": shown[:LONGEST_RESULT], "status": status, "seconds": seconds}
-                record("tool", tool=name, arguments=arguments, **facts)
+            write_down(error, "refused" if isinstance(error, _Refusal) else "error")
+            raise
+        write_down(result, status)
         return result
 
     def _dispatch(self, name: str, arguments: dict[str, Any]) -> tuple[Any, str]:
@@ -79,8 +84,7 @@ class Toolbox:
         except ValidationError as error:
             raise ToolError(f"Wrong arguments for {name}: {faults(error)}") from None
         key = key_of(name, repr(sorted(arguments.items())))
-        acts = not isinstance(tool, BaseTool) and KEY in inspect.signature(tool).parameters
-        if acts:
+        if KEY in (tool.args if isinstance(tool, BaseTool) else inspect.signature(tool).parameters):
             if not setting("side_effects"):
                 return "Skipped: side effects are off in this run.", "skipped"
             arguments[KEY] = key = key_of(key, work.task)
@@ -98,7 +102,7 @@ class Toolbox:
 
 def _refusal(reason: str) -> ToolError:
     guarded("tools", "refused tool", reason)
-    return ToolError(reason, "refused")
+    return _Refusal(reason)
 
 
 def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
@@ -107,11 +111,12 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
     def work() -> None:
         WATCHER.set(None)  # or a LangChain tool would be written down twice
         try:
-            outcome.set_result(
-                tool.invoke(arguments, {"callbacks": []})
-                if isinstance(tool, BaseTool)
-                else tool(**arguments)
-            )
+            if not isinstance(tool, BaseTool):
+                result = tool(**arguments)
+            else:
+                waits = getattr(tool, "func", True) is None  # It has only a coroutine.
+                result = (tool.ainvoke if waits else tool.invoke)(arguments, {"callbacks": []})
+            outcome.set_result(asyncio.run(result) if inspect.iscoroutine(result) else result)
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -129,7 +134,9 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
 
 def _arguments(name: str, tool: Tool) -> type[BaseModel]:
     if isinstance(tool, BaseTool):
-        return cast(type[BaseModel], tool.get_input_schema())
+        schema = cast(type[BaseModel], tool.get_input_schema())
+        own: Any = {k: (v.annotation, v) for k, v in schema.model_fields.items() if k != KEY}
+        return create_model(name, **own) if KEY in schema.model_fields else schema
     fields: dict[str, Any] = {
         p.name: (
             Any if p.annotation is p.empty else p.annotation,

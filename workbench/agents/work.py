@@ -58,8 +58,13 @@ def _config() -> dict[str, Any]:
 
 
 def setting(name: str, default: Any = None) -> Any:
-    """A limit or a switch, from `configurable`. None and False switch a limit off."""
-    return _config().get("configurable", {}).get(name, DEFAULTS.get(name, default))
+    """A limit or a switch, from `configurable`. None and False switch a guard's limit off."""
+    usual = DEFAULTS.get(name, default)
+    value = _config().get("configurable", {}).get(name, usual)
+    off = name in DEFAULTS and not value
+    if type(usual) in (int, float) and not off and isinstance(value, bool | str | None):
+        raise WorkbenchError(f"The setting {name!r} takes a number, not {value!r}.")
+    return value
 
 
 def guarded(guard: str, action: str, reason: str, **more: Any) -> None:

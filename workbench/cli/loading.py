@@ -1,6 +1,8 @@
 """What the command line names: pipelines, graphs in modules, and files of variants."""
 
+import inspect
 import json
+import sys
 import tomllib
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments import scorers
 from workbench.runs.shape import Graph, Shape
 from workbench.variant import Variant
 
@@ -40,7 +43,12 @@ class Sources:
     def graph(self, name: str) -> Graph:
         if ":" in name:
             graph = imported(name)
-            graph = graph() if callable(graph) else graph
+            if callable(graph):
+                try:
+                    inspect.signature(graph).bind()
+                except TypeError as error:
+                    raise WorkbenchError(f"{name} must need no arguments: {error}.") from None
+                graph = graph()
             Shape.of(graph)
             return graph  # type: ignore[no-any-return]
         if (name := name.replace("-", "_")) not in NEEDS:
@@ -70,14 +78,25 @@ class Sources:
 
 def imported(name: str) -> Any:
     module, _, attribute = name.rpartition(":")
+    if module.endswith(".py") or "/" in module:
+        sys.path.insert(0, str(Path(module).resolve().parent))
+        module = Path(module).stem
     try:
-        found = import_module(module.removesuffix(".py").replace("/", "."))
-    except (ImportError, ValueError) as error:
+        found = import_module(module)
+    except (ImportError, ValueError, TypeError) as error:
         raise WorkbenchError(f"Cannot import {name!r}: {error}. Write it as module:name.") from None
     if not hasattr(found, attribute):
         public = [each for each in vars(found) if each[0] != "_"]
         raise WorkbenchError(f"{module} has no {attribute!r}. {did_you_mean(attribute, public)}")
     return getattr(found, attribute)
+
+
+def scorer(name: str) -> Any:
+    """One of `wb.scorers` by its name, with its defaults, or else a function in a module."""
+    found: Any = getattr(scorers, name) if name in scorers.__all__ else imported(name)
+    if found in (scorers.format_valid, scorers.lower_is_better, scorers.model_judge):
+        raise WorkbenchError(f"{name} needs arguments. Make it in a module, and give module:name.")
+    return found() if any(found is getattr(scorers, each) for each in scorers.__all__) else found
 
 
 def _data(path: Path) -> dict[str, Any]:

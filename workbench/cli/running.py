@@ -80,7 +80,9 @@ def compare(
     pipeline: Pipeline,
     cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
     variants: Annotated[Path, typer.Argument(help="JSON or TOML. The first is the baseline.")],
-    scorer: Annotated[list[str] | None, typer.Option(help="module:function. Repeatable.")] = None,
+    scorer: Annotated[
+        list[str] | None, typer.Option(help="A shipped one, or module:function. Repeatable.")
+    ] = None,
     repeats: int = 1,
     budget: Annotated[int | None, typer.Option(help="Stop after this many tokens.")] = None,
     name: Annotated[str | None, typer.Option(help="A name to find it by later.")] = None,
@@ -97,7 +99,7 @@ def compare(
     """Compare variants over cases. Exits with 1 if the regression gate fails."""
     graph = loading.Sources(corpus, database, categories, before, after).graph(pipeline)
     arms = loading.read_variants(variants)
-    scorers = {each.rpartition(":")[2]: loading.imported(each) for each in scorer or ()}
+    scorers = {each.rpartition(":")[2]: loading.scorer(each) for each in scorer or ()}
     if export and export.suffix.lower() not in (".csv", ".xlsx", ".html"):
         raise WorkbenchError("--export takes a .csv, .xlsx or .html file.")
     with _ollama(recordings), Bench(store, recordings=recordings) as bench:

@@ -15,6 +15,7 @@ from workbench.settings import LOOPBACK, settings
 
 Graphs = Annotated[list[str] | None, typer.Argument(help="Graphs of your own, as module:graph.")]
 Redis = Annotated[str | None, typer.Option(help="Redis's URL, or WORKBENCH_REDIS_URL.")]
+Timeout = Annotated[float, typer.Option(min=1, help="Seconds of work before a task is dead.")]
 Lines = Annotated[list[str] | None, typer.Option(help="A business line. Repeatable.")]
 
 
@@ -30,7 +31,7 @@ def serve(
     host: Annotated[
         str, typer.Option(help="Any but loopback needs WORKBENCH_TOKEN.")
     ] = "127.0.0.1",
-    port: int = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -46,6 +47,7 @@ def serve(
     cluster: Annotated[
         int, typer.Option(help="Also start Redis, PostgreSQL and this many workers.")
     ] = 0,
+    timeout: Timeout = 600,
 ) -> None:
     """Serve pipelines over HTTP. With Redis it only accepts and reports, and workers execute."""
     if not settings().token and host not in LOOPBACK:
@@ -58,14 +60,21 @@ def serve(
         if cluster:
             options = [f"--{k}={v}" for k, v in vars(sources).items() if v]
             options += [*(f"--line={each}" for each in line or ()), *(graphs or ())]
-            command = [sys.executable, "-m", "workbench", "worker", *options]
+            command = [
+                sys.executable,
+                "-m",
+                "workbench",
+                "worker",
+                f"--timeout={timeout}",
+                *options,
+            ]
             folder = Path(".workbench/cluster")
             store, redis = stack.enter_context(
                 _service("cluster").started(folder, cluster, command)
             )
         bench = stack.enter_context(Bench(store))
         desk = _service("desk").Desk(bench, catalogue, arms, canary_share if canary else 0, line)
-        api.serve(api.application(desk, redis, rate_limit), host, port)
+        api.serve(api.application(desk, redis, rate_limit, timeout), host, port)
 
 
 def worker(
@@ -79,7 +88,7 @@ def worker(
     redis: Redis = None,
     line: Lines = None,
     tasks: Annotated[int, typer.Option(min=1, help="Tasks at once, for each line.")] = 16,
-    timeout: Annotated[float, typer.Option(help="Seconds of work before a task is dead.")] = 600,
+    timeout: Timeout = 600,
     lease: Annotated[
         int, typer.Option(min=1, help="Seconds before a dead worker's tasks move.")
     ] = 30,

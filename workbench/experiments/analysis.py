@@ -10,6 +10,7 @@ from workbench.experiments.plan import RESULTS
 from workbench.models.gateway import Gateway
 from workbench.runs.frames import TOKENS, frame, total
 from workbench.runs.history import Row
+from workbench.runs.plain import SHORT_OF_COMPLETE
 
 COMPARISONS = {"variant": "str", "metric": "str"}
 COMPARISONS |= dict.fromkeys(("difference", "low", "high", "p", "p_adjusted"), "float64")
@@ -21,7 +22,7 @@ USAGE |= {"cost": "Float64", "model_seconds": "Float64"}
 
 def succeeded(result: dict[str, Any]) -> bool:
     """A pipeline that reports itself degraded or failed has not succeeded."""
-    return result["status"] == "finished" and result["outcome"] not in ("degraded", "failed")
+    return result["status"] == "finished" and result["outcome"] not in SHORT_OF_COMPLETE
 
 
 class Analysis:
@@ -63,7 +64,9 @@ class Analysis:
         ]
         table = frame(records, RESULTS)
         for name in self.plan["scorers"]:
-            scores = [row.result["scores"].get(name) for row in self.trials]
+            # An empty report is short, but that is no merit.
+            usable = (row.result for row in self.trials)
+            scores = [None if r["outcome"] == "failed" else r["scores"].get(name) for r in usable]
             seen, lower = [s for s in scores if s is not None], self.lower_is_better(name)
             rate = all(isinstance(score, bool) for score in seen)
             worst = lower if rate else (max if lower else min)(seen)
@@ -157,6 +160,6 @@ class Analysis:
             return None
         better = (test["difference"] < 0) == self.lower_is_better(test["metric"])
         winner, loser = (test["variant"], self.baseline)[:: 1 if better else -1]
-        broken = [sum(r["status"] != "finished" for r in self.of(each)) for each in (winner, loser)]
+        broken = [sum(not succeeded(r) for r in self.of(each)) for each in (winner, loser)]
         # A run that breaks off early is not cheap.
         return None if test["metric"] == "tokens" and broken[0] > broken[1] else str(winner)

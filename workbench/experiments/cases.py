@@ -125,6 +125,9 @@ def _json(path: Path) -> list[Any]:
         raise WorkbenchError(f"{path} is not valid JSON: {error}.") from None
     if isinstance(content, dict) and isinstance(content.get("cases"), list):
         content = content["cases"]
+    if isinstance(content, dict) and all(type(v) is dict and "0" in v for v in content.values()):
+        rows = next(iter(content.values()), ())  # as DataFrame.to_json() writes it
+        return [{name: column.get(row) for name, column in content.items()} for row in rows]
     return content if isinstance(content, list) else [content]
 
 
@@ -153,10 +156,9 @@ def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
     """The rows, by the separator that makes the widest header, and that separator."""
     text = re.sub(r"\A(?:sep=.|```\w*)\r?\n|\n```\s*\Z", "", _text(path))
 
-    def rows(separator: str) -> Rows:
-        lines = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
+    def rows(separator: str, text: str = text, **dialect: Any) -> Rows:
+        source = io.StringIO(text, newline="")
+        lines = csv.reader(source, delimiter=separator, skipinitialspace=True, **dialect)
         return [cells for line in lines if any(cells := [cell.strip() for cell in line])]
 
     def merit(separator: str) -> tuple[int, float, int]:
@@ -173,7 +175,16 @@ def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
             return (names, 0.1, 0) if separator == "\0" else (0, 0, 0)
         return names, 0.2 + even, len(header)
 
-    separator = max("\0,;\t|", key=merit)
+    separator = max("\0,;\t|，", key=merit)
+    try:  # A quote that never closes would swallow the rows below it.
+        rows(separator, re.sub(r'" +', '"', text), strict=True)
+    except csv.Error:
+        if separator in "\0\t":  # Such files need no quotes, so theirs are part of the text.
+            return rows(separator, quoting=csv.QUOTE_NONE), separator
+        raise WorkbenchError(
+            f"In {path}, a cell starts with a quote and does not end with one. Put quotes around "
+            'the whole cell, and write those inside it as "".'
+        ) from None
     return rows(separator), separator
 
 

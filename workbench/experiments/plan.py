@@ -5,12 +5,11 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
-import typing_extensions
 from langchain_core.runnables import RunnableConfig
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import cases as case_files
@@ -21,7 +20,7 @@ from workbench.runs.isolate import isolate
 from workbench.runs.run import Run
 from workbench.runs.shape import Graph, Shape, type_name
 from workbench.runs.tasks import input_refs
-from workbench.runs.validation import input_fields
+from workbench.runs.validation import input_fields, required_fields
 from workbench.settings import settings
 from workbench.store.codec import Codec
 from workbench.variant import Variant
@@ -72,7 +71,8 @@ class Plan:
             }
         else:
             rows = case_files.load(given, known)
-            inputs = {name: _inputs(each, rows) for name, each in graphs.items()}
+            answers = {getattr(scorer, "answer", None) for scorer in scorers.values()}
+            inputs = {name: _inputs(each, rows, answers) for name, each in graphs.items()}
             for row, typed in zip(rows, next(iter(inputs.values())), strict=True):
                 names = {plain(name): name for name in row}
                 row.update({names[plain(k)]: v for k, v in typed.items() if plain(k) in names})
@@ -95,7 +95,9 @@ class Plan:
         """The same for the same call. With the code, so that old and new results never mix."""
         code: list[Any] = [*self.scorers.values(), *self.graphs.values()]
         shapes = [Shape.of(each).as_data for each in self.graphs.values()]
-        data = Codec().dumps([self.as_data(), shapes, self.config.get("configurable")])
+        data = Codec().dumps(
+            [self.as_data(), shapes, self.config.get("configurable"), self.context]
+        )
         return key_of(name, data, settings().model, list(_sources(code, set())))
 
 
@@ -106,7 +108,7 @@ def _check(variants: Mapping[str, Any], scorers: Scorers, repeats: int) -> None:
         )
     if not isinstance(scorers, Mapping) or not all(map(callable, scorers.values())):
         raise WorkbenchError('Name the scorers: {"short": lambda output, case: ...}.')
-    for name in scorers.keys() & {*RESULTS, "rating"}:
+    for name in scorers.keys() & {*RESULTS, "rating", "runs", "completed", "p95_seconds"}:
         raise WorkbenchError(f"{name!r} is a column of the results. Give the scorer another name.")
     if type(repeats) is not int or repeats < 1:
         raise WorkbenchError(f"repeats is a whole number from 1, not {repeats!r}.")
@@ -120,10 +122,12 @@ def _given_to(run: Run, node: str | None) -> Any:
     return history.read(input_refs(history, history.executions(step=step, task=task)[-1]))
 
 
-def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
+def _inputs(graph: Graph, cases: list[Case], answers: set[Any]) -> list[Any]:
+    """Without the `answers`, which a node that wrote nothing would otherwise get right."""
     if (fields := input_fields(graph)) is None:
         return [dict(case) for case in cases]
-    required, inputs = _required(cast(Any, graph).builder), []
+    required, inputs = required_fields(graph), []
+    fields = {name: kind for name, kind in fields.items() if name not in answers - required}
     for position, case in enumerate(cases):
         columns = {plain(name): value for name, value in case.items()}
         given = {name: case.get(name, columns.get(plain(name))) for name in fields}
@@ -144,20 +148,6 @@ def _inputs(graph: Graph, cases: list[Case]) -> list[Any]:
             {n: _typed(v, fields[n], n, position) for n, v in given.items() if n not in blank}
         )
     return inputs
-
-
-def _required(builder: Any) -> set[str]:
-    schema = builder.input_schema
-    if isinstance(schema, type) and issubclass(schema, BaseModel):
-        return {name for name, field in schema.model_fields.items() if field.is_required()}
-    if schema is builder.state_schema:  # Most of its fields are for the nodes to write.
-        return set()
-    if dataclasses.is_dataclass(schema):
-        absent = dataclasses.MISSING
-        return {
-            f.name for f in dataclasses.fields(schema) if f.default is f.default_factory is absent
-        }
-    return set(schema.__required_keys__) if typing_extensions.is_typeddict(schema) else set()
 
 
 def _typed(value: Any, kind: Any, name: str, position: int) -> Any:
@@ -200,6 +190,8 @@ def _sources(things: Iterable[Any], seen: set[int], depth: int = 0) -> Iterator[
             inner = [thing.__code__, *(thing.__globals__.get(n) for n in thing.__code__.co_names)]
             with suppress(ValueError):  # an empty cell
                 inner += [cell.cell_contents for cell in thing.__closure__ or ()]
+        elif isinstance(thing, dict | tuple):  # Prompts are kept so. A list is more often a log.
+            inner = list(thing.values() if isinstance(thing, dict) else thing)[:1000]
         elif hasattr(thing, "channels") and hasattr(thing, "nodes"):
             inner = [node.bound for node in thing.nodes.values()]
         else:

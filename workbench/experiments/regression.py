@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.experiments import statistics
 from workbench.experiments.analysis import Analysis
 from workbench.runs.frames import frame
 
@@ -53,6 +54,8 @@ def gate(
         for metric in ours.plan["scorers"]:
             if lost := _loss(ours, stored, row["variant"], metric):
                 yield metric, *lost
+            if raised := sum(metric in result["errors"] for result in ours.of(row["variant"])):
+                yield f"errors of {metric}", raised, 0, False
 
     return Gate(
         frame(
@@ -75,10 +78,14 @@ def _loss(
         return None
     value = ours.summary.set_index("variant")[metric][variant]
     if stored:
-        lower = ours.lower_is_better(metric)
-        limit = stored.summary[f"{metric}_{'high' if lower else 'low'}"][0]
-        return (
-            None if pd.isna(limit) else (value, limit, value <= limit if lower else value >= limit)
+        new, old = (
+            {repr(sorted(each.plan["cases"][n].items())): x for n, x in scores.dropna().items()}
+            for each, name in ((ours, variant), (stored, stored.baseline))
+            for scores in [each.by_case(metric)[name]]
         )
+        sign = -1 if ours.lower_is_better(metric) else 1
+        gains = [sign * (new[case] - old[case]) for case in new if case in old]
+        worse = sum(gains) < 0 and statistics.sign_flip(gains) < statistics.ALPHA
+        return value, stored.summary[metric][0], bool(gains) and not worse
     test = ours.comparisons.query("variant == @variant and metric == @metric")
     return value, ours.summary[metric][0], not (test.winner == ours.baseline).any()

@@ -30,9 +30,12 @@ def lower_is_better(scorer: Scorer) -> Scorer:
 def exact_label(field: str = "category", expected: str | None = None) -> Scorer:
     """Whether `output[field]` is the case's `expected` column, apart from case and spaces.
 
-    The column has the field's name unless you give another.
+    The column has the field's name unless you give another. The graph is not shown it.
     """
-    return lambda output, case: _label(output[field]) == _label(case[expected or field])
+    column = expected or field
+    return _marked(
+        lambda output, case: _label(output[field]) == _label(case[column]), answer=column
+    )
 
 
 def sections_complete(*headings: str, field: str = "report") -> Scorer:
@@ -99,7 +102,7 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     return _marked(score, judge=True)
 
 
-def _marked(scorer: Scorer, **marks: bool) -> Scorer:
+def _marked(scorer: Scorer, **marks: Any) -> Scorer:
     vars(scorer).update(marks)
     return scorer
 

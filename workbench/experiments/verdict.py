@@ -21,7 +21,7 @@ def problems(analysis: Analysis) -> Iterator[str]:
     if len(trials) < planned:
         yield (
             f"Only {len(trials):,} of {planned:,} runs are done: it was interrupted or its budget "
-            "is spent. The same compare() goes on from there."
+            "is spent. The same compare(), with a higher budget if it had one, goes on from there."
         )
     for variant, overrides in plan["variants"].items():
         results = analysis.of(variant)
@@ -35,6 +35,10 @@ def problems(analysis: Analysis) -> Iterator[str]:
                     f"{len(broken)} of {count(len(results), 'run')} of {variant!r} ended as "
                     f"{status}{cause}. They get the worst score."
                 )
+        for outcome, treatment in (("failed", " They get the worst score."), ("degraded", "")):
+            if short := sum(result["outcome"] == outcome for result in results):
+                runs = f"{short} of {count(len(results), 'run')} of {variant!r}"
+                yield f"{runs} had the outcome {outcome!r}: see their `notes`.{treatment}"
         if cut := sum(result["cut"] for result in results):
             yield f"{variant!r} had {cut} of its replies cut off or aborted. See `calls.finish`."
         if unknown := analysis.results.query("variant == @variant").tokens.isna().sum():

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Send, interrupt
+from langgraph.types import Overwrite, Send, interrupt
 from typing_extensions import TypedDict
 
 from workbench.agents.node import State, node
@@ -34,7 +34,8 @@ class Scenario:
         review: `f(request, product, facts)` gives reasons to reject, each with its `to`
             ("executor" or "planner") and `reason`.
         risk: `f(request, product, results)` says why a person must decide, or gives "".
-        decide: `f(product, answer)` applies that person's answer. None refuses the product.
+        decide: `f(product, answer)` applies that person's answer. None refuses the product, and
+            a ValueError is put to them as a new question.
         publish: A tool with side effects, which gets the `product` once it is accepted.
     """
 
@@ -91,10 +92,14 @@ def agent_team(
     ]
     outlet = Toolbox([scenario.publish] if scenario.publish else [])
 
-    @node(reads=[request, "feedback"], writes=["plan"])
+    blank: State = {"results": Overwrite({}), "workspace": Overwrite({})}
+    blank |= {"facts": [], "feedback": [], "rejections": 0}
+
+    @node(reads=[request, "feedback", "outcome"], writes=["plan", "outcome", *blank])
     def planner(state: State) -> State:
         """Splits the request into subtasks, each with a goal, a tool, a format and dependencies."""
-        return {"plan": scenario.plan(state[request], state.get("feedback", []))}
+        fresh = roles.afresh(state, **blank)
+        return {**fresh, "plan": scenario.plan(state[request], (state | fresh).get("feedback", []))}
 
     @node(reads=[request, "subtask"], writes=["results", "workspace"])
     def executor(state: State) -> State:
@@ -201,9 +206,7 @@ def agent_team(
             marked = "The action is marked as risky." if setting("risky", False) else ""
             if why := scenario.risk(state[request], product, finished(state)) or marked:
                 guarded("recovery", "asked a person", why)
-                product = scenario.decide(
-                    product, interrupt({"question": f"{why} Approve?", **product})
-                )
+                product = _decided(scenario, product, f"{why} Approve?")
                 note(f"A person {'decided' if product else 'refused it'}. {why}", degraded=False)
         if product and scenario.publish:
             outlet.use(scenario.publish.__name__, product=product)
@@ -228,6 +231,15 @@ def agent_team(
     )
     graph.add_edge("publish", END)
     return graph.compile(name=scenario.name)
+
+
+def _decided(scenario: Scenario, product: State, question: str) -> State | None:
+    while True:
+        answer = interrupt({"question": question, **product})
+        try:
+            return scenario.decide(product, answer)
+        except ValueError as error:
+            question = str(error)
 
 
 def _with(*schemas: Any) -> Any:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from workbench.agents.node import State, node
-from workbench.agents.text import condensed, sentences, terms
+from workbench.agents.text import condensed, is_chinese, sentences, terms
 from workbench.agents.untrusted import cleaned
 from workbench.agents.work import guarded, note, setting
 from workbench.figures import CITATION, numbers
@@ -91,7 +91,7 @@ def extract(state: State) -> State:
         state.get("problems", []),
         state["text"],
     )
-    if len(text) > (limit := LONGEST_INPUT // (1 if text.isascii() else 2)):
+    if len(text) > (limit := LONGEST_INPUT // (2 if is_chinese(text) else 1)):
         note(f"The text has {len(text):,} characters, and was condensed to {limit:,}.")
         text = condensed(text, limit)
     if attempts > 1 + setting("max_reextractions", 2) or state.get("stopped"):
@@ -110,7 +110,8 @@ def extract(state: State) -> State:
 @node(reads=["text", "title", "points"], writes=["problems"])
 def check_figures(state: State) -> State:
     """Every figure must be in the text."""
-    invented = numbers(" ".join([state["title"], *state["points"]])) - numbers(state["text"])
+    said = " ".join([state["title"], *state["points"]])
+    invented = prose.figures(said) - prose.figures(state["text"])
     return {"problems": [f"The figure {figure} is not in the text." for figure in sorted(invented)]}
 
 
@@ -168,6 +169,12 @@ def _branch(rewriting: bool) -> CompiledStateGraph[Any, Any, Any, Any]:
     return graph.compile()
 
 
+@node(reads=["outcome"], writes=["outcome", "article"])
+def receive(state: State) -> State:
+    """Clears what the thread's last request left behind."""
+    return roles.afresh(state, article="")
+
+
 def size(state: Shared) -> Literal["empty", "short", "long"]:
     if not any(map(str.isalnum, state["text"])):
         return "empty"
@@ -192,8 +199,11 @@ def content() -> CompiledStateGraph[Any, Any, Any, Any]:
     """`text` → a tidy `article` that says nothing which the text does not."""
     graph = roles.new_graph(Shared, Carried, Article)
     graph.add_node("light", _branch(rewriting=False)).add_node("full", _branch(rewriting=True))
-    graph.add_node(approve)
-    graph.add_conditional_edges(START, size, {"short": "light", "long": "full", "empty": "approve"})
+    graph.add_node(receive).add_node(approve)
+    graph.add_edge(START, "receive")
+    graph.add_conditional_edges(
+        "receive", size, {"short": "light", "long": "full", "empty": "approve"}
+    )
     graph.add_edge("light", "approve").add_edge("full", "approve")
     graph.add_edge("approve", END)
     return graph.compile(name="content")

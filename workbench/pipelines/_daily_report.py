@@ -1,5 +1,6 @@
 """The default scenario of `agent_team`: a report from documents and a database."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -81,6 +82,8 @@ def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
         if not topic.is_covered and not set(subject(task)) & set(terms(tables.describe())):
             note(topic.why_not())
             return []
+        if not database:
+            topic.note_gaps()
         return plans.as_subtasks(
             planner.ask(task=task, tables=tables.describe(), feedback=feedback)
         )
@@ -102,7 +105,11 @@ def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
         found = rows_of(found, {}) if isinstance(found, Query) else found
         source = Path(database or "").name
         # A figure that the query itself spells out would be the model's, and not the database's.
-        rows = [{k: v for k, v in row.items() if not numbers(k)} for row in found["rows"][:5]]
+        spelt = numbers(" ".join(re.findall(r"(?is)\bselect\b(.*?)(?:\bfrom\b|$)", found["query"])))
+        rows = [
+            {k: v for k, v in row.items() if not numbers(k) and not numbers(str(v)) & spelt}
+            for row in found["rows"][:5]
+        ]
         rows = rows if "from" in found["query"].lower() else []
         lines = [", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in row.items()) for row in rows]
         facts = [Fact(id=0, claim=line, source=source, quote=line) for line in lines if line]

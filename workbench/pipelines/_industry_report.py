@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Overwrite
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -217,10 +218,14 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
     """`topic` → a reviewed `report` in sections, by five roles with separate rights."""
     documents, tools = roles.library(corpus)
 
-    @node(reads=["topic", "facts"], writes=["facts"])
+    blank = {"draft": [], "must_fix": [], "answer": "", "exchanges": 0, "reviews": 0}
+
+    @node(reads=["topic", "facts", "outcome"], writes=["facts", "outcome", *blank])
     def researcher(state: State) -> State:
         """The only role that may search and read. Near-duplicate facts are merged."""
-        topic, have, found = Topic(documents, state["topic"]), state.get("facts", []), list[Fact]()
+        topic, fresh = Topic(documents, state["topic"]), roles.afresh(state, **blank)
+        have, found = [] if fresh else state.get("facts", []), list[Fact]()
+        topic.note_gaps()
         try:
             for aspect in ["", *searcher.ask(topic=topic.text).aspects] if topic.is_covered else []:
                 passages = tools.use("search", query=f"{topic.text} {aspect}".strip())
@@ -232,7 +237,8 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
         if not found and not have:
             note(topic.why_not())
         room = max(0, setting("max_facts", 30) - len(have))
-        return {"facts": numbered(verified(documents, found), have)[:room]}
+        found = numbered(verified(documents, found), have)[:room]
+        return {**fresh, "facts": Overwrite(found) if fresh else found}
 
     graph = roles.new_graph(Blackboard, Question, Answer)
     graph.add_node(researcher).add_node(analyst).add_node(editor).add_node(writer)

@@ -181,18 +181,20 @@ def orchestrator(
     """`request` → `report`, by a plan that is a DAG. Facts are kept in LangGraph's `store`."""
     documents, tools = roles.library(corpus)
 
-    @node(reads=["request"], writes=["plan"])
+    blank = {"facts": [], "results": {}, "feedback": [], "reviews": 0, "refused": False}
+
+    @node(reads=["request", "outcome"], writes=["plan", "outcome", *blank])
     def planner(state: State) -> State:
         """Takes a matching template, or has the model plan. Cycles are refused."""
         request, topic = state["request"], Topic(documents, state["request"])
+        fresh = roles.afresh(state, **blank)
         if not topic.is_covered:
             note(topic.why_not())
-            return {"plan": []}
+            return {**fresh, "plan": []}
         plan = template_plan(request) if setting("plan_templates", True) else []
-        return {
-            "plan": plan
-            or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))
-        }
+        topic.note_gaps(serious=bool(plan))  # A comparison needs both its sides.
+        plan = plan or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))
+        return {**fresh, "plan": plan}
 
     def look_up(request: str, goal: str, have: list[Fact]) -> list[Fact]:
         own, memory = Topic(documents, goal), get_store()

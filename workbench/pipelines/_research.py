@@ -97,17 +97,17 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
     trail = ["current_step", "messages"]
 
     @node(
-        reads=["topic", "facts", "queries", "searches_left", "needed", "current_step"],
-        writes=["facts", "queries", "searches_left", "needed", *trail],
+        reads=["topic", "facts", "queries", "searches_left", "needed", "outcome"],
+        writes=["facts", "queries", "searches_left", "needed", "outcome", *trail],
     )
     def collect(state: State) -> State:
         """Searches with a new query, and has the model choose among the best sentences."""
         topic, have, fresh = Topic(documents, state["topic"]), state.get("facts", []), {}
-        if state.get("current_step", "write") == "write":  # the first pass, or a follow-up
+        if state.get("outcome") or "queries" not in state:  # a follow-up, or the first pass
             needed = max(setting("min_facts", 5), len(have) + 2 * bool(have))
-            fresh = {"queries": [], "searches_left": setting("max_searches", 5), "needed": needed}
-            state, fresh = {**state, **fresh}, {"needed": needed, "stopped": ""}
-            fresh |= {"notes": Overwrite([]), "degraded": Overwrite(False)}
+            fresh = {**roles.afresh(state), "needed": needed}
+            state = {**state, "queries": [], "searches_left": setting("max_searches", 5)}
+            topic.note_gaps()
         query, found = next_query(topic.text, have, state["queries"]), []
         try:
             if topic.is_covered:

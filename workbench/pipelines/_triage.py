@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from workbench.agents.node import State
 from workbench.agents.text import terms
+from workbench.agents.untrusted import is_order
 from workbench.agents.work import setting
 from workbench.errors import WorkbenchError
 from workbench.pipelines import roles
@@ -17,10 +18,14 @@ from workbench.pipelines._agent_team import Scenario, agent_team
 from workbench.pipelines.plans import Subtask
 
 _RISKY = re.compile(
-    r"\b(?:lawyer|lawsuit|sue|legal action|regulator|suicid\w+|threat\w*)\b|律师|起诉|威胁", re.I
+    r"\b(?:lawyer|lawsuit|(?-i:sue|SUE)|legal action|regulator|suicid\w+|threat\w*)\b"
+    r"|律师|起诉|威胁",
+    re.I,
 )
 _URGENT = re.compile(
-    r"\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b|紧急|被盗|立即|诈骗", re.I
+    r"(?<!not )\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b"
+    r"|(?<!不)紧急|被盗|立即处理|诈骗",
+    re.I,
 )
 _CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)
 
@@ -74,7 +79,8 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
 
     def classify(text: str, subtask: Subtask) -> dict[str, Any]:
         """One call, and a second only where the ticket's own words cast doubt on the answer."""
-        used = terms(text)
+        if not (used := terms(text)):
+            return {"content": None, "source": "rule", "confidence": 0.0}
         said = {
             word for each in words.values() for word in each if any(_akin(word, w) for w in used)
         }
@@ -105,6 +111,8 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
     def risk(text: str, product: State, results: list[dict[str, Any]]) -> str:
         if found := _RISKY.search(text):
             return f"The ticket is risky: it says {found[0]!r}."
+        if is_order(text):
+            return "The ticket gives orders, and was classified without them."
         return (
             "The category is unsure."
             if results[0]["confidence"] < setting("min_confidence", 0.5)
@@ -116,7 +124,13 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
         for name in about:
             if name.lower() == named:
                 return {**product, "category": name}
-        return product if roles.is_yes(answer) and product["category"] else None
+        if roles.is_yes(answer) and product["category"]:
+            return product
+        if named.strip(" .!。") in ("no", "n", "false", "否", "不", "拒绝") or isinstance(
+            answer, dict
+        ):
+            return None
+        raise ValueError(f"{named!r} is no category. Answer 'no', or one of: {', '.join(about)}.")
 
     def plan(text: str, feedback: list[str]) -> list[Subtask]:
         return [

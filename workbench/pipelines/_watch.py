@@ -1,5 +1,7 @@
 """The scenario of `agent_team` that reports what changed between two folders."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langgraph.graph.state import CompiledStateGraph
@@ -11,6 +13,7 @@ from workbench.agents.node import State
 from workbench.agents.text import is_chinese, terms
 from workbench.agents.toolbox import Toolbox
 from workbench.agents.work import note, setting
+from workbench.figures import numbers
 from workbench.pipelines import prose, roles
 from workbench.pipelines._agent_team import Scenario, agent_team
 from workbench.pipelines._daily_report import review
@@ -32,7 +35,26 @@ class Question(TypedDict):
 
 def _facts(corpus: Corpus, source: str) -> list[Fact]:
     passages = corpus.passages(source) if source in corpus.sources else []
-    return [fact for passage in passages for fact in as_facts(passage)]
+    headings = {p.heading: replace(p, text=p.heading, heading="") for p in passages}
+    priced = [each for heading, each in headings.items() if numbers(heading)]
+    return [fact for passage in (*passages, *priced) for fact in as_facts(passage, least=0)]
+
+
+def _only_in(ours: list[Fact], theirs: list[Fact]) -> list[Fact]:
+    """What the other side lacks, or has only under another of the headings that both share."""
+    places = {(fact["quote"], fact["section"]) for fact in theirs}
+    quotes, sections = ({place[n] for place in places} for n in (0, 1))
+    return [
+        fact
+        for fact in ours
+        if fact["quote"] not in quotes
+        or (fact["section"] in sections and (fact["quote"], fact["section"]) not in places)
+    ]
+
+
+def _likeness(fact: Fact, other: Fact) -> float:
+    same_place = fact["section"] == other["section"]
+    return fuzz.ratio(fact["quote"], other["quote"]) + 10 * same_place
 
 
 def competitor_watch(
@@ -44,8 +66,10 @@ def competitor_watch(
     def changes(source: str) -> list[Fact]:
         """The sentences of one document that were changed, added or removed."""
         earlier, later = _facts(old, source), _facts(new, source)
-        gone = [f for f in earlier if f["quote"] not in {each["quote"] for each in later}]
-        added = [f for f in later if f["quote"] not in {each["quote"] for each in earlier}]
+        gone, added = _only_in(earlier, later), _only_in(later, earlier)
+        texts = [each.read(source).split() if source in each.sources else [] for each in (old, new)]
+        if not gone and not added and texts[0] != texts[1]:
+            note(f"{source} changed in its headings, order or layout, which is not reported.")
 
         def marked(fact: Fact, english: str, chinese: str, folder: str) -> Fact:
             label = chinese if is_chinese(fact["claim"]) else english
@@ -53,7 +77,7 @@ def competitor_watch(
 
         found = []
         for fact in added:
-            twin = max(gone, key=lambda f: fuzz.ratio(f["quote"], fact["quote"]), default=None)
+            twin = max(gone, key=partial(_likeness, fact), default=None)
             if twin and fuzz.ratio(twin["quote"], fact["quote"]) > 65:
                 gone.remove(twin)
                 found += [
@@ -104,7 +128,11 @@ def competitor_watch(
                 heading = prose.plain_title(own[0].get("section", "").split(",")[0], own)
                 sections.append(f"## {heading}\n\n{text}")
         if results and not sections:
-            nothing = "没有变化。" if is_chinese(topic) else "Nothing changed."
+            nothing = (
+                "没有说法或数字发生变化。"
+                if is_chinese(topic)
+                else "No statement or figure changed."
+            )
             return {"report": f"# {prose.plain_title(topic, [])}\n\n{nothing}\n"}
         return {"report": prose.report(topic, "\n\n".join(sections), facts)} if sections else {}
 

@@ -12,7 +12,7 @@ from workbench.agents import privacy
 from workbench.agents.corpus import Corpus, Passage
 from workbench.agents.text import is_chinese, sentences, terms
 from workbench.agents.untrusted import cleaned
-from workbench.agents.work import guarded
+from workbench.agents.work import guarded, note
 from workbench.errors import WorkbenchError
 from workbench.figures import CITATION, numbers
 
@@ -24,8 +24,10 @@ _ASKING = frozenset(
         latest list look main need news outlook overview please prepare recent report research
         review sector short situation state status summarise summarize summary tell today topic
         trends update versus vs want write
+        chinese english going help know learn like plain quick rundown show something understand
         分析 报告 概况 概述 介绍 情况 现状 行业 产业 总结
-        比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写"""
+        比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写
+        帮 帮我 一下 想 了解 知道 告诉 说说 看看 给 怎么样 走势 请问 一些 目前 最近"""
     )
 )
 _LEANS_BACK = re.compile(
@@ -52,6 +54,16 @@ def subject(request: str) -> list[str]:
     return [word for word in words if word not in _ASKING] or words
 
 
+def _named(text: str) -> set[str]:
+    """The names and years in a request. Nothing else in the documents can stand in for one."""
+    found = re.findall(r"(?<=[a-z] )[A-Z]\w+|(?<!\d)(?:19|20)\d\d(?!\d)", text)
+    if is_chinese(text):
+        import rjieba
+
+        found += [word for word, kind in rjieba.tag(text) if kind == "ns"]  # places
+    return set(terms(" ".join(found)))
+
+
 class Topic:
     """The words of a request, each weighted by how rare it is in a corpus."""
 
@@ -60,9 +72,8 @@ class Topic:
         shares = {word: corpus.share(word) for word in subject(text)}
         self.weights = {w: 2 - math.sqrt(share) for w, share in shares.items()}
         self.unknown = [word for word, share in shares.items() if not share]
-        names = terms(" ".join(re.findall(r"(?<=[a-z] )[A-Z]\w+", text)))
         known = self.covered(shares.keys() - set(self.unknown))
-        self.is_covered = known >= KNOWN_SHARE and not set(names) & set(self.unknown)
+        self.is_covered = known >= KNOWN_SHARE and not _named(text) & set(self.unknown)
         self.weights = {w: x for w, x in self.weights.items() if w not in self.unknown}
 
     def covered(self, words: Iterable[str]) -> float:
@@ -73,10 +84,19 @@ class Topic:
         text = " ".join(f"{fact['claim']} {fact.get('section', '')}" for fact in facts)
         return self.covered(terms(text))
 
+    def _never_mentioned(self) -> str:
+        spelt = {term: word for word in re.findall("[A-Za-z]+", self.text) for term in terms(word)}
+        return ", ".join(repr(spelt.get(word, word)) for word in self.unknown)
+
     def why_not(self) -> str:
-        words = [w for w in re.findall(r"\w+", self.text) if set(terms(w)) & set(self.unknown)]
-        detail = f": they never mention {', '.join(map(repr, words))}" if words else ""
+        detail = f": they never mention {self._never_mentioned()}" if self.unknown else ""
         return f"The documents do not cover {self.text!r}{detail}. No report was written."
+
+    def note_gaps(self, serious: bool = False) -> None:
+        """Say what the report must leave out. A first word may be a name, and so is serious."""
+        if self.is_covered and self.unknown:
+            serious |= self.text[0].isupper() and terms(self.text)[0] in self.unknown
+            note(f"The documents never mention {self._never_mentioned()}.", degraded=serious)
 
 
 def candidates(
@@ -121,10 +141,10 @@ def is_sentence(quote: str) -> bool:
     return quote[-1] in '.!。！"”'
 
 
-def as_facts(passage: Passage) -> list[Fact]:
+def as_facts(passage: Passage, least: int = SHORTEST) -> list[Fact]:
     facts: list[Fact] = []
     for quote in sentences(cleaned(passage.text, passage.source)):
-        shortest = SHORTEST // 2 if is_chinese(quote) else SHORTEST
+        shortest = least // 2 if is_chinese(quote) else least
         if (
             shortest <= len(quote) + 5 * bool(numbers(quote)) <= LONGEST
             and quote[-1] not in "?？:："

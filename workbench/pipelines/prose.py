@@ -22,17 +22,37 @@ _LINKING = frozenset(
 _SCALED = re.compile(
     r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|percent)"
 )
+_SPELT = re.compile(
+    r"\b(?:(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+    r"|eleven|twelve|hundred)\b|[一二两三四五六七八九][十百千][一二三四五六七八九十百千万亿]*"
+)
+_NOT = re.compile(r"\b(?:not(?! only)|never)\b|n['’]t\b|没有|并未|并不|未能", re.I)
+_UP = re.compile(r"\b(?:rose|ris(?:e[ns]?|ing)|gr[eo]w\w*|increas\w+|up)\b|增|涨|升", re.I)
+_DOWN = re.compile(r"\b(?:fell|fall\w*|drop\w*|declin\w+|decreas\w+|down)\b|降|跌|减", re.I)
 # A figure that belongs to someone, as in "11 of Wyoming's 17 mines", must stay with its owner.
 _BOUND = re.compile(r"[A-Z]\w+['’]s \$?\d[\d,.]*")
 
 
-def _figures(text: str) -> set[Decimal | tuple[Decimal, str]]:
-    """Each number, and each with its scale: 4 billion is not 4 million."""
+def figures(text: str) -> set[str]:
+    """Each number, each with its scale (4 billion is not 4 million), and those in words."""
     scaled = {
-        (Decimal(number.replace(",", "")), scale.replace("percent", "%"))
+        f"{_shown(Decimal(number.replace(',', '')))} {scale.replace('percent', '%')}"
         for number, scale in _SCALED.findall(text)
     }
-    return {*numbers(text), *scaled}
+    return {*map(_shown, numbers(text)), *scaled, *_SPELT.findall(text.lower())}
+
+
+def _shown(number: Decimal) -> str:
+    return f"{number.normalize():f}"
+
+
+def _reverses(sentence: str, facts: Sequence[Fact]) -> bool:
+    """Whether it denies what the facts say, or has a figure go the other way."""
+    told = " ".join(fact["claim"] for fact in facts)
+    denies, rises, falls = (
+        bool(each.search(sentence)) and not each.search(told) for each in (_NOT, _UP, _DOWN)
+    )
+    return bool(denies or (rises and _DOWN.search(told)) or (falls and _UP.search(told)))
 
 
 def _names(sentence: str, facts: Sequence[Fact]) -> set[str]:
@@ -60,11 +80,11 @@ def _support(
     sentence: str, facts: Sequence[Fact], topic: str, summary: bool
 ) -> tuple[list[Fact], str]:
     """The facts that a sentence draws on, and what is wrong with it, if anything."""
-    words, figures = set(terms(sentence)) - _LINKING, _figures(sentence)
-    told = {fact["id"]: _figures(f"{fact['claim']} {fact['quote']}") for fact in facts}
+    words, stated = set(terms(sentence)) - _LINKING, figures(sentence)
+    told = {fact["id"]: figures(f"{fact['claim']} {fact['quote']}") for fact in facts}
     said = {f["id"]: set(terms(f"{f['claim']} {f.get('section', '')}")) for f in facts}
     ids: list[int] = []
-    left, unproven = set(words), set(figures)
+    left, unproven = set(words), set(stated)
     while len(ids) < len(told):
         best = max(told, key=lambda n: 3 * len(unproven & told[n]) + len(left & said[n]))
         if not unproven & told[best] and len(left & said[best]) < (3 if ids else 2):
@@ -74,21 +94,22 @@ def _support(
         unproven -= told[best]
     used = [fact for fact in facts if fact["id"] in ids]
     if unproven:
-        shown = sorted(" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in unproven)
-        return used, f"The figure {shown[0]} is not in the facts."
+        return used, f"The figure {min(unproven)} is not in the facts."
     whole = [fact for fact in used if is_sentence(fact["quote"]) and not summary]
     support = SUPPORT if whole else LOOSE_SUPPORT
     one_list = not whole and len({fact.get("section") for fact in used}) == 1
-    if used and not (summary or one_list or any(figures <= told[fact["id"]] for fact in used)):
+    if used and not (summary or one_list or any(stated <= told[fact["id"]] for fact in used)):
         return used, f"Keep the figures of different facts apart, unlike in {sentence[:60]!r}."
     if not used or len(left - set(terms(topic))) > (1 - support) * len(words):
         return used, f"The facts do not say {sentence[:60]!r}."
     if (left - set(terms(topic))) & _names(sentence, facts):
         return used, f"The facts do not say this of that name: {sentence[:60]!r}."
+    if _reverses(sentence, used):
+        return used, f"The facts say the opposite of {sentence[:60]!r}."
     if coined := _coined_name(sentence, facts, topic):
         return used, f"The facts have no {coined!r}."
     for bound in (found for fact in used for found in _BOUND.finditer(fact["claim"])):
-        if numbers(bound[0]) & figures and terms(bound[0])[-2:] not in map(
+        if numbers(bound[0]) & numbers(sentence) and terms(bound[0])[-2:] not in map(
             list, pairwise(terms(sentence))
         ):
             return used, f"The facts say {bound[0]!r}."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from langgraph.graph import StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import Overwrite, RetryPolicy
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -50,6 +50,12 @@ def outcome(state: State, usable: object) -> Outcome:
     if not usable:
         return "failed"
     return "degraded" if state.get("degraded") or WORK.get().degraded else "complete"
+
+
+def afresh(state: State, **blank: Any) -> State:
+    """On a thread's next request: the writes that wipe the last one's status, and `blank`."""
+    wiped = {"outcome": None, "notes": Overwrite([]), "degraded": Overwrite(False), "stopped": ""}
+    return wiped | blank if state.get("outcome") else {}
 
 
 def new_graph(state: Any, given: Any, result: Any) -> StateGraph[Any, Any, Any, Any]:

@@ -9,6 +9,7 @@ from workbench.runs.validation import input_fields
 
 _REQUESTS = ("topic", "task", "request", "text", "question", "messages")
 PRODUCTS = ("report", "article", "answer")
+SHORT_OF_COMPLETE = ("degraded", "failed")  # Any other `outcome` is a success.
 
 
 def as_input(graph: Graph, text: str) -> Any:
@@ -22,7 +23,8 @@ def as_input(graph: Graph, text: str) -> Any:
 def as_text(output: Any) -> str | None:
     """The product of a run, if it is a text."""
     if isinstance(output, dict):
-        said = getattr((output.get("messages") or [None])[-1], "text", None)
+        last = (output.get("messages") or [None])[-1]
+        said = last.get("content") if isinstance(last, dict) else getattr(last, "text", None)
         output = next((output[name] for name in PRODUCTS if name in output), said)
     return str(output) if isinstance(output, str) else None
 

@@ -1,5 +1,6 @@
 """Checking a value against the type that a graph declares for it."""
 
+import dataclasses
 import types
 import typing
 from contextlib import suppress
@@ -32,6 +33,20 @@ def input_fields(graph: Any) -> dict[str, Any] | None:
         for name, channel in builder.schemas[builder.input_schema].items()
         if hasattr(channel, "ValueType")
     }
+
+
+def required_fields(graph: Any) -> set[str]:
+    schema = graph.builder.input_schema
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return {name for name, field in schema.model_fields.items() if field.is_required()}
+    if schema is graph.builder.state_schema:  # Most of its fields are for the nodes to write.
+        return set()
+    if dataclasses.is_dataclass(schema):
+        absent = dataclasses.MISSING
+        return {
+            f.name for f in dataclasses.fields(schema) if f.default is f.default_factory is absent
+        }
+    return set(schema.__required_keys__) if typing_extensions.is_typeddict(schema) else set()
 
 
 def conform(name: str, value: Any, kind: Any) -> Any:

@@ -65,8 +65,8 @@ class Answer(BaseModel):
 class _Here:
     """With no Redis, the server executes what it accepts."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.executor, self.connected = Executor(desk), dict[str, bool]()
+    def __init__(self, desk: Desk, timeout: float) -> None:
+        self.executor, self.connected = Executor(desk, timeout), dict[str, bool]()
 
     def send(self, row: Row) -> None:
         loop.submit(self.executor.execute(row.run))
@@ -82,8 +82,8 @@ class _Here:
                 self.send(row)
 
 
-def application(desk: Desk, redis: str | None, rate_limit: str) -> FastAPI:
-    runner = Sender(redis, desk.lines) if redis else _Here(desk)
+def application(desk: Desk, redis: str | None, rate_limit: str, timeout: float) -> FastAPI:
+    runner = Sender(redis, desk.lines) if redis else _Here(desk, timeout)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

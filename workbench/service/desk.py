@@ -12,7 +12,7 @@ from workbench.errors import RunBusyError, WorkbenchError, did_you_mean
 from workbench.runs import creation, plain
 from workbench.runs.history import History, Row
 from workbench.runs.shape import Graph
-from workbench.runs.validation import conform, input_fields
+from workbench.runs.validation import conform, input_fields, required_fields
 from workbench.settings import settings
 from workbench.store.database import Store
 from workbench.store.tables import requests, runs
@@ -103,6 +103,8 @@ class Desk:
         turns = self.turns(thread)
         if any(turn.state in OPEN for turn in turns):
             raise Conflict("That thread is running. Wait for its answer.")
+        if turns and turns[-1].state == "waiting":
+            raise Conflict(f"That thread waits for an answer at /tasks/{turns[-1].run}/answer.")
         done = [turn.run for turn in turns if (turn.state, turn.pipeline) == ("done", name)]
         after = History(self.store, done[-1]) if done else None
         # Two callers that saw the same last turn make the same key, and only one gets in.
@@ -189,6 +191,8 @@ def _checked(graph: Graph, given: dict[str, Any]) -> dict[str, Any]:
         return given
     if not given or given.keys() - fields.keys():
         raise Invalid(f"The input takes these fields: {', '.join(fields)}.")
+    for name in required_fields(graph) - given.keys():
+        raise Invalid(f"The input needs the field {name!r}.")
     try:
         return {k: v if k == "messages" else conform(k, v, fields[k]) for k, v in given.items()}
     except WorkbenchError as error:

@@ -89,7 +89,7 @@ def _figures(history: History) -> dict[str, Any]:
     tools = [event.data["status"] for event in events if event.kind == "tool"]
     return {
         "success": position.status == "finished"
-        and plain.outcome_of(position.output) == "complete",
+        and plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE,
         "tokens": trial.tokens(trial.measured(history, position)),
         "tool_calls": len(tools),
         "tool_failures": tools.count("error"),

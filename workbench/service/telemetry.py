@@ -9,6 +9,7 @@ from typing import Any, Self
 import structlog
 from opentelemetry import trace
 
+from workbench.errors import WorkbenchError
 from workbench.runs.history import History, Row
 from workbench.settings import settings
 from workbench.store import tables
@@ -36,7 +37,9 @@ def start_log() -> None:
         structlog.processors.JSONRenderer(ensure_ascii=False),
     )
     handler.setFormatter(formatter(as_json, foreign_pre_chain=shared))
-    logging.basicConfig(handlers=[handler], level=settings().log_level.upper(), force=True)
+    if (level := settings().log_level.upper()) not in logging.getLevelNamesMapping():
+        raise WorkbenchError(f"LOG_LEVEL is DEBUG, INFO, WARNING or ERROR, and not {level!r}.")
+    logging.basicConfig(handlers=[handler], level=level, force=True)
     logging.captureWarnings(True)
     for chatty in ("httpx", "alembic", "streaq", "bm25s"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

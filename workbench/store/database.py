@@ -24,7 +24,10 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         url = str(location)
-        self.url = sa.make_url(url) if "://" in url else sa.URL.create("sqlite", database=url)
+        try:
+            self.url = sa.make_url(url) if "://" in url else sa.URL.create("sqlite", database=url)
+        except (sa.exc.ArgumentError, ValueError):
+            raise StoreError("A store is a path, or postgresql+psycopg://user@host/name.") from None
         self.path: Path | None = None
         if self.url.get_backend_name() == "sqlite":
             self.path = Path(self.url.database or "").expanduser().resolve()
