@@ -4,6 +4,7 @@ python -m scripts.lessons [NUMBER ...]
 """
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import workbench as wb
 from workbench.cli.setup import copy_course
 from workbench.models import server
 from workbench.settings import STARTER_MODEL
+from workbench.views.widgets import WIDGET_VIEW
 
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -38,8 +40,13 @@ def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     for cell in notebook.cells:
         if "solution" in cell.metadata.get("tags", ()):
             cell.outputs = []
-        for output in cell.get("outputs", ()):
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        if "outputs" in cell:
+            cell.outputs = [out for out in cell.outputs if WIDGET_VIEW not in out.get("data", ())]
+        for data in (out.data for out in cell.get("outputs", ()) if "data" in out):
+            if "text/html" in data:  # without the style that would hide the widget
+                data["text/html"] = re.sub(
+                    r"wb-still-\w+ (.*?)<style>.*?</style>", r"\1", data["text/html"], count=1
+                )
     return notebook
 
 

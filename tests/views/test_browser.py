@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,15 +34,19 @@ def test_step_edit_fork_and_stop_in_jupyterlab(tmp_path, ollama):
         def click(name):
             view.get_by_role("button", name=name).first.click()
 
+        still = lab.page.get_by_alt_text("The graph, with the nodes that have run").first
         click("Step")
         expect(view).to_contain_text("About fact 0 on 煤炭 <img")
+        expect(view.get_by_role("button", name="Step").first).to_be_focused()
+        expect(still).to_be_hidden()
 
         view.locator("[data-act=edit][data-arg=facts]").click()
+        expect(view.locator("textarea")).to_be_focused()
         view.locator("textarea").fill("[1]")
         expect(view).to_contain_text("Field 'facts' takes list[str]")
         view.locator("textarea").fill('["one", "two"]')
         expect(view).to_contain_text("Next: write")
-        click("Apply")
+        view.locator("textarea").press("Shift+Enter")
         expect(view).to_contain_text("before write")
 
         click("Fork")
@@ -69,6 +74,12 @@ def test_step_edit_fork_and_stop_in_jupyterlab(tmp_path, ollama):
         click("Open in the debugger")
         expect(view).to_contain_text("looking back at step 2")
         assert lab.page.evaluate("window.ran") is None
+
+        lab.command("docmanager:save")
+        shutil.copy("mine.ipynb", "saved.ipynb")
+        lab.open("saved.ipynb")  # in a kernel that has never had the widgets
+        expect(still).to_be_visible()
+        expect(lab.page.get_by_text("model not found").first).to_be_hidden()
 
 
 def test_an_exported_page_steps_offline_and_keeps_text_as_text(bench):

@@ -16,6 +16,7 @@ from workbench.views import markup
 from workbench.views.comparison import Comparison
 from workbench.views.debugger import TABS, Debugger
 from workbench.views.panels import Panels
+from workbench.views.widgets import Panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
@@ -157,3 +158,49 @@ def test_breakpoints_history_asking_again_and_branches(bench, ollama):
     assert (len(view.branches.options), len(ollama.prompts)) == (3, 4)
     view.branches.value = run.id
     assert view.run is run
+
+
+def test_a_form_that_the_run_has_left_behind_changes_nothing(bench):
+    view = Debugger(run := bench.debug(writer(), {"topic": "coal"}).step())
+    view.on_edit("facts")
+    press(view, "Step")
+    press(view, "Apply")
+    eventually(lambda: "moved on" in "".join(each.html for each in inside(view.form, Panel)))
+    assert len(run.state["facts"]) == 2
+
+
+def test_answering_one_question_keeps_what_was_typed_for_another(bench):
+    asks = {name: lambda s, name=name: {"log": [interrupt(name)]} for name in "ab"}
+    graph = wired(Counter(), "START>a START>b", nodes=asks).compile()
+    view = Debugger(bench.debug(graph, {"n": 0}).resume())
+    press(view, "Answer")
+    assert "Type an answer first" in view.notices.html
+    for area, typed in zip(inside(view.questions, w.Textarea), ("one", "two"), strict=True):
+        area.value = typed
+    press(view, "Answer")
+    press(view, "Answer")
+    assert "Step or Continue delivers it" in view.notices.html
+    assert sorted(view.run.resume().output["log"]) == ["one", "two"]
+
+
+def test_the_message_editor_shows_a_tool_call_and_misses_it_when_it_is_removed(bench):
+    view = Debugger(bench.debug(*SHAPES["langchain_agent"](Counter())).resume())
+    view.on_edit("messages")
+    settle(view)
+
+    def shown():
+        return "".join(each.html for each in inside(view.form, Panel))
+
+    assert "calls add(" in shown()
+    [each for each in inside(view.form, w.Button) if each.description == "Remove"][1].click()
+    eventually(lambda: "lost its call" in shown())
+    settle(view)
+
+
+def test_a_rating_can_be_given_again(bench):
+    experiment = bench.compare(writer(), [{"topic": "x"}], variants={"a": wb.Variant()})
+    view, run = Comparison(experiment), experiment.results.run[0]
+    view.tabs.open("Rate blind")
+    view.on_rate(f"{run} 1")
+    view.on_back("")
+    assert f'data-arg="{run} 5"' in view.content.html

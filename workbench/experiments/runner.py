@@ -1,15 +1,17 @@
 """Runs the trials of a plan, and keeps each as it ends."""
 
 import asyncio
+import sys
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import suppress
 from itertools import product
 from typing import Any, Protocol
 
 import sqlalchemy as sa
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from workbench import loop
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, WorkbenchWarning
@@ -73,12 +75,16 @@ class Runner:
         plan = self.plan
         count = len(plan.variants) * len(plan.cases) * plan.repeats
         self.gateway.digests.clear()
-        self.progress = tqdm(
-            total=count, initial=len(self.done), unit="run", delay=2, leave=False, smoothing=0
-        )
-        with self.store.locks.hold(f"Experiment {self.id}"), self.progress:
+        # Text, since a widget would be saved as an error. A notebook shows stderr in red.
+        out = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        looks: dict[str, Any] = {"unit": "run", "delay": 2, "leave": False, "smoothing": 0}
+        bar = tqdm(total=count, initial=len(self.done), file=out, **looks)
+        with self.store.locks.hold(f"Experiment {self.id}"), bar:
             work = loop.submit(self._all())
             try:
+                while not wait([work], timeout=0.5).done:
+                    bar.set_postfix_str(f"{self.spent:,} tokens spent", refresh=False)
+                    bar.update(len(self.done) - bar.n)
                 work.result()
             except KeyboardInterrupt:
                 self._stop()
@@ -156,8 +162,6 @@ class Runner:
         self.store.add(trials, row, replace=True)
         self.done.add(key)
         self.spent += _known_spending(result)
-        self.progress.set_postfix_str(f"{self.spent:,} tokens spent", refresh=False)
-        self.progress.update()
 
     async def _drive(self, driver: Driver) -> None:
         driver.given = {"config": self.plan.config, "context": self.plan.context}

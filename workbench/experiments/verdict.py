@@ -82,20 +82,25 @@ def conclusions(analysis: Analysis) -> Iterator[str]:
             figures += f"; 95% interval of the difference {low} to {high}{' points' * rate}"
         judged = analysis.plan["scorers"].get(metric, {}).get("judge")
         name = f"{metric}{' (judged by a model)' if judged else ''}"
+        too_few = f" No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
+        too_few *= test["cases"] < statistics.FEWEST_CASES
         if pd.notna(test["winner"]):
             claim = "uses fewer tokens" if metric == "tokens" else f"wins on {name}"
             p = "p < 0.001" if test["p_adjusted"] < 0.001 else f"p = {test['p_adjusted']:.3f}"
             yield f"{test['winner']!r} {claim} over {cases} ({figures}; {p})."
         elif metric == "tokens":
-            yield f"No clear winner on tokens ({figures})."
+            yield f"No clear winner on tokens ({figures}).{too_few}"
         else:
             tests = int((table.metric != "tokens").sum())
             needed = statistics.cases_needed(ours - theirs, tests)
-            advice = f"About {float(f'{needed:.2g}'):,.0f} cases would settle it." if needed else ""
-            if test["cases"] < statistics.FEWEST_CASES and not needed:
-                advice = f"No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
-            advice = advice or "They are level, so no number of cases can be said to settle it."
-            yield f"No clear winner on {name} over {cases} ({figures}). {advice}"
+            advice = (
+                f" About {float(f'{needed:.2g}'):,.0f} cases would settle it." if needed else ""
+            )
+            advice = (
+                too_few + advice
+                or " They are level, so no number of cases can be said to settle it."
+            )
+            yield f"No clear winner on {name} over {cases} ({figures}).{advice}"
 
 
 def _amount(value: float, sign: str = "") -> str:

@@ -206,7 +206,7 @@ def agent_team(
             marked = "The action is marked as risky." if setting("risky", False) else ""
             if why := scenario.risk(state[request], product, finished(state)) or marked:
                 guarded("recovery", "asked a person", why)
-                product = _decided(scenario, product, f"{why} Approve?")
+                product = _decided(scenario, product, f"{why} {roles.APPROVE}")
                 note(f"A person {'decided' if product else 'refused it'}. {why}", degraded=False)
         if product and scenario.publish:
             outlet.use(scenario.publish.__name__, product=product)

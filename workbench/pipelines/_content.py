@@ -188,7 +188,7 @@ def approve(state: State) -> State:
     if not article:
         note("The text is empty.")
     elif setting("approval", False) and not roles.is_yes(
-        interrupt({"question": "Approve?", "article": article})
+        interrupt({"question": roles.APPROVE, "article": article})
     ):
         note("A person refused the article.")
         article = ""

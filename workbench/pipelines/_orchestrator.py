@@ -150,7 +150,7 @@ def reviewer(state: State) -> State:
         )
         note(reason)
         answer = interrupt(
-            {"question": f"{reason} Approve?", "draft": body(state), "feedback": feedback}
+            {"question": f"{reason} {roles.APPROVE}", "draft": body(state), "feedback": feedback}
         )
         return {"feedback": [], "reviews": reviews, "refused": not roles.is_yes(answer)}
     again = [{**subtask, "status": "again"} for subtask in state["plan"]]

@@ -126,9 +126,16 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
                 return {**product, "category": name}
         if roles.is_yes(answer) and product["category"]:
             return product
-        if named.strip(" .!。") in ("no", "n", "false", "否", "不", "拒绝") or isinstance(
-            answer, dict
-        ):
+        if named.strip(" .!。") in (
+            "no",
+            "n",
+            "false",
+            "reject",
+            "refuse",
+            "否",
+            "不",
+            "拒绝",
+        ) or isinstance(answer, dict):
             return None
         raise ValueError(f"{named!r} is no category. Answer 'no', or one of: {', '.join(about)}.")
 

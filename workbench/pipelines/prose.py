@@ -169,7 +169,9 @@ def report(title: str, body: str, facts: Sequence[Fact]) -> str:
             files[fact["source"]] = f"{files.get(fact['source'], '')}[{fact['id']}]"
     sources = "\n".join(f"- {marks} {source}" for source, marks in files.items())
     heading = "来源" if is_chinese(title) else "Sources"
-    return f"# {plain_title(title, facts)}\n\n{body.strip()}\n\n## {heading}\n\n{sources}\n"
+    title = plain_title(title, facts)
+    body = re.sub(rf"(?i)\A\s*## {re.escape(title)}\n", "", body)  # It would only say it again.
+    return f"# {title}\n\n{body.strip()}\n\n## {heading}\n\n{sources}\n"
 
 
 def plain_title(title: str, facts: Sequence[Fact]) -> str:

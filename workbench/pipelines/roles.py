@@ -20,6 +20,7 @@ from workbench.pipelines.facts import Fact
 
 Folder = str | Path | Corpus
 Outcome = Literal["complete", "degraded", "failed"]
+APPROVE = 'Answer "yes" to approve, or "no" to refuse.'
 PRIORITY = {"priority": True}  # A share of the model's slots is kept for planners and reviewers.
 
 

@@ -26,6 +26,7 @@ CURES = {
     "broken_contract": "Mend the node to blame, or loosen the contract.",
     "unsafe_cache": "Switch that cache off. The workbench caches replies under the whole request.",
 }
+CAUSES = ("overwritten", "unknown_field")  # They come first: other findings often follow from them.
 # A loop of three is common in healthy graphs, and so is a chat that doubles. These are not.
 REPEATS = 3
 GROWTH, LARGE_PROMPT = 3, 1_500
@@ -40,7 +41,7 @@ def finding_records(history: History) -> list[dict[str, Any]]:
         for kind in CURES
         for finding in getattr(evidence, kind)()
     ]
-    return sorted(found, key=lambda finding: finding["step"])
+    return sorted(found, key=lambda finding: (finding["kind"] not in CAUSES, finding["step"]))
 
 
 def findings(history: History) -> pd.DataFrame:
@@ -122,8 +123,9 @@ class _Evidence:
                     if c.task in finished
                 )
                 if not (varied and kept):  # Drawing samples one by one and keeping them is sound.
-                    start = str(messages_of(same[0].request)[-1].get("content"))[:80]
-                    message = f"{node!r} sent the same request {len(same)} times: {start!r}."
+                    start = " ".join(str(messages_of(same[0].request)[-1].get("content")).split())
+                    start = start if len(start) <= 80 else f"{start[:79]}…"
+                    message = f"{node!r} sent the same request {len(same)} times: “{start}”"
                     yield (
                         "repeated_call",
                         same[REPEATS - 1].step,

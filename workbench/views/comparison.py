@@ -4,7 +4,7 @@ import random
 
 from workbench.experiments.experiment import Experiment
 from workbench.views.debugger import Debugger
-from workbench.views.markup import button, muted, notice, tag
+from workbench.views.markup import button, muted, notice, tag, text
 from workbench.views.reports import Report
 from workbench.views.widgets import Panel, Tabs, box, present, press
 
@@ -14,6 +14,7 @@ PAGE = 5  # cases
 class Comparison:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.first = experiment, 0
+        self.rated, self.again = list[str](), ""  # runs
         self.tabs = Tabs(("Verdict", "Cases", "Rate blind"), self.paint)
         self.content, self.opened = Panel(self), box("")
         self.pane = box("wb-pane", [self.content])
@@ -42,16 +43,18 @@ class Comparison:
     def _rating(self, report: Report) -> str:
         """Case by case, so that ratings pair up, and in an order that hides the variant."""
         left = [row for row in report.analysis.trials if not row.rating]
-        if not left:
-            return muted("Every output is rated. The verdict now compares the ratings too.")
-        row = min(left, key=lambda each: (each.case, random.Random(each.run).random()))
+        back = button("Rate the last one again", "back") * bool(self.rated)
+        if not left and not self.again:
+            return muted("Every output is rated. The verdict now compares the ratings too.") + back
+        again = [row for row in report.analysis.trials if row.run == self.again]
+        row = min(again or left, key=lambda each: (each.case, random.Random(each.run).random()))
         stars = " ".join(button(n, "rate", f"{row.run} {n}", "chip") for n in range(1, 6))
         ask = tag(
             "p",
             f"How good is this output? {muted('poor')} {stars} {muted(f'good · {len(left)} left')}",
         )
         output = report.output(row.variant, row.case, row.repeat)
-        return ask + report.case(row.case) + tag("div", output, "card")
+        return ask + report.case(row.case) + tag("div", output, "card") + back
 
     def on_page(self, first: str) -> None:
         self.first = int(first)
@@ -61,6 +64,11 @@ class Comparison:
         run, rating = choice.split()
         row = next(row for row in self.experiment._trials if row.run == run)
         self.experiment.rate(row.variant, row.case, int(rating), row.repeat)
+        self.rated, self.again = [*self.rated, run], ""
+        self.paint()
+
+    def on_back(self, _: str) -> None:
+        self.again = self.rated.pop() if self.rated else ""
         self.paint()
 
     def on_open(self, run_id: str) -> None:
@@ -75,7 +83,8 @@ class Comparison:
             difference = run.diff(self.experiment.run(rivals[0].variant, row.case, row.repeat))
             steps = difference.step[difference.differs].dropna()
             at = int(steps.iloc[0]) if len(steps) and steps.iloc[0] < run._history.step else None
-        back = box("wb-bar", [press("Back to the cases", self.paint, "arrow-left")], across=True)
+        which = Panel(html=f"{tag('b', text(row.variant))} on case {row.case}")
+        back = box("wb-bar", [press("Back to the cases", self.paint, "arrow-left"), which], True)
         self.opened.children, self.pane.layout.display = [back, Debugger(run, at).widget], "none"
 
 

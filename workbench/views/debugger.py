@@ -12,7 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.runs.driver import Driver
 from workbench.runs.history import History
 from workbench.runs.run import Run
-from workbench.views import forms, markup, page
+from workbench.views import diagram, forms, markup, page
 from workbench.views.panels import Panels, streaming
 from workbench.views.prompting import prompt_form
 from workbench.views.widgets import Panel, Tabs, box, present, press, visible
@@ -28,7 +28,8 @@ class Debugger:
         self._job, self._painting, self._painter = (threading.Lock() for _ in range(3))
         self._dirty = threading.Event()
         self._seen: dict[str, Any] = {}
-        self._error = ""
+        self._asked: dict[tuple[str, str], w.Box] = {}
+        self._error, self.wide = "", False
         self.tabs = Tabs(TABS, self.paint)
         self.headline, self.notices, self.live, self.content = (Panel(self) for _ in range(4))
         self.about, self.timeline = Panel(self), Panel(self)
@@ -39,10 +40,8 @@ class Debugger:
         self.timeline.layout.flex = "1 1 300px"
         self.buttons = self._buttons()
         pane = box("wb-pane", [self.questions, self.form, self.live, self.prompt, self.content])
-        columns = [
-            box("wb-left", [self.picture, self.about]),
-            box("wb-right", [self.tabs.widget, pane]),
-        ]
+        self.left = box("wb-left", [self.picture, self.about])
+        columns = [self.left, box("wb-right", [self.tabs.widget, pane])]
         self.widget = box(
             "wb-frame",
             [
@@ -79,6 +78,7 @@ class Debugger:
             for name, (icon, tip, work) in actions.items()
         }
         made["Step"].button_style = "primary"
+        made["Stop"].add_class("stop")
         return made
 
     @property
@@ -147,6 +147,10 @@ class Debugger:
         self.selected = "" if node == self.selected else node
         self.paint()
 
+    def on_widen(self, _: str) -> None:
+        self.wide = not self.wide
+        (self.left.add_class if self.wide else self.left.remove_class)("wide")
+
     def on_toggle_break(self, node: str) -> None:
         (self.run.clear_break if node in self.run._driver.breakpoints else self.run.break_at)(node)
         self.paint()
@@ -214,6 +218,7 @@ class Debugger:
             panels.diagram(at, self.selected),
             panels.node(self.selected),
         )
+        self.left.layout.flex = f"1 1 {diagram.column_width(self.picture.html)}px"
         self.content.html = self._tab(tab, at)
         count = len(panels.found)
         self.tabs.buttons["Findings"].description = f"Findings ({count})" if count else "Findings"
@@ -223,8 +228,12 @@ class Debugger:
         ):
             self.prompt.children = [prompt_form(self)]
         questions = run.interrupts if panels.status == "waiting" else ()
-        if self._is_new("questions", run.id, repr(questions)):
-            self.questions.children = [forms.answer_form(self, each) for each in questions]
+        keys = [(run.id, repr(each)) for each in questions]
+        self._asked = {  # A form is kept while its question is open, with what was typed in it.
+            key: self._asked.get(key) or forms.answer_form(self, each)
+            for key, each in zip(keys, questions, strict=True)
+        }
+        self.questions.children = list(self._asked.values())
 
     def _tab(self, tab: str, at: int) -> str:
         panels = self.panels
@@ -252,8 +261,12 @@ class Debugger:
         can_go = graph is not None and (at < self.panels.last or status in ("paused", "failed"))
         enabled = dict.fromkeys(("Step", "Into", "Continue"), can_go)
         enabled |= {"Fork": True, "Ask again": graph is not None and at > 0}
+        # A disabled button loses the keyboard's focus, so our own work only dims them.
+        ours = running and self._job.locked()
+        (self.widget.add_class if ours else self.widget.remove_class)("working")
         for name, made in self.buttons.items():
-            made.disabled = not running if name == "Stop" else running or not enabled[name]
+            usable = running if name == "Stop" else ours or (enabled[name] and not running)
+            made.disabled = not usable
         visible(
             self.buttons["Into"], any("/" in name for name, _ in self.panels.history.shape.walk())
         )

@@ -28,6 +28,7 @@ _COLOURS = {
 }
 _STYLES = {"conditional": "dashed", "goto": "dashed", "error": "dotted", "join": "bold"}
 _CAPTION = "×88 · 8,888 tokens"  # keeps room under a node's name
+_SIZE = re.compile(r'width="(\d+)pt" height="(\d+)pt"')
 _graphviz = threading.Lock()
 
 
@@ -169,14 +170,16 @@ class Layout:
                 body += _badges(body, "flagged" in classes.get(key, ()))
             return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
 
-        # A wide graph scrolls before its text gets too small to read.
-        svg = re.sub(
-            r'width="(\d+)pt"',
-            r'\g<0> style="min-width:calc(\1px * 0.8)"',
-            as_svg(self.source),
-            count=1,
-        )
+        # A large graph shrinks to fit, and scrolls before its text gets too small to read.
+        least = r"min-width:calc(\1px * 0.8);max-height:max(540px,calc(\2px * 0.9))"
+        svg = _SIZE.sub(rf'\g<0> style="{least}"', as_svg(self.source), count=1)
         return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
+
+
+def column_width(svg: str) -> int:
+    """The pixels that a painted graph should have beside the blackboard."""
+    size = _SIZE.search(svg)
+    return min(600, max(250, int(size[1]) if size else 0))
 
 
 def _badges(node: str, flagged: bool) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from pydantic_core import to_jsonable_python
 
 from workbench.errors import WorkbenchError
-from workbench.views.widgets import area, box, press
+from workbench.views.markup import tag, text
+from workbench.views.widgets import Panel, area, box, press
 
 LARGEST, MOST_MESSAGES = 200_000, 100
 _BLANK = {"str": "", "int": 0, "float": 0.0, "bool": False}
@@ -36,15 +37,15 @@ def editor(value: Any, kind: str, changed: Callable[[], object]) -> Editor:
     return widget, lambda: widget.value
 
 
-def _small(text: str) -> str:
-    if len(text) > LARGEST:
+def _small(spelt: str) -> str:
+    if len(spelt) > LARGEST:
         raise WorkbenchError("This value is too large to edit here. Use run.edit() in a cell.")
-    return text
+    return spelt
 
 
-def parsed(text: str) -> Any:
+def parsed(spelt: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(spelt)
     except ValueError as error:
         raise WorkbenchError(f"That is not valid JSON: {error}.") from None
 
@@ -71,7 +72,11 @@ def _chat(messages: list[BaseMessage], changed: Callable[[], object]) -> Editor:
             w.Dropdown(options=list(roles), value=role, layout={"width": "90px"}),
             area(words, 2),
         ]
-        row = box("", [*parts, press("Remove", lambda: remove(row))], across=True)
+        calls = [
+            f"{call['name']}({call['args']!r:.80})" for call in getattr(message, "tool_calls", ())
+        ]
+        shown = [Panel(html=tag("code", text(f"calls {', '.join(calls)}")))] if calls else []
+        row = box("", [*parts, *shown, press("Remove", lambda: remove(row))], across=True)
         for part in parts:
             part.observe(lambda _: changed(), "value")
         originals[row] = message
@@ -91,3 +96,11 @@ def _chat(messages: list[BaseMessage], changed: Callable[[], object]) -> Editor:
         add(message)
     more = box("", [press("Add a message", lambda: add(None), "plus")], across=True)
     return box("", [rows, more]), lambda: [read(row) for row in rows.children]
+
+
+def orphans(value: Any) -> str:
+    """A warning, if this is a chat whose tool calls and results no longer pair up."""
+    messages = value if isinstance(value, list) else []
+    calls = {call["id"] for each in messages for call in getattr(each, "tool_calls", ())}
+    results = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
+    return " A tool's result has lost its call, which most models refuse." * bool(results - calls)

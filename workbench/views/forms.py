@@ -21,11 +21,17 @@ def edit_form(view: "Debugger", field: str) -> w.Box:
     run, at = view.run, view.at
     past, kind = at < run._history.step, run._history.shape.fields[field]
 
+    opened = run._history.step, run._history.refs(at).get(field)
+
     def preview(value: Any) -> str:
+        if not past and opened != (run._history.step, run._history.refs(at).get(field)):
+            raise WorkbenchError(
+                "The run has moved on since this form was opened, so it shows an old value. "
+                "Copy what you need, and click Edit again."
+            )
         upcoming = loop.wait(run._driver.edit({field: value}, reroute=not past, apply=False))
-        if past:
-            return f"This will fork the run at step {at}."
-        return f"Next: {', '.join(dict.fromkeys(upcoming)) or 'the end'}."
+        then = f"Next: {', '.join(dict.fromkeys(upcoming)) or 'the end'}."
+        return (f"This will fork the run at step {at}." if past else then) + editors.orphans(value)
 
     def apply(value: Any) -> None:
         preview(value)
@@ -39,7 +45,7 @@ def payload_form(view: "Debugger", task: str) -> w.Box:
     run = view.run
     row = run.tasks().set_index("id").loc[task]
     given: Any = row["input"]
-    title = f"Payload of the Send to {tag('b', text(row['node']))}"
+    title = f"Payload of the Send to {tag('b', text(row['node']))} {muted(markup.gist(given))}"
     value = given.get("__root__", given)
     return _form(view, title, value, "", lambda value: "", lambda value: run.edit_task(task, value))
 
@@ -72,7 +78,7 @@ def _form(
         "Apply", lambda: view.start(lambda: attempt(applied), queue=True), button_style="primary"
     )
     actions = box("", [ok, press("Cancel", view.close_form)], across=True)
-    return box("wb-form", [Panel(html=title), widget, verdict, actions])
+    return box("wb-form", [Panel(html=tag("div", title, "form-title")), widget, verdict, actions])
 
 
 def answer_form(view: "Debugger", question: Interrupt) -> w.Box:
@@ -80,6 +86,8 @@ def answer_form(view: "Debugger", question: Interrupt) -> w.Box:
     as_json = w.Checkbox(description="as JSON", indent=False, layout={"width": "auto"})
 
     def answer() -> None:
+        if not reply.value.strip():
+            raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')
         run.answer(editors.parsed(reply.value) if as_json.value else reply.value, question.id)
 
     asked = Panel(html=tag("b", "The graph asks") + tag("div", markup.value(question.value)))

@@ -49,6 +49,16 @@ def fold(summary: str, inside: str) -> str:
     return f"<details><summary>{summary}</summary>{inside}</details>"
 
 
+def short(words: str, most: int) -> str:
+    words = " ".join(words.split())
+    return words if len(words) <= most else f"{words[: most - 1]}…"
+
+
+def gist(fields: Mapping[str, Any]) -> str:
+    """Enough of a payload to tell it from its siblings."""
+    return short(", ".join(f"{name}: {item!s:.60}" for name, item in fields.items()), 90)
+
+
 def number(count: Any) -> str:
     return "unknown" if pd.isna(count) else f"{count:,}"
 

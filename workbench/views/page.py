@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.runs.run import Run
 from workbench.views import markup
-from workbench.views.diagram import as_image
+from workbench.views.diagram import as_image, column_width
 from workbench.views.markup import tag, text
 from workbench.views.panels import Panels
 
@@ -17,6 +17,7 @@ _PAGE_STYLE = """
 @media (prefers-color-scheme: dark) {
   :root { --jp-ui-font-color1: #e8ecf2; --jp-ui-font-color2: #a3adbb; --jp-layout-color1: #16191e;
           --jp-brand-color1: #6aa9f4; }
+  img.plot { filter: invert(0.9) hue-rotate(180deg); }
 }
 body { max-width: 1100px; margin: 24px auto; padding: 0 16px; background: var(--paper); }
 .wb-right { padding: 0 12px; } input { width: 100%; } h2 { font-size: 15px; }
@@ -46,6 +47,7 @@ def run_page(run: Run) -> str:
         {
             place: [pieces.setdefault(piece, len(pieces)) for piece in parts]
             for place, parts in {
+                "headline": [panels.headline(at)],
                 "timeline": [panels.timeline(at)],
                 "diagram": [panels.diagram(at)],
                 "blackboard": panels.blackboard(at),
@@ -56,12 +58,19 @@ def run_page(run: Run) -> str:
     ]
     data = json.dumps({"pieces": list(pieces), "steps": steps}).replace("<", "\\u003c")
     variant = tag("pre", text(repr(run.variant))) if run.variant.overrides() else ""
-    body = f"""<p>{panels.headline(panels.last)}</p>{variant}{panels.trouble()}
+    asked = "".join(
+        tag("div", tag("b", "The graph asks") + markup.value(each.value), "card")
+        for each in run.interrupts
+    )
+    width = column_width(panels.diagram(panels.last))
+    body = f"""<p id="headline"></p>{variant}{panels.trouble()}{asked}
+<h2>Findings</h2>{panels.findings()}<h2>Steps</h2>
 <input type="range" aria-label="Step" max="{panels.last}" value="{panels.last}">
 <div id="timeline"></div>
-<div class="wb-columns"><div class="wb-left scroll" id="diagram"></div><div class="wb-right">
+<div class="wb-columns"><div class="wb-left scroll" style="flex-basis:{width}px" id="diagram"></div>
+<div class="wb-right">
 <h2>Blackboard</h2><div id="blackboard"></div><h2>Model calls</h2><div id="calls"></div></div></div>
-<h2>Findings</h2>{panels.findings()}<h2>Tokens</h2>{panels.tokens()}
+<h2>Tokens</h2>{panels.tokens()}
 <script type="application/json" id="data">{data}</script>"""
     title = f"{run._history.origin.name or run._history.shape.name}: run {run.id}"
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
@@ -78,6 +87,6 @@ def still(run: Run) -> str:
             tag("p", panels.headline(panels.last)),
             as_image(picture, "The graph, with the nodes that have run"),
             markup.fold("Blackboard", markup.table(["field", "value"], rows)),
-            found,
+            markup.fold(f"Findings ({len(panels.found)})", found) if found else "",
         ]
     )

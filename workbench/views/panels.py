@@ -100,13 +100,15 @@ class Panels:
             for node, count in visits.items()
             if count
         }
-        captions = dict.fromkeys(marks["next"], "next") | captions
+        failed = {node: "failed" for node in marks["next"] if "failed" in classes[node]}
+        captions = dict.fromkeys(marks["next"], "next") | captions | failed
         return Layout(self.history.shape, seen, live=True).painted(classes, captions)
 
     def node(self, name: str) -> str:
         node = dict(self.history.shape.walk()).get(name)
         if node is None:
-            return muted("Click a node to see what it does, or to set a breakpoint.")
+            hint = muted("Click a node to see what it does, or to set a breakpoint.")
+            return hint + self._button("Switch width", "widen")
         switch = "Remove breakpoint" if name in self.run._driver.breakpoints else "Set breakpoint"
         lines = [
             f"{tag('b', text(name))} {self._button(switch, 'toggle_break', name)}",
@@ -122,11 +124,16 @@ class Panels:
         chips, previous = [], -1
         for step in sorted({0, *near, *(s for s in far if 0 < s < self.last), self.last}):
             words = ", ".join(n + f" ×{k}" * (k > 1) for n, k in Counter(self._nodes(step)).items())
-            words = (f"{step} {words}" if step else "start")[:40]
+            words = markup.short(f"{step} {words}", 40) if step else "start"
             words += " ✎" * any(row.node == EDIT for row in self._top[step])
             chips += [muted("…")] * (step > previous + 1)
             chips.append(button(words, "go", step, "chip current" if step == at else "chip"))
             previous = step
+        if at == self.last:  # Inside a subgraph the step stays the same, so show what has run.
+            inner = [r.node for r in self.rows if r.step > at and r.status == "finished"]
+            chips += [muted(f"› {node}") for node in inner if "/" in node and node[-2:] != "__"][
+                -6:
+            ]
         return tag("div", chips, "timeline")
 
     def blackboard(self, at: int) -> list[str]:
@@ -257,12 +264,16 @@ class Panels:
     def tasks(self, at: int) -> str:
         cards = []
         for step in sorted({at, self._reach(at)} - {0}, reverse=True):
-            for task in task_records(self.run._driver, step)[:MOST_CARDS]:
+            records = task_records(self.run._driver, step)[:MOST_CARDS]
+            nodes = Counter(task["node"] for task in records)
+            for task in records:
                 title = [
                     tag("b", text(task["node"])),
                     muted(f"step {step}"),
                     pill(task["status"], task["status"]),
                 ]
+                if task.get("sent") or nodes[task["node"]] > 1:
+                    title.append(muted(markup.gist(task["input"])))
                 if task.get("sent"):
                     title.append(self._button("Edit payload", "edit_task", task["id"]))
                 elif task["status"] == "finished" and "/" not in task["node"]:
@@ -295,6 +306,10 @@ class Panels:
             notices.append(tag("div", text(self.position.message) + details, "notice failed"))
         elif self.position.message:
             notices.append(markup.notice(self.position.message, "info"))
+        if self.position.answers and self.status in ("paused", "waiting"):
+            given = markup.short(", ".join(map(repr, self.position.answers.values())), 200)
+            then = "Step or Continue delivers it." if self.status == "paused" else "More are open."
+            notices.append(markup.notice(f"Answered {given}. {then}", "info"))
         return "".join(notices)
 
     def tokens(self) -> str:
@@ -313,8 +328,16 @@ class Panels:
             )
             sent = frames.total(_tokens(call) for call in calls if call.source == "live")
             rows.append([text(node), str(len(calls)), *map(number, sums), number(sent), bars])
-        header = ["node", "calls", "in", "out", "sent live", ""]
-        return markup.table(header, rows) if rows else muted("No model has been called yet.")
+        if not rows:
+            return muted("No model has been called yet.")
+        sums = [frames.total(getattr(call, side) for call in self.counts) for side in frames.TOKENS]
+        sent = frames.total(_tokens(call) for call in self.counts if call.source == "live")
+        key = (f'<span class="bar {side} key"></span> {side[:-10]} ' for side in frames.TOKENS)
+        rows.append(
+            [tag("b", "all"), str(len(self.counts)), *map(number, [*sums, sent]), "".join(key)]
+        )
+        table = markup.table(["node", "calls", "in", "out", "sent live", ""], rows)
+        return table + muted("Tokens that were not sent live came from the cache or a recording.")
 
     def findings(self) -> str:
         cards = []
@@ -325,6 +348,8 @@ class Panels:
             go = button(f"Go to step {each['step']}", "go", each["step"])
             title = f"{pill(each['kind'], 'waiting')} {tag('b', text(each['node']))} {wasted} {go}"
             cards.append(_card(title, [tag("div", text(each["message"])), muted(each["cure"])]))
+        if len(cards) > 1:
+            cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
         return "".join(cards) or muted("Nothing looks wrong so far.")
 
 

@@ -39,7 +39,9 @@ def _fonts() -> list[str]:
 
 def as_image(figure: Figure) -> str:
     data = b64encode(_Figure._repr_png_(figure)).decode()  # type: ignore[arg-type]
-    return f'<img src="data:image/png;base64,{data}" alt="Plots" style="max-width:100%">'
+    return (
+        f'<img src="data:image/png;base64,{data}" alt="Plots" class="plot" style="max-width:100%">'
+    )
 
 
 def experiment_figure(analysis: Analysis) -> Figure:
@@ -78,7 +80,9 @@ def _difference(axes: Axes, analysis: Analysis, metric: str) -> None:
     axes.axvline(0, color="#7d8795", linewidth=1, linestyle="--")
     axes.set_yticks(range(len(tests)), [test["variant"] for test in tests])
     axes.set_ylim(len(tests) - 0.5, -0.5)
-    axes.set_title(f"{metric}{' (points)' * (scale > 1)}: minus {analysis.baseline}, 95% interval")
+    axes.set_title(
+        f"{metric}{' (points)' * (scale > 1)}: difference from {analysis.baseline!r}, 95%"
+    )
 
 
 def _tokens(axes: Axes, analysis: Analysis) -> None:
@@ -94,7 +98,7 @@ def _tokens(axes: Axes, analysis: Analysis) -> None:
         axes.barh(y, written, height, left=read, color=colour, alpha=0.45)
     axes.set_yticks(range(len(nodes)), nodes)
     axes.invert_yaxis()
-    axes.set_title("Tokens per run: in (dark) and out (light)")
+    axes.set_title("Tokens per run: in (solid) and out (faint)")
 
 
 def _quality(axes: Axes, analysis: Analysis) -> None:

@@ -32,7 +32,7 @@ class Report:
             ]
             summary = analysis.summary[list(dict.fromkeys([*wanted, "model_seconds"]))]
             parts += [markup.frame(summary.dropna(axis=1, how="all")), muted("Means per run.")]
-            parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)))]
+            parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)), "scroll")]
         return "".join(parts)
 
     def by_disagreement(self) -> list[int]:

@@ -11,6 +11,8 @@ import traitlets
 from IPython.display import display
 
 STYLE = (Path(__file__).parent / "style.css").read_text(encoding="utf-8")
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_OUTPUT = ".jp-OutputArea-child"
 
 
 class Panel(anywidget.AnyWidget):
@@ -65,9 +67,16 @@ class Tabs:
         self.changed()
 
 
-def present(widget: w.Widget, still: str, plain: str) -> None:
-    """Show a widget, with a picture of it for readers who have no kernel."""
+def present(widget: w.Box, still: str, plain: str) -> None:
+    """Show a widget and, in an output of its own, a picture of it for when there is no kernel.
+
+    JupyterLab ignores a fallback beside a dead widget. Each of the two hides the other.
+    """
+    mark = f"wb-still-{widget.model_id}"
+    hiding = f"<style>.{mark}, {_OUTPUT}:has(.{mark}) {{ display: none }}</style>"
+    widget.children = [*widget.children, Panel(html=hiding)]
+    dead = f"{_OUTPUT}:has(+ {_OUTPUT} .{mark}):not(:has(.wb-frame)) {{ display: none }}"
+    still = f'<div class="{mark} tex2jax_ignore mathjax_ignore"><style>{dead}</style>{still}</div>'
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    still = f'<div class="tex2jax_ignore mathjax_ignore">{still}</div>'
-    bundle = {"application/vnd.jupyter.widget-view+json": view, "text/html": still}
-    display({**bundle, "text/plain": plain}, raw=True)  # type: ignore[no-untyped-call]
+    for bundle in ({WIDGET_VIEW: view}, {"text/html": still, "text/plain": plain}):
+        display(bundle, raw=True)  # type: ignore[no-untyped-call]
