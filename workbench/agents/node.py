@@ -1,6 +1,7 @@
 """The guards that stand around a node: isolation, masking, condensing, budgets and loops."""
 
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from typing import Any
 
 from langgraph.types import Overwrite
@@ -30,9 +31,12 @@ class GuardedNode:
         self.__name__, self.func = name, body
         self.reads, self.writes = tuple(reads), tuple(writes)
         self.final, self.mask = final, mask or {}
+        self.clears: State = {}  # what it resets if the blackboard has an earlier `outcome`
 
     def __call__(self, state: Any) -> State:
         state = state if isinstance(state, Mapping) else vars(state)
+        cleared = deepcopy(self.clears) if state.get("outcome") else {}
+        state = {**state, **{k: getattr(v, "value", v) for k, v in cleared.items()}}
         if setting("isolation"):
             state = {name: state[name] for name in self.reads if name in state}
         subtask = state.get("subtask")
@@ -53,12 +57,13 @@ class GuardedNode:
             if "stopped" not in self.writes and not work.degraded:
                 raise GuardError(f"{work.stopped} The loop was stopped.", "loop")
             work.note(work.stopped)
-        status = {"notes": privacy.masked(work.notes)[0], "degraded": work.degraded}
-        for name, value in {**status, "stopped": work.stopped}.items():
-            if value and name in self.writes:
-                update[name] = (
-                    Overwrite(value) if isinstance(update.get(name), Overwrite) else value
-                )
+        status: State = {"notes": privacy.masked(work.notes)[0], "degraded": work.degraded}
+        status["stopped"] = work.stopped
+        update |= {name: value for name, value in status.items() if value and name in self.writes}
+        for name, blank in cleared.items():
+            value = update.setdefault(name, blank)
+            if isinstance(blank, Overwrite) and not isinstance(value, Overwrite):
+                update[name] = Overwrite(value)
         return update
 
     def _checked(self, name: str, value: Any) -> Any:

@@ -92,14 +92,10 @@ def agent_team(
     ]
     outlet = Toolbox([scenario.publish] if scenario.publish else [])
 
-    blank: State = {"results": Overwrite({}), "workspace": Overwrite({})}
-    blank |= {"facts": [], "feedback": [], "rejections": 0}
-
-    @node(reads=[request, "feedback", "outcome"], writes=["plan", "outcome", *blank])
+    @node(reads=[request, "feedback"], writes=["plan"])
     def planner(state: State) -> State:
         """Splits the request into subtasks, each with a goal, a tool, a format and dependencies."""
-        fresh = roles.afresh(state, **blank)
-        return {**fresh, "plan": scenario.plan(state[request], (state | fresh).get("feedback", []))}
+        return {"plan": scenario.plan(state[request], state.get("feedback", []))}
 
     @node(reads=[request, "subtask"], writes=["results", "workspace"])
     def executor(state: State) -> State:
@@ -216,6 +212,8 @@ def agent_team(
             "outcome": roles.outcome(state, product),
         }
 
+    nothing = dict.fromkeys(("results", "workspace"), Overwrite({}))
+    roles.opening(planner, facts=[], feedback=[], rejections=0, **nothing)
     graph = roles.new_graph(
         _with(Blackboard, scenario.input, scenario.output), scenario.input, scenario.output
     )

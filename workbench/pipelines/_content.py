@@ -169,10 +169,10 @@ def _branch(rewriting: bool) -> CompiledStateGraph[Any, Any, Any, Any]:
     return graph.compile()
 
 
-@node(reads=["outcome"], writes=["outcome", "article"])
+@node(reads=[], writes=[])
 def receive(state: State) -> State:
     """Clears what the thread's last request left behind."""
-    return roles.afresh(state, article="")
+    return {}
 
 
 def size(state: Shared) -> Literal["empty", "short", "long"]:
@@ -199,7 +199,7 @@ def content() -> CompiledStateGraph[Any, Any, Any, Any]:
     """`text` → a tidy `article` that says nothing which the text does not."""
     graph = roles.new_graph(Shared, Carried, Article)
     graph.add_node("light", _branch(rewriting=False)).add_node("full", _branch(rewriting=True))
-    graph.add_node(receive).add_node(approve)
+    graph.add_node(roles.opening(receive, article="")).add_node(approve)
     graph.add_edge(START, "receive")
     graph.add_conditional_edges(
         "receive", size, {"short": "light", "long": "full", "empty": "approve"}

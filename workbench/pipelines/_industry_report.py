@@ -218,13 +218,10 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
     """`topic` → a reviewed `report` in sections, by five roles with separate rights."""
     documents, tools = roles.library(corpus)
 
-    blank = {"draft": [], "must_fix": [], "answer": "", "exchanges": 0, "reviews": 0}
-
-    @node(reads=["topic", "facts", "outcome"], writes=["facts", "outcome", *blank])
+    @node(reads=["topic", "facts"], writes=["facts"])
     def researcher(state: State) -> State:
         """The only role that may search and read. Near-duplicate facts are merged."""
-        topic, fresh = Topic(documents, state["topic"]), roles.afresh(state, **blank)
-        have, found = [] if fresh else state.get("facts", []), list[Fact]()
+        topic, have, found = Topic(documents, state["topic"]), state.get("facts", []), list[Fact]()
         topic.note_gaps()
         try:
             for aspect in ["", *searcher.ask(topic=topic.text).aspects] if topic.is_covered else []:
@@ -237,9 +234,10 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
         if not found and not have:
             note(topic.why_not())
         room = max(0, setting("max_facts", 30) - len(have))
-        found = numbered(verified(documents, found), have)[:room]
-        return {**fresh, "facts": Overwrite(found) if fresh else found}
+        return {"facts": numbered(verified(documents, found), have)[:room]}
 
+    blank = {"draft": [], "must_fix": [], "answer": "", "exchanges": 0, "reviews": 0}
+    roles.opening(researcher, facts=Overwrite([]), **blank)
     graph = roles.new_graph(Blackboard, Question, Answer)
     graph.add_node(researcher).add_node(analyst).add_node(editor).add_node(writer)
     graph.add_node(reviewer, metadata=roles.PRIORITY).add_node(finish)

@@ -181,20 +181,17 @@ def orchestrator(
     """`request` → `report`, by a plan that is a DAG. Facts are kept in LangGraph's `store`."""
     documents, tools = roles.library(corpus)
 
-    blank = {"facts": [], "results": {}, "feedback": [], "reviews": 0, "refused": False}
-
-    @node(reads=["request", "outcome"], writes=["plan", "outcome", *blank])
+    @node(reads=["request"], writes=["plan"])
     def planner(state: State) -> State:
         """Takes a matching template, or has the model plan. Cycles are refused."""
         request, topic = state["request"], Topic(documents, state["request"])
-        fresh = roles.afresh(state, **blank)
         if not topic.is_covered:
             note(topic.why_not())
-            return {**fresh, "plan": []}
+            return {"plan": []}
         plan = template_plan(request) if setting("plan_templates", True) else []
         topic.note_gaps(serious=bool(plan))  # A comparison needs both its sides.
         plan = plan or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))
-        return {**fresh, "plan": plan}
+        return {"plan": plan}
 
     def look_up(request: str, goal: str, have: list[Fact]) -> list[Fact]:
         own, memory = Topic(documents, goal), get_store()
@@ -234,6 +231,7 @@ def orchestrator(
             note(f"Nothing was found on {subtask['goal']!r}.")
         return {"inbox": [{"id": subtask["id"], "text": text, "facts": facts}]}
 
+    roles.opening(planner, facts=[], results={}, feedback=[], reviews=0, refused=False)
     graph = roles.new_graph(Blackboard, Request, roles.Report)
     graph.add_node(planner, metadata=roles.PRIORITY).add_node(coordinator).add_node(executor)
     graph.add_node(reviewer, metadata=roles.PRIORITY).add_node(aggregator)

@@ -97,15 +97,14 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
     trail = ["current_step", "messages"]
 
     @node(
-        reads=["topic", "facts", "queries", "searches_left", "needed", "outcome"],
-        writes=["facts", "queries", "searches_left", "needed", "outcome", *trail],
+        reads=["topic", "facts", "queries", "searches_left", "needed"],
+        writes=["facts", "queries", "searches_left", "needed", *trail],
     )
     def collect(state: State) -> State:
         """Searches with a new query, and has the model choose among the best sentences."""
         topic, have, fresh = Topic(documents, state["topic"]), state.get("facts", []), {}
-        if state.get("outcome") or "queries" not in state:  # a follow-up, or the first pass
-            needed = max(setting("min_facts", 5), len(have) + 2 * bool(have))
-            fresh = {**roles.afresh(state), "needed": needed}
+        if not state.get("queries"):  # the first pass, or a follow-up
+            fresh = {"needed": max(setting("min_facts", 5), len(have) + 2 * bool(have))}
             state = {**state, "queries": [], "searches_left": setting("max_searches", 5)}
             topic.note_gaps()
         query, found = next_query(topic.text, have, state["queries"]), []
@@ -171,7 +170,7 @@ def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
         return {"report": report, "outcome": result, **_trail("write", f"The report is {result}.")}
 
     graph = roles.new_graph(Blackboard, Question, Answer)
-    graph.add_node(collect).add_node(analyze).add_node(write)
+    graph.add_node(roles.opening(collect, queries=[])).add_node(analyze).add_node(write)
     graph.add_edge(START, "collect")
     graph.add_conditional_edges(
         "collect", enough_facts, {"too few": "collect", "enough": "analyze"}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from workbench.agents import Agent, Corpus, Passage
-from workbench.agents.node import State
+from workbench.agents.node import GuardedNode, State
 from workbench.agents.toolbox import Toolbox
 from workbench.agents.work import WORK, setting
 from workbench.models.wire import Busy
@@ -53,10 +53,11 @@ def outcome(state: State, usable: object) -> Outcome:
     return "degraded" if state.get("degraded") or WORK.get().degraded else "complete"
 
 
-def afresh(state: State, **blank: Any) -> State:
-    """On a thread's next request: the writes that wipe the last one's status, and `blank`."""
+def opening(first: GuardedNode, **blank: Any) -> GuardedNode:
+    """On a thread's next request, `first` wipes the last one's status and the `blank` fields."""
     wiped = {"outcome": None, "notes": Overwrite([]), "degraded": Overwrite(False), "stopped": ""}
-    return wiped | blank if state.get("outcome") else {}
+    first.clears = wiped | blank
+    return first
 
 
 def new_graph(state: Any, given: Any, result: Any) -> StateGraph[Any, Any, Any, Any]:

@@ -218,7 +218,7 @@ class Debugger:
             panels.diagram(at, self.selected),
             panels.node(self.selected),
         )
-        self.left.layout.flex = f"1 1 {diagram.column_width(self.picture.html)}px"
+        self.left.layout.flex = f"1 1 {diagram.column_width(self.picture.html)}"
         self.content.html = self._tab(tab, at)
         count = len(panels.found)
         self.tabs.buttons["Findings"].description = f"Findings ({count})" if count else "Findings"

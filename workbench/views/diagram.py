@@ -176,10 +176,10 @@ class Layout:
         return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
 
 
-def column_width(svg: str) -> int:
-    """The pixels that a painted graph should have beside the blackboard."""
+def column_width(svg: str) -> str:
+    """In CSS, the room that a painted graph should have beside the blackboard."""
     size = _SIZE.search(svg)
-    return min(600, max(250, int(size[1]) if size else 0))
+    return f"clamp(250px, {size[1] if size else 0}px, 52%)"
 
 
 def _badges(node: str, flagged: bool) -> str:

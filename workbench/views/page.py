@@ -67,7 +67,7 @@ def run_page(run: Run) -> str:
 <h2>Findings</h2>{panels.findings()}<h2>Steps</h2>
 <input type="range" aria-label="Step" max="{panels.last}" value="{panels.last}">
 <div id="timeline"></div>
-<div class="wb-columns"><div class="wb-left scroll" style="flex-basis:{width}px" id="diagram"></div>
+<div class="wb-columns"><div class="wb-left scroll" style="flex-basis:{width}" id="diagram"></div>
 <div class="wb-right">
 <h2>Blackboard</h2><div id="blackboard"></div><h2>Model calls</h2><div id="calls"></div></div></div>
 <h2>Tokens</h2>{panels.tokens()}
