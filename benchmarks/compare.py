@@ -4,8 +4,16 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 
 from benchmarks.common import stand_in, timed
+
+ROUNDS = 5  # The two take turns, since a shared machine's speed drifts.
+
+
+def loop(graph, cases):
+    return [graph.invoke(case) for case in cases]
+
 
 if __name__ == "__main__":
     stand_in()
@@ -13,13 +21,17 @@ if __name__ == "__main__":
     from tests.support.graphs import writer
 
     graph = writer()
+    plan = {"variants": {"a": wb.Variant()}, "scorers": {"n": lambda output, case: 1}}
     for count in map(int, sys.argv[1:] or (100, 1_000)):
-        cases = [{"topic": f"topic {n}"} for n in range(count)]
-        bare = timed(lambda cases=cases: [graph.invoke(case) for case in cases], time.process_time)
-        with tempfile.TemporaryDirectory() as folder, wb.Bench(f"{folder}/bench.db") as bench:
-            started = time.process_time()
-            bench.compare(graph, cases, variants={"a": wb.Variant()}, scorers={"n": lambda o, c: 1})
-            ours = time.process_time() - started
+        cases, bare, ours = [{"topic": f"topic {n}"} for n in range(count)], [], []
+        for _ in range(ROUNDS):
+            bare.append(timed(partial(loop, graph, cases), time.process_time))
+            with tempfile.TemporaryDirectory() as folder, wb.Bench(f"{folder}/bench.db") as bench:
+                ours.append(timed(partial(bench.compare, graph, cases, **plan), time.process_time))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"{count} cases: {ours / count * 1000:.1f} ms of CPU a case, ", end="")
-        print(f"{ours / bare:.2f} times the bare loop's; peak memory {peak:.0f} MB")
+        ratios = sorted(a / b for a, b in zip(ours, bare, strict=True))
+        print(
+            f"{count} cases: {sum(ours) / ROUNDS / count * 1000:.1f} ms of CPU a case, "
+            f"{sum(ours) / sum(bare):.2f} times the bare loop's ({ratios[0]:.1f} to "
+            f"{ratios[-1]:.1f} over {ROUNDS} rounds); peak memory {peak:.0f} MB"
+        )

@@ -30,6 +30,19 @@ TOPICS = [
     "Revenue sharing in the Gulf of Mexico",
     "Coal jobs in West Virginia",
 ]
+# No prompt or check was tuned on these. Once one is, replace them.
+UNSEEN = [
+    "Electricity in Brazil",
+    "Natural gas in Germany",
+    "Nuclear energy in Japan",
+    "Coal production in India",
+    "Drilling in the Barnett Shale",
+    "Wind power in the United States",
+    "Geothermal energy on federal land",
+    "Property taxes in Tarrant County",
+    "Water use in Kern County oil fields",
+    "Severance taxes in West Virginia",
+]
 TASKS = ["Coal mining in Campbell County", "Oil in Kern County", "Natural gas in DeSoto Parish"]
 REQUESTS = [
     "Compare coal in China and India",
@@ -51,6 +64,7 @@ def jobs(data: Path) -> dict:
     watch = pipelines.competitor_watch(*(FIXTURES / "competitors" / n for n in ("before", "after")))
     return {
         "research": (pipelines.research(corpus), "topic", TOPICS),
+        "unseen": (pipelines.research(corpus), "topic", UNSEEN),
         "industry_report": (pipelines.industry_report(corpus), "topic", TASKS),
         "agent_team": (pipelines.agent_team(corpus), "task", TASKS),
         "orchestrator": (pipelines.orchestrator(corpus), "request", REQUESTS),

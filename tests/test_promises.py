@@ -2,11 +2,13 @@
 
 import inspect
 import shutil
+from collections import Counter
 
 import workbench as wb
 from scripts import docs, surface
 from tests.support.graphs import writer
 from tests.support.needs import ROOT
+from tests.support.shapes import SHAPES
 
 DATA = ROOT / "tests/data"
 
@@ -34,6 +36,17 @@ def test_a_store_of_format_0002_opens_whole_and_goes_on():
             [43, 61],
             [43, 58],
         ]
+
+
+def test_a_store_of_format_0002_goes_on_inside_a_subgraph():
+    with wb.Bench(shutil.copy(DATA / "store-0002-inside.db", "old.db")) as bench:
+        ids = bench.runs.set_index("name").id
+        graph, given = SHAPES["subgraph_checkpointer_None"](ran := Counter())
+        output = bench.open(ids["inside"], graph).resume().output
+        assert ran == {"y": 2, "z": 2, "i": 1, "x": 1}
+        assert output == graph.invoke(given)
+        error, address = bench.open(ids["values"]).state["facts"]
+        assert (repr(error), error.code, address.host) == ("TimeoutError('late')", 7, "a.example")
 
 
 def test_a_run_export_of_format_0002_opens_and_forks_with_no_server(bench, ollama):

@@ -244,3 +244,15 @@ def test_an_override_that_a_run_never_used_is_named(bench):
 def test_a_cleared_breakpoint_stays_cleared_in_a_fork(bench):
     graph = chain(a=shout, b=shout, compile={"interrupt_before": ["b"]})
     assert bench.debug(graph, {"x": "a"}).clear_break("b").fork().resume().status == "finished"
+
+
+@pytest.mark.parametrize("called", [False, True], ids=["as a node", "in a function"])
+def test_a_stop_inside_a_subgraph_is_no_failure_for_its_error_handler(bench, called):
+    handled = {"error_handler": lambda s: {"log": ["handled"]}}
+    middle = wired(Counter(), "START>deep", Board, {"deep": chain(one=shout)}, deep=handled)
+    middle = middle.compile()
+    graph = chain(outer=(lambda s: middle.invoke(s)) if called else middle)
+    run = bench.debug(graph, {"x": "a"}).resume(until="outer/deep/one").stop()
+    time.sleep(0.2)  # for the threads that were stopped to end
+    assert run.resume().output == graph.invoke({"x": "a"})
+    assert "failed" not in set(run.steps.status)

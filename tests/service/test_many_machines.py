@@ -103,10 +103,10 @@ def test_tasks_wait_while_ollama_is_down(processes):
     (gone := StandIn()).close()
     client = processes.server(*GRAPHS, "--line", "outage")
     worker = processes.worker("--line", "outage", OLLAMA_BASE_URL=gone.url)
-    task = submit(client, "coal")
+    task = submit(client, "an outage")
     eventually(lambda: worker.log.read_text().count('"state": "queued"') > ATTEMPTS, 120)
     with closing(StandIn(port=gone.port)):
-        assert reach(client, task)["report"] == "About coal"
+        assert reach(client, task)["report"] == "About an outage"
     worker.terminate()
 
 

@@ -74,7 +74,7 @@ class Execution:
             self.parent.command = error.args[0]
         if self.parent:
             self.parent.scope.queued += self.scope.queued
-        status = _status(error)
+        status = "stopped" if error and self.scope.stopped.is_set() else _status(error)
         result = self.command if self.result is None else self.result
         writes = list(self.task.writes) if error is None else []
         updates = {

@@ -87,8 +87,10 @@ class _RunSaver(Saver):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[Any], task_id: str, task_path: str = ""
     ) -> None:
-        # If a node's router raised, keeping the node's writes would skip the router for good.
         if any(channel == ERROR for channel, _ in writes):
+            if self.launch.stopped.is_set():  # That is no failure, and none for an error handler.
+                return
+            # If a node's router raised, keeping the node's writes would skip the router for good.
             writes = [write for write in writes if write[0] in (ERROR, ERROR_SOURCE_NODE)]
         super().put_writes(config, writes, task_id, task_path)
 
@@ -201,7 +203,7 @@ class Launch:
                     elif self.loop.status == "pending" and event["next"] != [START]:
                         await self._hold()
         except Exception as error:
-            self.error = error
+            self.error = None if self.stopped.is_set() else error
         except (SystemExit, KeyboardInterrupt) as error:
             self.error = WorkbenchError(f"A node raised {error!r}.")
         except Stopped:
