@@ -12,8 +12,8 @@ from workbench.errors import WorkbenchError
 from workbench.runs.driver import Driver
 from workbench.runs.history import History
 from workbench.runs.run import Run
-from workbench.views import diagram, forms, markup, page
-from workbench.views.panels import Panels, streaming
+from workbench.views import activity, diagram, forms, markup, page
+from workbench.views.panels import Panels
 from workbench.views.prompting import prompt_form
 from workbench.views.widgets import Panel, Tabs, box, present, press, visible
 
@@ -206,7 +206,7 @@ class Debugger:
             self.panels = Panels(run, buttons=True)
             self._paint_branches()
         panels, at = self.panels, min(self.at, self.panels.last)
-        self.live.html = streaming(self.working)
+        self.live.html = activity.streaming(self.working)
         shown = (moved, at, self.selected, self.traced, tab, list(driver.breakpoints), self._error)
         if not self._is_new("view", shown):
             return
@@ -246,11 +246,11 @@ class Debugger:
                     traced + panels.inside() * (at == panels.last) + "".join(panels.blackboard(at))
                 )
             case "Model calls":
-                return panels.calls(at)
+                return activity.calls(panels, at)
             case "Tasks":
-                return panels.tasks(at)
+                return activity.tasks(panels, at)
             case "Tokens":
-                return panels.tokens()
+                return activity.tokens(panels)
             case "Findings":
                 return panels.findings()
         return ""

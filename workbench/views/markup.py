@@ -49,6 +49,10 @@ def fold(summary: str, inside: str) -> str:
     return f"<details><summary>{summary}</summary>{inside}</details>"
 
 
+def card(title: str, body: str | list[str]) -> str:
+    return tag("div", tag("div", title, "head") + "".join(body), "card")
+
+
 def short(words: str, most: int) -> str:
     words = " ".join(words.split())
     return words if len(words) <= most else f"{words[: most - 1]}…"

@@ -6,7 +6,7 @@ from base64 import b64encode
 from pathlib import Path
 
 from workbench.runs.run import Run
-from workbench.views import markup
+from workbench.views import activity, markup
 from workbench.views.diagram import as_image, column_width
 from workbench.views.markup import tag, text
 from workbench.views.panels import Panels
@@ -51,7 +51,7 @@ def run_page(run: Run) -> str:
                 "timeline": [panels.timeline(at)],
                 "diagram": [panels.diagram(at)],
                 "blackboard": panels.blackboard(at),
-                "calls": [panels.calls(at)],
+                "calls": [activity.calls(panels, at)],
             }.items()
         }
         for at in range(panels.last + 1)
@@ -70,7 +70,7 @@ def run_page(run: Run) -> str:
 <div class="wb-columns"><div class="wb-left scroll" style="flex-basis:{width}" id="diagram"></div>
 <div class="wb-right">
 <h2>Blackboard</h2><div id="blackboard"></div><h2>Model calls</h2><div id="calls"></div></div></div>
-<h2>Tokens</h2>{panels.tokens()}
+<h2>Tokens</h2>{activity.tokens(panels)}
 <script type="application/json" id="data">{data}</script>"""
     title = f"{run._history.origin.name or run._history.shape.name}: run {run.id}"
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))

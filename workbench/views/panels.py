@@ -1,7 +1,6 @@
 """A run at one step, as HTML. The debugger and the exported page both show these."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +15,11 @@ from workbench.runs.tasks import task_records
 from workbench.store import tables
 from workbench.views import markup
 from workbench.views.diagram import Layout
-from workbench.views.markup import button, fold, muted, number, pill, tag, text
+from workbench.views.markup import button, fold, muted, pill, tag, text
 
 TIMELINE_REACH = 8  # steps on either side of the one shown
 MOST_CARDS = 30
-_SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
 _EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come last.
-_FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
 
 class Panels:
@@ -35,10 +32,10 @@ class Panels:
         self.rows = self.history.rows(tables.steps, "step", "node", "status", "routes", "writes")
         self.counts = self.history.rows(tables.calls, "step", "node", "source", *frames.TOKENS)
 
-    def _button(self, words: str, act: str, arg: object = "") -> str:
+    def action(self, words: str, act: str, arg: object = "") -> str:
         return button(words, act, arg) if self.buttons else ""
 
-    def _reach(self, at: int) -> int:
+    def reach(self, at: int) -> int:
         """The last step shown: at the head, also the one that failed or is under way."""
         return at + (at == self.last)
 
@@ -64,7 +61,7 @@ class Panels:
     def headline(self, at: int) -> str:
         upcoming = ", ".join(dict.fromkeys(self.position.next))
         joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
-        tokens = [_tokens(call) for call in self.counts]
+        tokens = [call_tokens(call) for call in self.counts]
         total = (
             f"{'at least ' * (None in tokens)}{verdict.count(sum(filter(None, tokens)), 'token')}"
         )
@@ -76,7 +73,7 @@ class Panels:
         classes: dict[Any, list[str]] = defaultdict(list)
         visits, seen, spent = Counter[str](), set(), Counter[str]()
         for row in self.rows:
-            shown, prefix = row.step <= self._reach(at), row.node[: row.node.rfind("/") + 1]
+            shown, prefix = row.step <= self.reach(at), row.node[: row.node.rfind("/") + 1]
             if row.status == "finished":
                 pairs = {(row.node, prefix + target) for target in row.routes or [END]}
                 seen |= pairs
@@ -85,7 +82,7 @@ class Panels:
             if shown and row.status in ("finished", "failed"):
                 classes[row.node] = ["visited" if row.status == "finished" else "failed"]
         for call in self.counts:
-            spent[call.node] += (_tokens(call) or 0) * (call.step <= self._reach(at))
+            spent[call.node] += (call_tokens(call) or 0) * (call.step <= self.reach(at))
         marks = {
             "next": self.position.next if at == self.last else self._nodes(at + 1),
             "breakpoint": list(self.run._driver.breakpoints),
@@ -108,10 +105,10 @@ class Panels:
         node = dict(self.history.shape.walk()).get(name)
         if node is None:
             hint = muted("Click a node to see what it does, or to set a breakpoint.")
-            return hint + self._button("Switch width", "widen")
+            return hint + self.action("Switch width", "widen")
         switch = "Remove breakpoint" if name in self.run._driver.breakpoints else "Set breakpoint"
         lines = [
-            f"{tag('b', text(name))} {self._button(switch, 'toggle_break', name)}",
+            f"{tag('b', text(name))} {self.action(switch, 'toggle_break', name)}",
             text(node.doc),
         ]
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):
@@ -156,7 +153,7 @@ class Panels:
                 if isinstance(value, list) and value
                 else ""
             )
-            actions = self._button("Edit", "edit", name) + self._button("History", "origin", name)
+            actions = self.action("Edit", "edit", name) + self.action("History", "origin", name)
             head = [tag("b", text(name)), size, change, tag("span", actions, "actions")]
             body = (
                 markup.value(value, added_from=added_from)
@@ -196,7 +193,9 @@ class Panels:
         if not any("/" in node for node in self.position.next) or self.status == "running":
             return ""
         return "".join(
-            _card(f"Inside, before {tag('b', text(task['node']))}", markup.value(task["input"]))
+            markup.card(
+                f"Inside, before {tag('b', text(task['node']))}", markup.value(task["input"])
+            )
             for task in task_records(self.run._driver, self.last + 1)
             if "/" in task["node"] and task["status"] == "pending"
         )
@@ -212,80 +211,7 @@ class Panels:
             for row in self.run.origin(field).tail(MOST_CARDS).to_dict("records")
         ]
         title = f"Where {tag('b', text(field))} came from {button('Close', 'origin')}"
-        return _card(title, markup.table(["", "node", "how", "value"], rows))
-
-    def calls(self, at: int) -> str:
-        """The model calls, tool calls and guards of one step."""
-        steps = sorted({at, self._reach(at)}, reverse=True)
-        cards = [card for step in steps for card in self._activity(step)]
-        more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (
-            len(cards) > MOST_CARDS
-        )
-        asked = sorted({call.step for call in self.counts})
-        if not set(asked) & set(steps):
-            nearest = sorted(sorted(asked, key=lambda step: abs(step - at))[:3])
-            links = [button(f"See step {step}", "go", step) for step in nearest]
-            more += tag("div", [muted(f"No model was called in step {at}."), *links], "event")
-        return "".join(cards[:MOST_CARDS]) + more
-
-    def _activity(self, step: int) -> Iterator[str]:
-        cards = []
-        for row in self.history.rows(tables.calls, step=step):
-            call = frames.call_record(row, self.run._driver.gateway)
-            used = f"{number(row.input_tokens)} in · {number(row.output_tokens)} out"
-            title = [tag("b", text(row.node)), muted(f"{row.model} · {used} · {row.seconds:.1f} s")]
-            title += [pill(_SOURCES[row.source])]
-            title += [pill(_FLAWS[row.finish], "failed")] if row.finish in _FLAWS else []
-            reply = (row.response or {}).get("message") or {"content": row.reply}
-            said = (
-                markup.notice(row.error, "failed")
-                if row.error
-                else markup.message({"role": "assistant", **reply})
-            )
-            cards.append(
-                (row.time, _card(" ".join(title), [*map(markup.message, call["messages"]), said]))
-            )
-        for row in self.history.rows(tables.events, step=step):
-            node, data = tag("b", text(row.node)), row.data
-            if row.kind == "tool":
-                given = muted(repr(data["arguments"])[:120])
-                use = f"{node} {text(data['tool'])} {given} {pill(data['status'])}"
-                cards.append(
-                    (
-                        row.time,
-                        tag("div", fold(use, markup.prose(data["result"], False)), "event"),
-                    )
-                )
-            elif row.kind == "guard":
-                words = f"{node} {pill(data['action'], 'waiting')} {text(data['reason'])}"
-                cards.append((row.time, tag("div", words, "event")))
-        return (card for _, card in sorted(cards))
-
-    def tasks(self, at: int) -> str:
-        cards = []
-        for step in sorted({at, self._reach(at)} - {0}, reverse=True):
-            records = task_records(self.run._driver, step)[:MOST_CARDS]
-            nodes = Counter(task["node"] for task in records)
-            for task in records:
-                title = [
-                    tag("b", text(task["node"])),
-                    muted(f"step {step}"),
-                    pill(task["status"], task["status"]),
-                ]
-                if task.get("sent") or nodes[task["node"]] > 1:
-                    title.append(muted(markup.gist(task["input"])))
-                if task.get("sent"):
-                    title.append(self._button("Edit payload", "edit_task", task["id"]))
-                elif task["status"] == "finished" and "/" not in task["node"]:
-                    title.append(self._button("Run again on a fork", "rerun", task["id"]))
-                body = [tag("pre", text(task["traceback"]))] if task.get("traceback") else []
-                body += [
-                    fold(muted(part), markup.value(task[part]))
-                    for part in ("input", "writes")
-                    if task[part]
-                ]
-                cards.append(_card(" ".join(title), body))
-        return "".join(cards) or muted("No node has run yet.")
+        return markup.card(title, markup.table(["", "node", "how", "value"], rows))
 
     def trouble(self) -> str:
         """Why the run failed or paused, and anything else that the user must be told."""
@@ -312,33 +238,6 @@ class Panels:
             notices.append(markup.notice(f"Answered {given}. {then}", "info"))
         return "".join(notices)
 
-    def tokens(self) -> str:
-        nodes = defaultdict(list)
-        for call in self.counts:
-            nodes[call.node].append(call)
-        widest = max(
-            (sum(_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0
-        )
-        rows, scale = [], 160 / (widest or 1)
-        for node, calls in nodes.items():
-            sums = [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
-            bars = "".join(
-                f'<span class="bar {side}" style="width:{scale * (count or 0):.0f}px"></span>'
-                for side, count in zip(frames.TOKENS, sums, strict=True)
-            )
-            sent = frames.total(_tokens(call) for call in calls if call.source == "live")
-            rows.append([text(node), str(len(calls)), *map(number, sums), number(sent), bars])
-        if not rows:
-            return muted("No model has been called yet.")
-        sums = [frames.total(getattr(call, side) for call in self.counts) for side in frames.TOKENS]
-        sent = frames.total(_tokens(call) for call in self.counts if call.source == "live")
-        key = (f'<span class="bar {side} key"></span> {side[:-10]} ' for side in frames.TOKENS)
-        rows.append(
-            [tag("b", "all"), str(len(self.counts)), *map(number, [*sums, sent]), "".join(key)]
-        )
-        table = markup.table(["node", "calls", "in", "out", "sent live", ""], rows)
-        return table + muted("Tokens that were not sent live came from the cache or a recording.")
-
     def findings(self) -> str:
         cards = []
         for each in self.found:
@@ -347,31 +246,14 @@ class Panels:
             )
             go = button(f"Go to step {each['step']}", "go", each["step"])
             title = f"{pill(each['kind'], 'waiting')} {tag('b', text(each['node']))} {wasted} {go}"
-            cards.append(_card(title, [tag("div", text(each["message"])), muted(each["cure"])]))
+            cards.append(
+                markup.card(title, [tag("div", text(each["message"])), muted(each["cure"])])
+            )
         if len(cards) > 1:
             cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
         return "".join(cards) or muted("Nothing looks wrong so far.")
 
 
-def streaming(run: Run) -> str:
-    """The replies that are being written."""
-    return "".join(
-        _card(
-            f"{tag('b', text(call.node))} {muted(call.model)} "
-            + pill("writing" if call.reply else "reading" if call.sent else "queued", "running"),
-            [
-                fold(muted("messages sent"), markup.value(call.messages)),
-                tag("div", text(call.reply[-markup.FOLD :]), "text stream"),
-            ],
-        )
-        for call in list(run._driver.scope.streaming)[:3]
-    )
-
-
-def _card(title: str, body: str | list[str]) -> str:
-    return tag("div", tag("div", title, "head") + "".join(body), "card")
-
-
-def _tokens(call: Row) -> int | None:
+def call_tokens(call: Row) -> int | None:
     count: int | None = frames.total([call.input_tokens, call.output_tokens])
     return count
