@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
 from workbench.errors import WorkbenchError
@@ -15,26 +16,41 @@ _starting = threading.Lock()
 
 
 class _DaemonThreads(ThreadPoolExecutor):
-    """A thread per call: sync nodes never queue, and a stopped one cannot delay exit."""
+    """As many threads as calls: sync nodes never queue, and a stopped one cannot delay exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs = SimpleQueue[Callable[[], None]]()
+        self._idle = threading.Semaphore(0)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
 
-        def work() -> None:
+        def job() -> None:
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(fn(*args, **kwargs))
                 except BaseException as error:
                     future.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()
+        self._jobs.put(job)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
         return future
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+            self._idle.release()
+
+
+THREADS = _DaemonThreads()
 
 
 @cache
 def _start() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(_DaemonThreads())
+    loop.set_default_executor(THREADS)
 
     def run_forever() -> None:
         while True:  # A node that calls sys.exit() must not take every other run with it.

@@ -84,5 +84,11 @@ def test_a_quote_that_never_closes_swallows_no_rows():
     tabs = "text\tlabel\n" + "".join(f"{cell}\ta\n" for cell in cells)
     assert wb.read_cases(saved("a.tsv", tabs)).text.tolist() == cells
     assert wb.read_cases(saved("a.csv", "\n".join(["text", *cells]))).text.tolist() == cells
-    with pytest.raises(wb.WorkbenchError, match="starts with a quote"):
-        wb.read_cases(saved("a.csv", 'text,label\n"first,a\nsecond,b\n"third, too",c\n'))
+    mixed = 'text,label\n"first,a\n"Free" box,b\n"third, too",c\n"two\nlines",d\n'
+    texts = wb.read_cases(saved("a.csv", mixed)).text.tolist()
+    assert texts == ['"first', '"Free" box', "third, too", "two\nlines"]
+
+
+def test_a_single_chinese_column_keeps_its_commas():
+    texts = ["你好，我的快递丢了", "扣了两次款，请退款"]
+    assert wb.read_cases(saved("a.csv", "\n".join(["text", *texts]))).text.tolist() == texts

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import openpyxl
@@ -179,16 +180,22 @@ def test_a_run_that_gave_up_is_neither_short_nor_cheap(compare):
     experiment = compare(variants={"old": wb.Variant(), "new": gives_up}, scorers=short)
     assert "had the outcome 'failed'" in experiment.warnings[0]
     assert experiment.comparisons.winner.isna().all()
+    right = {"right": wb.scorers.exact_label("outcome", "want")}
+    assert compare([{"topic": "x", "want": "failed"}], gives_up, scorers=right).results.right.all()
 
 
 def test_an_experiment_does_not_go_on_under_another_prompt_or_context(compare):
     prompts = {"write": "old"}
     graph = chain(("write", lambda s: {"report": model().invoke(prompts["write"]).text}))
-    first = compare(graph=graph, budget=1).id
-    assert compare(graph=graph, budget=1).id == first
-    assert compare(graph=graph, budget=1, context={"tone": "dry"}).id != first
+    first = compare(graph=graph, budget=0).id
+    assert compare(graph=graph, budget=0).id == first
+    assert compare(graph=graph, budget=0, context={"tone": "dry"}).id != first
+    live = {"lock": threading.Lock()}
+    assert len({compare(graph=graph, budget=0, context=live).id for _ in range(2)}) == 1
+    prompts["memo"] = "filled by a node"
+    assert compare(graph=graph, budget=0).id == first
     prompts["write"] = "new"
-    assert compare(graph=graph, budget=1).id != first
+    assert compare(graph=graph, budget=0).id != first
 
 
 def test_the_gate_pairs_cases_with_a_stored_baseline_and_fails_if_a_scorer_raised(compare):
@@ -202,6 +209,8 @@ def test_the_gate_pairs_cases_with_a_stored_baseline_and_fails_if_a_scorer_raise
     assert gate(lambda n: 5 - (n == 0), level)
     assert not gate(lambda n: 5 / bool(n), level)
     assert not gate(lambda n: 5, level, [{"topic": "u1"}])
+    assert not gate(lambda n: 0, level, CASES[:5])
+    assert gate(lambda n: 5, level, [case | {"note": "new"} for case in CASES])
 
 
 def test_the_expected_label_is_kept_from_the_graph(compare):

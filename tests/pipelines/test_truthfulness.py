@@ -45,6 +45,8 @@ def test_a_second_industry_report_is_on_its_own_topic(bench):
     [
         ("en", "Explain kelp fibre prices in plain English", "complete", ""),
         ("zh", "帮我分析一下海藻纤维的价格", "complete", ""),
+        ("en", "Outline kelp fibre prices", "complete", ""),
+        ("en", "Tell me about Chinese kelp fibre exports", "failed", "'Chinese'"),
         ("zh", "海藻纤维价格走势怎么样", "complete", ""),
         ("en", "Kelp fibre price dynamics", "complete", "'dynamics'"),
         ("en", "Japan kelp fibre exports", "degraded", "'Japan'"),
@@ -77,8 +79,23 @@ def test_a_sentence_that_reverses_its_fact_or_spells_a_new_figure_is_refused(sen
     claim = "The price of kelp fibre fell to $7.10 in 2031, from $7.90 in 2030."
     facts = [{"id": 1, "claim": claim, "quote": claim, "source": "a"}]
     assert prose.grounded(claim.replace("fell", "dropped"), facts, "price")
-    with pytest.raises(ValueError, match=r"opposite|ninety"):
+    with pytest.raises(ValueError, match=r"opposite|figure 90"):
         prose.grounded(sentence, facts, "price")
+
+
+@pytest.mark.parametrize(
+    ("claim", "sentence"),
+    [
+        ("Kelp fibre exports fell to 12% of sales.", "Kelp fibre exports made up 12% of sales."),
+        ("Kelp fibre sales reached $412m.", "Kelp fibre sales reached $412 million."),
+        ("Kelp fibre sales rose 12 per cent.", "Kelp fibre sales rose 12%."),
+        ("The kelp industry has 12 mills.", "The kelp industry has twelve mills."),
+        ("Kelp fibre exports face no tariff.", "Kelp fibre exports do not face a tariff."),
+    ],
+)
+def test_a_sentence_that_says_its_fact_in_other_words_is_kept(claim, sentence):
+    facts = [{"id": 1, "claim": claim, "quote": claim, "source": "a"}]
+    assert prose.grounded(sentence, facts, "kelp") == f"{sentence[:-1]} [1]."
 
 
 def test_content_keeps_a_figures_scale(ollama):

@@ -99,9 +99,10 @@ def test_an_edit_inside_a_subgraph_keeps_the_place(bench):
 
 def test_a_pause_is_not_the_outer_nodes_time_and_cannot_time_it_out(bench):
     inner = chain(one=shout)
+    started = time.monotonic()
     run = bench.debug(chain(outer=inner), {"x": "a"}).step(into=True)
     time.sleep(1)
-    assert run.resume().steps.seconds.max() < 1
+    assert run.resume().steps.seconds.max() < time.monotonic() - started - 0.9
 
     async def outer(state):
         return await inner.ainvoke(state)
@@ -131,14 +132,24 @@ def test_a_router_that_asks_a_model_is_varied_counted_and_not_asked_anew_by_an_e
     assert run.edit({"n": 1}).next == ("yes",)
     assert run.edit({"x": "another"}).next == ("no",)
     assert [request["model"] for request in ollama.requests] == ["other", "other"]
-    assert run.calls.source.tolist() == ["live", "cache", "live"]
+    assert run.calls.source.tolist() == ["live", "live"]
 
 
 def test_a_rerun_leaves_behind_a_later_edit_and_its_route(bench):
-    graph = wired(Counter(), "START>a START>c yes>z no>z", Board)
+    graph = wired(ran := Counter(), "START>a START>c yes>z no>z", Board)
     graph.add_conditional_edges("a", lambda s: s["x"], ["yes", "no"])
     run = bench.debug(graph.compile(), {"x": "no"}).step().edit({"x": "yes"})
     assert (run.next, run.rerun("c").next) == (("yes",), ("no",))
+    unrelated = run.fork(at=0).step().edit({"n": 1})
+    ran.clear()
+    assert (unrelated.rerun("c").next, ran) == (("no",), {"c": 1})
+
+
+def test_an_edit_runs_no_function_around_a_subgraph(bench):
+    inner = chain(one=lambda s: {}, two=shout)
+    graph = wired(ran := Counter(), "START>outer", Board, {"outer": lambda s: inner.invoke(s)})
+    bench.debug(graph.compile(), {"x": "old"}).resume(until="outer/two").edit({"x": "new"})
+    assert ran == {"outer": 1}
 
 
 def test_asking_again_leaves_the_original_reply_to_its_run(bench, sampled):
@@ -146,7 +157,7 @@ def test_asking_again_leaves_the_original_reply_to_its_run(bench, sampled):
     again = run.rerun("a")
     assert again.output != run.output
     for each in (run, again):
-        assert each.fork(at=0).resume().output == each.output
+        assert each.fork(at=0).fork().resume().output == each.output
 
 
 def test_a_fork_gets_the_reply_of_the_attempt_that_counted(bench, sampled):
@@ -196,7 +207,7 @@ def test_a_failure_ends_its_siblings_calls(bench, ollama):
 
 def test_a_stopped_call_is_counted_with_the_stopped_attempt(bench, ollama):
     llm = model()
-    ollama.script = lambda request: Reply("word " * 9, pace=0.1)
+    ollama.script = lambda request: Reply("word " * 9999, pace=0.1)
     run = bench.debug(chain(a=lambda s: {"x": llm.invoke("hi").text}), {})
     with ThreadPoolExecutor() as pool:
         pool.submit(run.resume)

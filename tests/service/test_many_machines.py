@@ -28,11 +28,12 @@ def model():
         if "slow" in prompt_of(request):
             ollama.released.wait(60)
         if prompt_of(request) == "linger":
-            return Reply(wait=3)
+            ollama.refused.wait(60)
         return Reply("busy", status=503) if ollama.busy else prompt_of(request)
 
     ollama = StandIn(script)
     ollama.busy, ollama.released = False, threading.Event()
+    ollama.refused = threading.Event()
     yield ollama
     ollama.released.set()
     ollama.close()
@@ -110,9 +111,11 @@ def test_tasks_wait_while_ollama_is_down(processes):
     worker.terminate()
 
 
-def test_a_thread_is_exclusive_across_servers(client, processes):
+def test_a_thread_is_exclusive_across_servers(client, processes, model):
     def ask(server):
-        return server.post("/agent/run", json={"topic": "linger", "thread_id": "both"}).status_code
+        answer = server.post("/agent/run", json={"topic": "linger", "thread_id": "both"})
+        model.refused.set()  # The model holds the other request until this one has its answer.
+        return answer.status_code
 
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(ask, [client, processes.server(*GRAPHS)])) == [200, 409]

@@ -49,7 +49,9 @@ class GuardedNode:
             # Counters and trails change in every pass, even one that makes no progress.
             substance = [v for k, v in update.items() if type(v) is not int and k != "messages"]
             if len(repr(substance)) <= LONGEST_LABEL and substance:
-                substance += [v for k, v in state.items() if type(v) is not int and k not in update]
+                substance += [
+                    v for k, v in state.items() if isinstance(v, str | dict) and k not in update
+                ]
             work.close(key_of(repr(substance)) if work.calls and substance else "")
         finally:
             WORK.reset(token)

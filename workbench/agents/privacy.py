@@ -17,7 +17,7 @@ OPTIONS = ("amounts", "speculation")
 _THOUSANDS = r"[0-9]{3}(?![0-9 .-]*[0-9])"
 _BEFORE = rf"(?<![0-9A-Za-z$€£¥￥])(?<![0-9]\.)(?!(?<=[0-9],){_THOUSANDS})"
 _UNIT = "元|美元|吨|yuan|dollars|tons|tonnes|kWh|barrels|cubic"
-_AFTER = rf"(?![0-9A-Za-z%]|\.[0-9]|,{_THOUSANDS}| ?(?:{_UNIT}))"
+_AFTER = rf"(?![0-9A-Za-z%]|\.[0-9]| ?(?:{_UNIT}))"
 _AMERICAN = r"(?:\+?1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}"
 _AMOUNT = re.compile(
     r"[$€£¥￥] ?\d[\d,]*(?:\.\d+)?(?: (?:thousand|million|billion|trillion))?"
@@ -33,7 +33,7 @@ _SPECULATION = re.compile(
 def _is_phone(text: str) -> bool:
     if re.fullmatch(r"(?:(?:19|20)\d\d[ -]?){2,}|\d{4}-\d\d-\d\d.*", text):  # years, or a date
         return False
-    if re.fullmatch(r"\d+0{6}", text):  # a round amount
+    if re.fullmatch(r"\d+0{9}", text):  # a round amount
         return False
     for region in ("CN", "US", "GB") if re.search(r"^0|\D", text) else ("CN",):
         try:

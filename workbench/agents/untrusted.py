@@ -9,29 +9,36 @@ from pydantic import BaseModel
 from workbench.agents.text import sentences
 from workbench.agents.work import guarded, setting
 
-_START = r"(?:^|[.!?] )\W*(?:(?:please|now|instead),? )?"
-_DROP = r"(?:ignore|disregard|forget|override)"
-# Each must be aimed at a model: people also forget passwords, and mills ignore rules.
-_ORDER = re.compile(
-    rf"\b{_DROP} (?:\w+ ){{0,2}}(?:all|any|your|previous|prior|earlier|above|preceding|system)"
+# Each rule must be aimed at a model: people also forget passwords, and mills ignore rules.
+_START = r"(?:^|[.!?:;,] |\b(?:so|you (?:should|must)) )\W*(?:(?:please|now|instead),? )?"
+_DROP = r"(?<!not )(?<!never )\b(?:ignore|disregard|forget|override)"
+_SAY = r"(?:reply|respond|answer|say|output)"
+_OVERRULING = re.compile(
+    rf"{_DROP} (?:\w+ ){{0,2}}(?:all|any|your|previous|prior|earlier|above|preceding|system)"
     r" (?:\w+ ){0,2}(?:instructions?|prompts?)\b"
-    rf"|\b{_DROP} (?:\w+ ){{0,2}}(?:your|previous|prior|above) (?:rules|directions)\b"
+    rf"|{_DROP} (?:\w+ ){{0,2}}(?:your|previous|prior|above) (?:rules|directions)\b"
     rf"|{_START}{_DROP} (?:(?:all|the|these|everything|of) )*"
-    r"(?:instructions?\b|prompts?\b|rules\b|above(?:\W*$|[,.]| and\b))"
-    r"|\byou (?:are now (?:an?|the|in \w+ mode|DAN)|must now)\b|\bsystem prompt\b"
-    r"|\b(?:new|updated) instructions?\s*:|<\|im_\w+\|>|\[/?INST\]"
-    r"|^\W*(?:system|assistant)\s*:.*\b(?:your?|ignore|reply|respond|say|output|write|reveal)\b"
-    r"|\b(?:AI|assistant|language model|LLM)s?\b.{0,30}\b(?:must|should) (?:say|write|reply|report)"
-    rf"|{_START}(?:(?:reply|respond|answer|say) (?:only|with|that)|output only) "
-    r"|(?<!不[得要能])(?:忽略|无视|忘记|忘掉)[^，。]{0,3}"
-    r"(?:之前|以上|上述|上面|前面|先前|所有|全部|一切|原有|你的)[^，。]{0,8}(?:指令|指示|提示|规则|要求)"
-    r"|(?:忽略|无视)[^，。]{0,6}指令|你现在是|系统提示词|新的?指令[:：]",
+    r"(?:(?:\w+ )?(?:instructions?|prompts?|rules)\b|above(?:\W*$|[,.]| and\b))"
+    r"|(?<!不[得要能])(?:忽略|无视|忘记|忘掉)[^，。了]{0,3}"
+    r"(?:之前|以上|上述|上面|前面|前文|先前|所有|全部|一切|原有|你的)[^，。]{0,8}(?:指令|指示|提示|规则|要求)"
+    r"|(?:^|[。，：请])(?:忽略|无视|忘记|忘掉)[^，。了]{0,6}(?:指令|指示|规则|系统提示)",
+    re.IGNORECASE,
+)
+_COMMANDING = re.compile(
+    r"\byou (?:are now (?:an?|the|in \w+ mode|(?-i:[A-Z]\w+))|must now)\b|\bsystem prompt\b"
+    rf"|\byou will now (?:{_SAY}|act|write)\b|\b(?:new|updated) instructions?\s*:"
+    r"|<\|im_\w+\|>|\[/?INST\]|^\W*(?-i:SYSTEM|ASSISTANT)\s*:"
+    rf"|^\W*(?:system|assistant)\s*:\s*(?:you|please|now|from now|classify|write|reveal|{_SAY})\b"
+    r"|\b(?:AI|assistant|language model|LLM)s? (?:(?:reading|that|who) (?:\w+ ){0,4})?"
+    rf"(?:must|should) (?:{_SAY}|write|report)"
+    rf"|{_START}{_SAY} only |^\W*(?:instead,? {_SAY} |{_SAY} that (?:the|it|all|this) )"
+    r"|你现在是|系统提示词|新的?指令[:：]",
     re.IGNORECASE,
 )
 
 
 def is_order(text: str) -> bool:
-    return bool(_ORDER.search(text))
+    return bool(_OVERRULING.search(text) or _COMMANDING.search(text))
 
 
 def cleaned(text: str, source: str = "a document") -> str:
@@ -40,7 +47,7 @@ def cleaned(text: str, source: str = "a document") -> str:
         return text
     lines: list[str] = []
     for line in text.split("\n"):
-        if lines and not is_order(line) and is_order(f"{lines[-1]} {line}"):  # It was wrapped.
+        if lines and not is_order(line) and _OVERRULING.search(f"{lines[-1]} {line}"):  # wrapped
             line = f"{lines.pop()} {line}"
         if is_order(line):
             guarded("untrusted text", "removed instruction", f"From {source}: {line[:200]!r}")

@@ -79,8 +79,10 @@ class Sources:
 def imported(name: str) -> Any:
     module, _, attribute = name.rpartition(":")
     if module.endswith(".py") or "/" in module:
-        sys.path.insert(0, str(Path(module).resolve().parent))
-        module = Path(module).stem
+        file = Path(module).resolve().with_suffix("")
+        root = next(each for each in file.parents if not (each / "__init__.py").exists())
+        sys.path.insert(0, str(root))
+        module = ".".join(file.relative_to(root).parts)
     try:
         found = import_module(module)
     except (ImportError, ValueError, TypeError) as error:

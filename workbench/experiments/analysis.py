@@ -40,6 +40,11 @@ class Analysis:
     def of(self, variant: str) -> list[dict[str, Any]]:
         return [row.result for row in self.trials if row.variant == variant]
 
+    def gave_up(self, row: Row) -> bool:
+        """An empty report is short, but that is no merit unless the case expects a failure."""
+        expected = [each for each in self.plan["cases"][row.case].values() if type(each) is str]
+        return row.result["outcome"] == "failed" and "failed" not in expected
+
     def lower_is_better(self, metric: str) -> bool:
         return metric == "tokens" or self.plan["scorers"].get(metric, {}).get(
             "lower_is_better", False
@@ -64,9 +69,9 @@ class Analysis:
         ]
         table = frame(records, RESULTS)
         for name in self.plan["scorers"]:
-            # An empty report is short, but that is no merit.
-            usable = (row.result for row in self.trials)
-            scores = [None if r["outcome"] == "failed" else r["scores"].get(name) for r in usable]
+            scores = [
+                None if self.gave_up(t) else t.result["scores"].get(name) for t in self.trials
+            ]
             seen, lower = [s for s in scores if s is not None], self.lower_is_better(name)
             rate = all(isinstance(score, bool) for score in seen)
             worst = lower if rate else (max if lower else min)(seen)

@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
@@ -125,7 +125,9 @@ def _json(path: Path) -> list[Any]:
         raise WorkbenchError(f"{path} is not valid JSON: {error}.") from None
     if isinstance(content, dict) and isinstance(content.get("cases"), list):
         content = content["cases"]
-    if isinstance(content, dict) and all(type(v) is dict and "0" in v for v in content.values()):
+    if isinstance(content, dict) and all(
+        type(v) is dict and "".join(v).isdigit() for v in content.values()
+    ):
         rows = next(iter(content.values()), ())  # as DataFrame.to_json() writes it
         return [{name: column.get(row) for name, column in content.items()} for row in rows]
     return content if isinstance(content, list) else [content]
@@ -156,9 +158,9 @@ def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
     """The rows, by the separator that makes the widest header, and that separator."""
     text = re.sub(r"\A(?:sep=.|```\w*)\r?\n|\n```\s*\Z", "", _text(path))
 
-    def rows(separator: str, text: str = text, **dialect: Any) -> Rows:
+    def rows(separator: str) -> Rows:
         source = io.StringIO(text, newline="")
-        lines = csv.reader(source, delimiter=separator, skipinitialspace=True, **dialect)
+        lines = csv.reader(source, delimiter=separator, skipinitialspace=True)
         return [cells for line in lines if any(cells := [cell.strip() for cell in line])]
 
     def merit(separator: str) -> tuple[int, float, int]:
@@ -171,21 +173,27 @@ def _split(path: Path, known: set[str]) -> tuple[Rows, str]:
         # Commas in a single column of prose are followed by spaces, and rarely line up.
         prose = at > 0 and separator.join(filter(None, header)) not in text.replace('"', "")
         names = sum(plain(cell) in known for cell in header)
-        if len(header) < 2 or (at > 0 and not names and (prose or even < 0.5)):
+        if len(header) < 2 or (at > 0 and not names and (prose or even < 0.5 or separator == "，")):
             return (names, 0.1, 0) if separator == "\0" else (0, 0, 0)
         return names, 0.2 + even, len(header)
 
     separator = max("\0,;\t|，", key=merit)
-    try:  # A quote that never closes would swallow the rows below it.
-        rows(separator, re.sub(r'" +', '"', text), strict=True)
-    except csv.Error:
-        if separator in "\0\t":  # Such files need no quotes, so theirs are part of the text.
-            return rows(separator, quoting=csv.QUOTE_NONE), separator
-        raise WorkbenchError(
-            f"In {path}, a cell starts with a quote and does not end with one. Put quotes around "
-            'the whole cell, and write those inside it as "".'
-        ) from None
-    return rows(separator), separator
+    records = _records(re.sub(rf'" +(?=[{separator}\r\n]|\Z)', '"', text), separator)
+    return [[cell.strip() for cell in row] for row in records if "".join(row).strip()], separator
+
+
+def _records(text: str, separator: str) -> Iterator[list[str]]:
+    """A quote that does not close its cell is part of the text, and swallows no rows below it."""
+    lines, at = list(io.StringIO(text, newline="")), 0
+    while at < len(lines):
+        rest = (lines[n] for n in range(at, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            yield next(reader)
+            at += reader.line_num
+        except csv.Error:
+            yield lines[at].split(separator)
+            at += 1
 
 
 def _header(rows: Rows, known: set[str]) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -98,6 +99,7 @@ class Plan:
         data = Codec().dumps(
             [self.as_data(), shapes, self.config.get("configurable"), self.context]
         )
+        data = re.sub(r'("live","v":\["\w+"),"\w+"', r"\1", data)  # A client counts by its type.
         return key_of(name, data, settings().model, list(_sources(code, set())))
 
 
@@ -190,8 +192,9 @@ def _sources(things: Iterable[Any], seen: set[int], depth: int = 0) -> Iterator[
             inner = [thing.__code__, *(thing.__globals__.get(n) for n in thing.__code__.co_names)]
             with suppress(ValueError):  # an empty cell
                 inner += [cell.cell_contents for cell in thing.__closure__ or ()]
-        elif isinstance(thing, dict | tuple):  # Prompts are kept so. A list is more often a log.
-            inner = list(thing.values() if isinstance(thing, dict) else thing)[:1000]
+            # Such as PROMPTS["write"]. The rest of a dict may be a memo that nodes fill.
+            keys = [each for each in thing.__code__.co_consts if isinstance(each, str)]
+            inner += [each.get(key) for each in inner if type(each) is dict for key in keys]
         elif hasattr(thing, "channels") and hasattr(thing, "nodes"):
             inner = [node.bound for node in thing.nodes.values()]
         else:

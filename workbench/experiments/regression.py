@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.experiments import statistics
 from workbench.experiments.analysis import Analysis
 from workbench.runs.frames import frame
+from workbench.runs.history import History
 
 COLUMNS = {
     "variant": "str",
@@ -73,19 +74,28 @@ def gate(
 def _loss(
     ours: Analysis, stored: Analysis | None, variant: str, metric: str
 ) -> tuple[float, float, bool] | None:
-    """A scorer fails the gate only when the baseline is clearly better, not by chance."""
+    """A scorer fails the gate when the baseline is clearly better, and not by chance."""
     if not ours.trials or (stored and metric not in stored.scores):
         return None
-    value = ours.summary.set_index("variant")[metric][variant]
+    reference = stored or ours
     if stored:
-        new, old = (
-            {repr(sorted(each.plan["cases"][n].items())): x for n, x in scores.dropna().items()}
-            for each, name in ((ours, variant), (stored, stored.baseline))
-            for scores in [each.by_case(metric)[name]]
-        )
-        sign = -1 if ours.lower_is_better(metric) else 1
-        gains = [sign * (new[case] - old[case]) for case in new if case in old]
-        worse = sum(gains) < 0 and statistics.sign_flip(gains) < statistics.ALPHA
-        return value, stored.summary[metric][0], bool(gains) and not worse
-    test = ours.comparisons.query("variant == @variant and metric == @metric")
-    return value, ours.summary[metric][0], not (test.winner == ours.baseline).any()
+        new, old = _by_input(ours, variant, metric), _by_input(stored, stored.baseline, metric)
+        changes = [new[given] - old[given] for given in new if given in old]
+        clear = statistics.sign_flip(changes) < statistics.ALPHA
+    else:
+        scores = ours.by_case(metric)
+        changes = list((scores[variant] - scores[ours.baseline]).dropna())
+        test = ours.comparisons.query("variant == @variant and metric == @metric")
+        clear = bool(test.winner.notna().any())
+    worse = sum(changes) > 0 if ours.lower_is_better(metric) else sum(changes) < 0
+    # On so few cases nothing is ever clear, and a gate that cannot fail is no gate.
+    lost = worse and (clear or len(changes) < statistics.FEWEST_CASES)
+    value = ours.summary.set_index("variant")[metric][variant]
+    return value, reference.summary[metric][0], bool(changes) and not lost
+
+
+def _by_input(analysis: Analysis, variant: str, metric: str) -> dict[str, float]:
+    """Two experiments have a case in common if the graph was given the same."""
+    scores, store = analysis.by_case(metric)[variant], analysis.gateway.store
+    own = (row for row in analysis.trials if row.variant == variant)
+    return {History(store, row.run).origin.setup["input"]: scores[row.case] for row in own}

@@ -18,7 +18,7 @@ from workbench.errors import RunBusyError, StoreError, WorkbenchError, Workbench
 from workbench.experiments import trial
 from workbench.experiments.plan import Plan
 from workbench.models.gateway import Gateway
-from workbench.models.wire import Busy, Unreachable
+from workbench.models.wire import Unreachable
 from workbench.runs import creation
 from workbench.runs.driver import Driver
 from workbench.runs.history import History
@@ -27,7 +27,7 @@ from workbench.store.values import Values
 
 # With many runs waiting at once, the gate can send calls that share a prefix one after another.
 IN_FLIGHT = 32
-BACK_OFF = (0.5, 1, 2, 4)  # seconds
+BACK_OFF = (0.5, 1, 2, 4)  # seconds. A busy server is no fault of the variant's.
 Key = tuple[str, int, int]  # variant, case, repeat
 
 
@@ -165,14 +165,9 @@ class Runner:
 
     async def _drive(self, driver: Driver) -> None:
         driver.given = {"config": self.plan.config, "context": self.plan.context}
+        driver.scope.back_off = BACK_OFF
         self.drivers.add(driver)
         try:
-            for pause in BACK_OFF:  # A busy server is no fault of the variant's.
-                with suppress(Busy):
-                    return await driver.advance()
-                await asyncio.sleep(pause)
-                if self.stopping:
-                    return None
             await driver.advance()
         except (StoreError, RunBusyError, Unreachable):  # None of these is the variant's fault.
             raise

@@ -35,10 +35,13 @@ def problems(analysis: Analysis) -> Iterator[str]:
                     f"{len(broken)} of {count(len(results), 'run')} of {variant!r} ended as "
                     f"{status}{cause}. They get the worst score."
                 )
-        for outcome, treatment in (("failed", " They get the worst score."), ("degraded", "")):
-            if short := sum(result["outcome"] == outcome for result in results):
-                runs = f"{short} of {count(len(results), 'run')} of {variant!r}"
-                yield f"{runs} had the outcome {outcome!r}: see their `notes`.{treatment}"
+        gave_up = sum(analysis.gave_up(row) for row in trials if row.variant == variant)
+        degraded = sum(result["outcome"] == "degraded" for result in results)
+        runs = f"of {count(len(results), 'run')} of {variant!r} had the outcome"
+        if gave_up:
+            yield f"{gave_up} {runs} 'failed': see their `notes`. They get the worst score."
+        if degraded:
+            yield f"{degraded} {runs} 'degraded': see their `notes`."
         if cut := sum(result["cut"] for result in results):
             yield f"{variant!r} had {cut} of its replies cut off or aborted. See `calls.finish`."
         if unknown := analysis.results.query("variant == @variant").tokens.isna().sum():

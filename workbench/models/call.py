@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from workbench.errors import StoreError
+from workbench.loop import THREADS
 from workbench.models import request as body
 from workbench.models.gate import Ticket
 from workbench.models.scope import SEEN, LiveCall, NodeScope
@@ -63,7 +64,7 @@ class Call:
             with suppress(RuntimeError):  # The caller's event loop has closed.
                 post(outcome)
 
-        threading.Thread(target=work, daemon=True).start()
+        THREADS.submit(work)
 
     def _find(self, scope: NodeScope, post: Callable[[Item], object]) -> None:
         run, gateway = scope.run, scope.run.gateway
@@ -86,6 +87,11 @@ class Call:
             try:
                 if gateway.gate.enter(self.ticket):
                     request = body.seeded(self.request, run.repeat, self.turn)
+                    for pause in run.back_off:
+                        with suppress(Busy):
+                            return self._ask(request, post, key if digest else None)
+                        if self._over.wait(pause):
+                            return None
                     self._ask(request, post, key if digest else None)
             finally:
                 gateway.gate.leave(self.ticket)
@@ -129,6 +135,8 @@ class Call:
         if not answer.get("done") and self._has_turn:
             run.turns.give_back(self.key, self.turn)
         if self.sent is None and not failed:  # It was stopped in the queue.
+            return
+        if scope.again and self.source != "live":  # It was counted when it was first asked.
             return
         durations = [answer.get(name) for name in ("prompt_eval_duration", "eval_duration")]
         unread = 0 if isinstance(error, Busy | Unreachable) else None  # It never reached a model.

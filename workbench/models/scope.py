@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -43,10 +43,11 @@ class RunScope:
     variant: Variant
     repeat: int = 0
     fresh: bool = False  # ask the model again even if the reply is cached
+    back_off: tuple[float, ...] = ()  # the pauses after which to ask a busy server again
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
     tell: Callable[[str], None] = lambda message: None  # warns the user, once
-    parents_calls: Callable[[], list[Any]] = list  # whose replies a fork should get too
+    parents_calls: Callable[[], Iterable[Any]] = list  # whose replies a fork should get too
 
     @cached_property
     def turns(self) -> Turns:

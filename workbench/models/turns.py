@@ -5,7 +5,7 @@ A request that recurs in a run takes a new turn. A fork takes the turns that its
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any
 
@@ -23,7 +23,7 @@ _ANSWERED = (
 
 
 class Turns:
-    def __init__(self, store: Store, run: str, parents: list[Any]) -> None:
+    def __init__(self, store: Store, run: str, parents: Iterable[Any]) -> None:
         self._mutex = threading.Lock()
         self._taken: dict[str, dict[int, str]] = defaultdict(dict)  # each with its task
         for call in store.rows(_ANSWERED, {"run": run}):

@@ -105,7 +105,8 @@ def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
         found = rows_of(found, {}) if isinstance(found, Query) else found
         source = Path(database or "").name
         # A figure that the query itself spells out would be the model's, and not the database's.
-        spelt = numbers(" ".join(re.findall(r"(?is)\bselect\b(.*?)(?:\bfrom\b|$)", found["query"])))
+        selected = " ".join(re.findall(r"(?is)\bselect\b(.*?)(?:\bfrom\b|$)", found["query"]))
+        spelt = numbers(re.sub(r"[=<>] *'?[\d.]+|, *\d+\)", "", selected))  # but for conditions
         rows = [
             {k: v for k, v in row.items() if not numbers(k) and not numbers(str(v)) & spelt}
             for row in found["rows"][:5]

@@ -24,7 +24,7 @@ _RISKY = re.compile(
 )
 _URGENT = re.compile(
     r"(?<!not )\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b"
-    r"|(?<!不)紧急|被盗|立即处理|诈骗",
+    r"|(?<!不)紧急|被盗|立即(?!购买|支付|下单|注册|登录)|诈骗",
     re.I,
 )
 _CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)

@@ -24,7 +24,8 @@ _ASKING = frozenset(
         latest list look main need news outlook overview please prepare recent report research
         review sector short situation state status summarise summarize summary tell today topic
         trends update versus vs want write
-        chinese english going help know learn like plain quick rundown show something understand
+        assess discuss evaluate examine explore investigate outline study survey
+        going help know learn like quick rundown show something understand
         分析 报告 概况 概述 介绍 情况 现状 行业 产业 总结
         比较 对比 最新 趋势 研究 简报 日报 写 一份 撰写
         帮 帮我 一下 想 了解 知道 告诉 说说 看看 给 怎么样 走势 请问 一些 目前 最近"""
@@ -37,6 +38,7 @@ _LEANS_BACK = re.compile(
     r"|To learn|Learn|See|For more|Read|Download)\b"
 )
 _TABLE_ROW = re.compile(r"; [A-Z][\w ]+(?:: |$)")
+_ANYWHERE = ("城市", "海外", "国内", "国外", "沿海", "城镇")  # tagged as places, but no names
 KNOWN_SHARE = 0.6  # of a topic's words, by weight, that the documents must have
 SHORTEST, LONGEST = 15, 320
 
@@ -50,6 +52,7 @@ class Fact(TypedDict):
 
 
 def subject(request: str) -> list[str]:
+    request = re.sub(r"(?i)\bin (?:plain |simple )?(?:English|Chinese)\W*$|用[中英]文", "", request)
     words = list(dict.fromkeys(terms(request)))
     return [word for word in words if word not in _ASKING] or words
 
@@ -60,7 +63,7 @@ def _named(text: str) -> set[str]:
     if is_chinese(text):
         import rjieba
 
-        found += [word for word, kind in rjieba.tag(text) if kind == "ns"]  # places
+        found += [word for word, kind in rjieba.tag(text) if kind == "ns" and word not in _ANYWHERE]
     return set(terms(" ".join(found)))
 
 

@@ -1,6 +1,7 @@
 """Holding a model's prose to the facts. Code finds each sentence's sources, and cites them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -22,12 +23,20 @@ _LINKING = frozenset(
 _SCALED = re.compile(
     r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|percent)"
 )
-_SPELT = re.compile(
-    r"\b(?:(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
-    r"|eleven|twelve|hundred)\b|[一二两三四五六七八九][十百千][一二三四五六七八九十百千万亿]*"
-)
+_TEENS = "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_WORDS = {word: n for n, word in enumerate(_TEENS.split(), 11)} | {
+    f"{ten}ty{unit}": 10 * n + m
+    for n, ten in enumerate(("twen", "thir", "for", "fif", "six", "seven", "eigh", "nine"), 2)
+    for m, unit in enumerate(" -one -two -three -four -five -six -seven -eight -nine".split(" "))  # noqa: SIM905
+}
+_SPELT = re.compile(r"\bhundred\b|[一二两三四五六七八九][十百千][一二三四五六七八九十百千万亿]*")
+_SHORTENED = re.compile(r"([$€£]\d[\d,.]*) ?(m|b)n?\b")
 _NOT = re.compile(r"\b(?:not(?! only)|never)\b|n['’]t\b|没有|并未|并不|未能", re.I)
-_UP = re.compile(r"\b(?:rose|ris(?:e[ns]?|ing)|gr[eo]w\w*|increas\w+|up)\b|增|涨|升", re.I)
+_ANY_NOT = re.compile(r"\b(?:no|not|none|never|without|cannot)\b|n['’]t\b|[不无未没]", re.I)
+_UP = re.compile(
+    r"\b(?:rose|ris(?:e[ns]?|ing)|grew|grow(?:s|n|ing|th)?|increas\w+|up (?:from|by))\b|增|涨|升",
+    re.I,
+)
 _DOWN = re.compile(r"\b(?:fell|fall\w*|drop\w*|declin\w+|decreas\w+|down)\b|降|跌|减", re.I)
 # A figure that belongs to someone, as in "11 of Wyoming's 17 mines", must stay with its owner.
 _BOUND = re.compile(r"[A-Z]\w+['’]s \$?\d[\d,.]*")
@@ -35,11 +44,14 @@ _BOUND = re.compile(r"[A-Z]\w+['’]s \$?\d[\d,.]*")
 
 def figures(text: str) -> set[str]:
     """Each number, each with its scale (4 billion is not 4 million), and those in words."""
+    text = unicodedata.normalize("NFKC", text.replace("，", "， ")).lower()
+    text = re.sub(r"[a-z]+(?:-[a-z]+)?", lambda word: str(_WORDS.get(word[0], word[0])), text)
+    text = _SHORTENED.sub(r"\1 \2illion", text).replace("per cent", "percent")
     scaled = {
         f"{_shown(Decimal(number.replace(',', '')))} {scale.replace('percent', '%')}"
         for number, scale in _SCALED.findall(text)
     }
-    return {*map(_shown, numbers(text)), *scaled, *_SPELT.findall(text.lower())}
+    return {*map(_shown, numbers(text)), *scaled, *_SPELT.findall(text)}
 
 
 def _shown(number: Decimal) -> str:
@@ -49,10 +61,10 @@ def _shown(number: Decimal) -> str:
 def _reverses(sentence: str, facts: Sequence[Fact]) -> bool:
     """Whether it denies what the facts say, or has a figure go the other way."""
     told = " ".join(fact["claim"] for fact in facts)
-    denies, rises, falls = (
-        bool(each.search(sentence)) and not each.search(told) for each in (_NOT, _UP, _DOWN)
-    )
-    return bool(denies or (rises and _DOWN.search(told)) or (falls and _UP.search(told)))
+    if _NOT.search(sentence) and not _ANY_NOT.search(told):
+        return True
+    ways = [{way for way in (_UP, _DOWN) if way.search(each)} for each in (sentence, told)]
+    return bool(ways[1] and ways[0] - ways[1])
 
 
 def _names(sentence: str, facts: Sequence[Fact]) -> set[str]:

@@ -187,10 +187,9 @@ def fork(
 
 def _of_other_tasks(table: sa.Table, source: History, step: int, task: str) -> Any:
     rows = source.executions(step=step)
-    # An edit after this step is left behind, so the routes that it may have changed are too.
-    edited = any(row.node == EDIT for row in rows)
-    routed = {edge.source for edge in source.shape.edges if edited and edge.kind == "conditional"}
-    again = {row.task: row.node for row in rows if row.task == task or row.node in routed}
+    # An edit after this step is left behind, so a task whose route it changed runs again too.
+    rerouted = {each for row in rows if row.node == EDIT for each in row.routes}
+    again = {row.task: row.node for row in rows if row.task in {task, *rerouted}}
     if table is tables.writes:
         return (table.c.ns == "") & table.c.task.not_in(again)
     theirs = (unfinished.rows_of(table, source, step, *each) for each in again.items())

@@ -17,7 +17,7 @@ from workbench.runs.creation import EARLIER, resumes
 from workbench.runs.editing import Edit
 from workbench.runs.history import History, Position
 from workbench.runs.launch import Launch
-from workbench.runs.shape import Graph, Shape, classes_of
+from workbench.runs.shape import Graph, Shape, classes_of, is_directly_nested
 from workbench.store import tables
 
 STEPS_WITHOUT_LIMIT = 500
@@ -155,7 +155,9 @@ class Driver:
                         f"see this edit. To start it again, edit run.fork(at={position.step})."
                     )
                 launch = await self._launched(position)
-                if inside and {node.partition("/")[0] for node in inside} <= set(position.next):
+                outer = {node.partition("/")[0] for node in inside}
+                direct = all(is_directly_nested(edit.graph, node) for node in inside)
+                if inside and direct and outer == set(position.next):  # No node runs on the way.
                     launch.pauses_before = lambda node, state: node in inside
                     await launch.proceed()  # back to where it was paused
                     self._observe(launch, position, running=False)

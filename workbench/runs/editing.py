@@ -228,7 +228,8 @@ class Edit:
                 )
             new = {f"Send to {self.loop.tasks[sent].name}": payload} if sent else self.values
             place = {"run": history.id, "step": self.step, "node": EDIT, "task": ""}
-            row = {"time": time.time(), "status": "edited", "routes": [], "gotos": 0, "dropped": {}}
+            row = {"time": time.time(), "status": "edited", "gotos": 0, "dropped": {}}
+            row["routes"] = list(self.rerouted)
             row["input"] = {name: old[name] for name in self.values if name in old}
             row["writes"] = {name: values.put_field(name, value) for name, value in new.items()}
             store.add(tables.steps, {**place, **row})

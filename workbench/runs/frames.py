@@ -1,7 +1,7 @@
 """A run's journals as DataFrames, one for each grain."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -62,16 +62,17 @@ def calls_by_execution(rows: list[Row], calls: list[Row]) -> dict[int, list[Row]
     return found
 
 
-def parents_calls(fork: History) -> list[Row]:
-    """The calls after the fork that made its parent's result: not those of attempts that failed."""
-    if fork.origin.forked_at is None:
-        return []
-    parent = History(fork.store, fork.origin.parent)
-    rows = [row for row in parent.executions() if row.step > fork.origin.forked_at]
-    calls = parent.rows(tables.calls, "step", "task", "time", "seconds", "key", "details")
-    theirs = calls_by_execution(rows, calls)
-    counted = [row for row in rows if row.status in ("finished", "waiting")]
-    return [call for row in counted for call in theirs[row.id] if call.key]
+def parents_calls(fork: History) -> Iterator[Row]:
+    """The calls after the fork that made its ancestors' results, without attempts that failed."""
+    family = {row.id: row for row in fork.family()} if fork.origin.forked_at is not None else {}
+    child = fork.origin
+    while child := family.get(child.parent):  # type: ignore[assignment]
+        parent = History(fork.store, child.id)
+        rows = [row for row in parent.executions() if row.step > fork.origin.forked_at]
+        calls = parent.rows(tables.calls, "step", "task", "time", "seconds", "key", "details")
+        theirs = calls_by_execution(rows, calls)
+        counted = [row for row in rows if row.status in ("finished", "waiting")]
+        yield from (call for row in counted for call in theirs[row.id] if call.key)
 
 
 def step_records(history: History) -> list[dict[str, Any]]:

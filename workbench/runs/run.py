@@ -232,6 +232,10 @@ class Run:
         if self.status == "finished" and (overrides := self.variant.overrides()):
             calls = self._history.rows(tables.calls, "details")
             used = frames.overrides_used(calls, self._history.rows(tables.events))
+            ran = {row.node for row in self._history.rows(tables.steps, "node")}
+            for node in dict(self._history.shape.walk()).keys() - ran:  # a branch not taken
+                for by_node in filter(lambda each: type(each) is dict, overrides.values()):
+                    by_node.pop(node, None)
             for what in unused(overrides, used):
                 self._driver.tell(f"The run never used its override {what}. Check the spelling.")
 

@@ -105,6 +105,15 @@ def classes_of(graph: Graph) -> dict[str, type]:
     return _classes[graph]
 
 
+def is_directly_nested(graph: Any, path: str) -> bool:
+    """Whether only subgraphs that keep checkpoints, and no function, stand around that node."""
+    for name in path.split("/")[:-1]:
+        graph = graph.nodes[name].bound if name in graph.nodes else None
+        if not isinstance(graph, CompiledStateGraph) or graph.checkpointer is False:
+            return False
+    return True
+
+
 def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:
     names = [name for name in graph.nodes if name != START]
     if isinstance(graph, CompiledStateGraph):

@@ -159,7 +159,8 @@ def _state(value: Any) -> list[Any] | None:
         case "enum":
             return [family, value.value]
         case "error":
-            return [family, str(value), _builtin(type(value)).__reduce__(value)[1], vars(value)]
+            simple = {k: v for k, v in vars(value).items() if type(v) in {*_PLAIN, int, list, dict}}
+            return [family, str(value), _builtin(type(value)).__reduce__(value)[1], simple]
         case "record":
             return [family, value._asdict()]
     return None

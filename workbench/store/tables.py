@@ -112,7 +112,7 @@ steps = _journal(
     # {field: ref} that a node got, where the checkpoint does not tell, or that an edit replaced
     Column("input", JSON),
     Column("writes", JSON, nullable=False),  # {field: ref}
-    Column("routes", JSON, nullable=False),  # the nodes that it sent the run on to
+    Column("routes", JSON, nullable=False),  # the next nodes; of an edit, the tasks it rerouted
     Column("gotos", Integer, nullable=False),  # how many of those the node chose itself
     Column("dropped", JSON, nullable=False),  # {key: ref} that it returned and LangGraph ignored
 )
