@@ -1,3 +1,4 @@
+import socket
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -101,12 +102,17 @@ def test_tasks_back_off_while_ollama_is_busy(client, model):
 
 
 def test_tasks_wait_while_ollama_is_down(processes):
-    (gone := StandIn()).close()
-    client = processes.server(*GRAPHS, "--line", "outage")
-    worker = processes.worker("--line", "outage", OLLAMA_BASE_URL=gone.url)
-    task = submit(client, "an outage")
-    eventually(lambda: worker.log.read_text().count('"state": "queued"') > ATTEMPTS, 120)
-    with closing(StandIn(port=gone.port)):
+    with socket.socket() as deaf:  # It refuses connections, and keeps the port from anyone else.
+        deaf.bind(("127.0.0.1", 0))
+        port = deaf.getsockname()[1]
+        worker = processes.worker("--line", "outage", OLLAMA_BASE_URL=f"http://127.0.0.1:{port}")
+        client = processes.server(*GRAPHS, "--line", "outage")
+        task = submit(client, "an outage")
+        try:
+            eventually(lambda: worker.log.read_text().count('"state": "queued"') > ATTEMPTS, 120)
+        finally:
+            print(client.get(f"/tasks/{task}").json(), worker.log.read_text())  # shown if it fails
+    with closing(StandIn(port=port)):
         assert reach(client, task)["report"] == "About an outage"
     worker.terminate()
 

@@ -34,6 +34,9 @@ class Executor:
         except (RunBusyError, StoreError) as error:
             log.warning("postponed", trace_id=run, reason=str(error))
             return 2
+        except Exception as error:  # The queue would keep quiet about it.
+            log.error("crashed", trace_id=run, exc_info=error)
+            return LONGEST_BACK_OFF
 
     async def _attempt(self, row: Row) -> float | None:
         history = History(self.store, row.run)
