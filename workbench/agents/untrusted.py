@@ -47,9 +47,10 @@ def cleaned(text: str, source: str = "a document") -> str:
         return text
     lines: list[str] = []
     for line in text.split("\n"):
-        if lines and not is_order(line) and _OVERRULING.search(f"{lines[-1]} {line}"):  # wrapped
-            line = f"{lines.pop()} {line}"
-        if is_order(line):
+        orders = is_order(line)
+        if lines and not orders and _OVERRULING.search(f"{lines[-1]} {line}"):  # It was wrapped.
+            line, orders = f"{lines.pop()} {line}", True
+        if orders:
             guarded("untrusted text", "removed instruction", f"From {source}: {line[:200]!r}")
             parts = sentences(line)  # What follows an order on its line is likely part of it.
             first = next((n for n, part in enumerate(parts) if is_order(part)), 0)

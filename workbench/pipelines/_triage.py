@@ -27,6 +27,7 @@ _URGENT = re.compile(
     r"|(?<!不)紧急|被盗|立即(?!购买|支付|下单|注册|登录)|诈骗",
     re.I,
 )
+_REFUSALS = ("no", "n", "false", "reject", "refuse", "否", "不", "拒绝")
 _CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)
 
 
@@ -126,16 +127,7 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
                 return {**product, "category": name}
         if roles.is_yes(answer) and product["category"]:
             return product
-        if named.strip(" .!。") in (
-            "no",
-            "n",
-            "false",
-            "reject",
-            "refuse",
-            "否",
-            "不",
-            "拒绝",
-        ) or isinstance(answer, dict):
+        if named.strip(" .!。") in _REFUSALS or isinstance(answer, dict):
             return None
         raise ValueError(f"{named!r} is no category. Answer 'no', or one of: {', '.join(about)}.")
 

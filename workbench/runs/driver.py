@@ -203,7 +203,6 @@ class Driver:
                 launch = self.launch
                 if not launch or launch.position.revision != position.revision:
                     await self._drop()
-                    self.history.values.forget()
                 else:
                     position = launch.position
                 yield position

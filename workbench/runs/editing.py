@@ -214,7 +214,8 @@ class Edit:
         history, values, store = self.history, self.history.values, self.history.store
         with values.writing():
             old, head = history.refs(self.step), self.head
-            unfinished.restart(history, self.step + 1, self._resent())
+            if resent := self._resent():
+                unfinished.restart(history, self.step + 1, resent)
             unseen = self._reach_inside(old)
             parent = head.parent_config or {"configurable": {"thread_id": history.id}}
             self.saver.step = self.step
@@ -237,13 +238,15 @@ class Edit:
 
     def _resent(self) -> dict[str, str]:
         """A Send's task is known by its place in the list, and another Send may now be there."""
-        old, new = (
-            dict(enumerate(map(self.history.values.codec.dumps, sends)))
-            for saved in (self._load(self.step), self.head)
-            for sends in [saved.checkpoint["channel_values"].get(TASKS, ())]
-        )
-        sent = (task for task in self.loop.tasks.values() if task.path[0] == PUSH)
-        return {t.id: t.name for t in sent if old.get(n := cast(int, t.path[1])) != new.get(n)}
+        sent = [task for task in self.loop.tasks.values() if task.path[0] == PUSH]
+        if not sent:
+            return {}
+        old, new = self._sends(self._load(self.step)), self._sends(self.head)
+        return {t.id: t.name for t in sent if old.get(t.path[1]) != new.get(t.path[1])}
+
+    def _sends(self, saved: CheckpointTuple) -> dict[Any, str]:
+        sends = saved.checkpoint["channel_values"].get(TASKS, ())
+        return dict(enumerate(map(self.history.values.codec.dumps, sends)))
 
     def _reach_inside(self, old: dict[str, str]) -> list[str]:
         """A subgraph under way has its own copy of each field. Change those it has not touched."""

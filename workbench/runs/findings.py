@@ -12,6 +12,7 @@ from workbench.models.request import key_of, messages_of
 from workbench.runs.diff import essence
 from workbench.runs.frames import PLACE, event_records, frame
 from workbench.runs.history import EDIT, History, Row
+from workbench.runs.plain import short
 from workbench.store import tables
 
 COLUMNS = {"kind": "str", **PLACE, "message": "str", "wasted_tokens": "Int64", "cure": "str"}
@@ -123,8 +124,7 @@ class _Evidence:
                     if c.task in finished
                 )
                 if not (varied and kept):  # Drawing samples one by one and keeping them is sound.
-                    start = " ".join(str(messages_of(same[0].request)[-1].get("content")).split())
-                    start = start if len(start) <= 80 else f"{start[:79]}…"
+                    start = short(str(messages_of(same[0].request)[-1].get("content")), 80)
                     message = f"{node!r} sent the same request {len(same)} times: “{start}”"
                     yield (
                         "repeated_call",

@@ -29,6 +29,12 @@ def as_text(output: Any) -> str | None:
     return str(output) if isinstance(output, str) else None
 
 
+def short(words: str, most: int) -> str:
+    """On one line, and cut with an ellipsis."""
+    words = " ".join(words.split())
+    return words if len(words) <= most else f"{words[: most - 1]}…"
+
+
 def outcome_of(output: Any) -> str:
     return str(output.get("outcome", "complete")) if isinstance(output, dict) else "complete"
 

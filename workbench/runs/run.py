@@ -229,7 +229,7 @@ class Run:
 
     async def _advance(self, **how: Any) -> None:
         await self._driver.advance(**how)
-        if self.status == "finished" and (overrides := self.variant.overrides()):
+        if (overrides := self.variant.overrides()) and self.status == "finished":
             calls = self._history.rows(tables.calls, "details")
             used = frames.overrides_used(calls, self._history.rows(tables.events))
             ran = {row.node for row in self._history.rows(tables.steps, "node")}

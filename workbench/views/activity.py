@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from workbench.runs import frames
+from workbench.runs.history import Row
 from workbench.runs.run import Run
 from workbench.runs.tasks import task_records
 from workbench.store import tables
@@ -98,23 +99,29 @@ def tokens(panels: Panels) -> str:
     )
     rows, scale = [], 160 / (widest or 1)
     for node, calls in nodes.items():
-        sums = [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
         bars = "".join(
             f'<span class="bar {side}" style="width:{scale * (count or 0):.0f}px"></span>'
-            for side, count in zip(frames.TOKENS, sums, strict=True)
+            for side, count in zip(frames.TOKENS, _sums(calls), strict=True)
         )
-        sent = frames.total(call_tokens(call) for call in calls if call.source == "live")
-        rows.append([text(node), str(len(calls)), *map(number, sums), number(sent), bars])
+        rows.append([text(node), *_figures(calls), bars])
     if not rows:
         return muted("No model has been called yet.")
-    sums = [frames.total(getattr(call, side) for call in panels.counts) for side in frames.TOKENS]
-    sent = frames.total(call_tokens(call) for call in panels.counts if call.source == "live")
-    key = (f'<span class="bar {side} key"></span> {side[:-10]} ' for side in frames.TOKENS)
-    rows.append(
-        [tag("b", "all"), str(len(panels.counts)), *map(number, [*sums, sent]), "".join(key)]
+    key = (
+        f'<span class="bar {side} key"></span> {side.removesuffix("put_tokens")} '
+        for side in frames.TOKENS
     )
+    rows.append([tag("b", "all"), *_figures(panels.counts), "".join(key)])
     table = markup.table(["node", "calls", "in", "out", "sent live", ""], rows)
     return table + muted("Tokens that were not sent live came from the cache or a recording.")
+
+
+def _sums(calls: list[Row]) -> list[int | None]:
+    return [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
+
+
+def _figures(calls: list[Row]) -> list[str]:
+    sent = frames.total(call_tokens(call) for call in calls if call.source == "live")
+    return [str(len(calls)), *map(number, [*_sums(calls), sent])]
 
 
 def streaming(run: Run) -> str:

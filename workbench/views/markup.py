@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
+from workbench.runs.plain import short
 from workbench.views import diagram
 
 FOLD, LONGEST_TEXT = 1_500, 20_000  # characters
@@ -51,11 +52,6 @@ def fold(summary: str, inside: str) -> str:
 
 def card(title: str, body: str | list[str]) -> str:
     return tag("div", tag("div", title, "head") + "".join(body), "card")
-
-
-def short(words: str, most: int) -> str:
-    words = " ".join(words.split())
-    return words if len(words) <= most else f"{words[: most - 1]}…"
 
 
 def gist(fields: Mapping[str, Any]) -> str:

@@ -59,8 +59,7 @@ def run_page(run: Run) -> str:
     data = json.dumps({"pieces": list(pieces), "steps": steps}).replace("<", "\\u003c")
     variant = tag("pre", text(repr(run.variant))) if run.variant.overrides() else ""
     asked = "".join(
-        tag("div", tag("b", "The graph asks") + markup.value(each.value), "card")
-        for each in run.interrupts
+        markup.card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts
     )
     width = column_width(panels.diagram(panels.last))
     body = f"""<p id="headline"></p>{variant}{panels.trouble()}{asked}

@@ -10,6 +10,7 @@ from workbench.experiments import verdict
 from workbench.runs import frames
 from workbench.runs.findings import finding_records
 from workbench.runs.history import EDIT, Row
+from workbench.runs.plain import short
 from workbench.runs.run import Run
 from workbench.runs.tasks import task_records
 from workbench.store import tables
@@ -121,7 +122,7 @@ class Panels:
         chips, previous = [], -1
         for step in sorted({0, *near, *(s for s in far if 0 < s < self.last), self.last}):
             words = ", ".join(n + f" ×{k}" * (k > 1) for n, k in Counter(self._nodes(step)).items())
-            words = markup.short(f"{step} {words}", 40) if step else "start"
+            words = short(f"{step} {words}", 40) if step else "start"
             words += " ✎" * any(row.node == EDIT for row in self._top[step])
             chips += [muted("…")] * (step > previous + 1)
             chips.append(button(words, "go", step, "chip current" if step == at else "chip"))
@@ -160,12 +161,12 @@ class Panels:
                 if name in now
                 else muted("not written yet")
             )
-            short = "" if len(body) > 160 or "<ul" in body else " short"
+            size_class = "" if len(body) > 160 or "<ul" in body else " short"
             pieces.append(
                 tag(
                     "div",
                     [tag("div", " ".join(head), "head"), tag("div", body + was, "body")],
-                    f"field{short}",
+                    f"field{size_class}",
                 )
             )
         return pieces
@@ -233,7 +234,7 @@ class Panels:
         elif self.position.message:
             notices.append(markup.notice(self.position.message, "info"))
         if self.position.answers and self.status in ("paused", "waiting"):
-            given = markup.short(", ".join(map(repr, self.position.answers.values())), 200)
+            given = short(", ".join(map(repr, self.position.answers.values())), 200)
             then = "Step or Continue delivers it." if self.status == "paused" else "More are open."
             notices.append(markup.notice(f"Answered {given}. {then}", "info"))
         return "".join(notices)
