@@ -12,7 +12,8 @@ from workbench.views import diagram
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT / "fixtures/corpus/en"
-LAYERS = "cli>service service>views views>bench bench>experiments experiments>runs runs>models "
+LAYERS = "cli>service service>views views>bench bench>experiments experiments>engine "
+LAYERS += "engine>history history>models "
 LAYERS += "models>store cli>pipelines pipelines>agents agents>models"
 
 

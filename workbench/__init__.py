@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from workbench.bench import Bench
+from workbench.engine.isolate import isolate
 from workbench.errors import (
     ModelError,
     ModelUnavailableError,
@@ -17,8 +18,7 @@ from workbench.experiments.cases import add_case, read_cases
 from workbench.experiments.experiment import Experiment
 from workbench.models.chat import chat_model
 from workbench.models.prompts import prompt
-from workbench.runs.isolate import isolate
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.variant import Variant
 
 if TYPE_CHECKING:

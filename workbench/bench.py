@@ -9,19 +9,20 @@ import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
 
 from workbench import loop
+from workbench.engine import creation
+from workbench.engine.driver import Driver
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
 from workbench.experiments.cases import Cases
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.plan import Plan, Scorers
 from workbench.experiments.runner import Runner, Workers
+from workbench.history import archive, overview
+from workbench.history.history import History
+from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
-from workbench.runs import archive, creation, overview
-from workbench.runs.driver import Driver
-from workbench.runs.history import History
-from workbench.runs.run import Run
-from workbench.runs.shape import Graph
+from workbench.run import Run
 from workbench.settings import settings
 from workbench.store import tables
 from workbench.store.database import Store

@@ -7,9 +7,9 @@ from typing import Any
 from langgraph.pregel import Pregel
 
 from workbench.bench import Bench
-from workbench.runs.diff import essence
-from workbench.runs.isolate import isolate
-from workbench.runs.shape import Graph, classes_of
+from workbench.engine.isolate import isolate
+from workbench.history.diff import comparable
+from workbench.history.structure import Graph, classes_of
 from workbench.store.codec import Codec
 from workbench.variant import Variant
 
@@ -35,7 +35,7 @@ def check_node(
     variant = Variant(**setup.pop("variant"))
     run = bench.debug(alone, input, variant=variant, **setup).resume()
     tasks = run.tasks(1)
-    written = essence(tasks[tasks.node == node.rpartition("/")[2]].writes.iloc[0])
+    written = comparable(tasks[tasks.node == node.rpartition("/")[2]].writes.iloc[0])
     if codec.dumps(written) != codec.dumps(writes):
         raise AssertionError(
             f"Node {node!r} wrote\n{written!r}\nand was expected to write\n{writes!r}"

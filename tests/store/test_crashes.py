@@ -10,8 +10,8 @@ from langgraph.types import interrupt
 
 import workbench as wb
 from tests.support.shapes import SHAPES, wired
-from workbench.runs import creation
-from workbench.runs.diff import essence
+from workbench.engine import creation
+from workbench.history.diff import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
@@ -61,7 +61,7 @@ def finish(run):
 
 
 def story(run):
-    return essence([run.output, run.snapshots.astype(object).fillna("").to_dict("records")])
+    return comparable([run.output, run.snapshots.astype(object).fillna("").to_dict("records")])
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.needs import eventually
 from tests.support.shapes import SHAPES, wired
-from workbench.runs.trying import swaps
 from workbench.views import markup
 from workbench.views.comparison import Comparison
 from workbench.views.debugger import TABS, Debugger
 from workbench.views.panels import Panels
+from workbench.views.prompt_edit import swaps
 from workbench.views.widgets import Panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")

@@ -13,7 +13,7 @@ import typer
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import scorers
-from workbench.runs.shape import Graph, Shape
+from workbench.history.structure import Graph, GraphStructure
 from workbench.variant import Variant
 
 Store = Annotated[str | None, typer.Option(help="A SQLite file or a PostgreSQL URL.")]
@@ -49,7 +49,7 @@ class Sources:
                 except TypeError as error:
                     raise WorkbenchError(f"{name} must need no arguments: {error}.") from None
                 graph = graph()
-            Shape.of(graph)
+            GraphStructure.of(graph)
             return graph  # type: ignore[no-any-return]
         if (name := name.replace("-", "_")) not in NEEDS:
             hint = did_you_mean(name, NEEDS)

@@ -10,10 +10,11 @@ import typer
 
 from workbench.bench import Bench
 from workbench.cli import loading
+from workbench.engine.validation import as_input
 from workbench.errors import WorkbenchError
+from workbench.history import plain
 from workbench.models import server
-from workbench.runs import plain
-from workbench.runs.run import Run
+from workbench.run import Run
 
 Pipeline = Annotated[str, typer.Argument(help="A shipped pipeline's name, or module:graph.")]
 
@@ -40,7 +41,7 @@ def run(
 ) -> None:
     """Run a pipeline and print its result. Progress and tokens go to standard error."""
     graph = loading.Sources(corpus, database, categories, before, after).graph(pipeline)
-    given = plain.as_input(graph, sys.stdin.read() if text == "-" else text)
+    given = as_input(graph, sys.stdin.read() if text == "-" else text)
     with _ollama(recordings), Bench(store, recordings=recordings) as bench:
         job = bench.debug(graph, given, variant=loading.read_variant(variant))
         say(f"Run {job.id}")

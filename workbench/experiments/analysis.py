@@ -7,10 +7,10 @@ import pandas as pd
 
 from workbench.experiments import statistics, trial
 from workbench.experiments.plan import RESULTS
+from workbench.history.frames import TOKENS, frame, total
+from workbench.history.history import Row
+from workbench.history.plain import SHORT_OF_COMPLETE
 from workbench.models.gateway import Gateway
-from workbench.runs.frames import TOKENS, frame, total
-from workbench.runs.history import Row
-from workbench.runs.plain import SHORT_OF_COMPLETE
 
 COMPARISONS = {"variant": "str", "metric": "str"}
 COMPARISONS |= dict.fromkeys(("difference", "low", "high", "p", "p_adjusted"), "float64")

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import WorkbenchError
-from workbench.runs.run import Run
+from workbench.run import Run
 
 Cases = str | Path | pd.DataFrame | Iterable[Mapping[str, Any]]
 Rows = list[list[str]]

@@ -5,10 +5,10 @@ import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
 from workbench.experiments.trial import judging
-from workbench.runs import archive
-from workbench.runs.frames import frame
-from workbench.runs.history import History
-from workbench.runs.overview import dated
+from workbench.history import archive
+from workbench.history.frames import frame
+from workbench.history.history import History
+from workbench.history.overview import dated
 from workbench.store.database import Store
 from workbench.store.tables import calls, events, experiments, trials
 

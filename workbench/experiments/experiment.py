@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 import sqlalchemy as sa
 
+from workbench.engine.driver import Driver
+from workbench.engine.isolate import isolate
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import regression, verdict
 from workbench.experiments.analysis import Analysis
+from workbench.history.frames import column_name
+from workbench.history.history import History
+from workbench.history.structure import Graph
 from workbench.models.gateway import Gateway
-from workbench.runs.driver import Driver
-from workbench.runs.frames import column_name
-from workbench.runs.history import History
-from workbench.runs.isolate import isolate
-from workbench.runs.run import Run
-from workbench.runs.shape import Graph
+from workbench.run import Run
 from workbench.store.tables import experiments, trials
 from workbench.store.values import Values
 

@@ -12,16 +12,16 @@ import pandas as pd
 from langchain_core.runnables import RunnableConfig
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from workbench.engine import creation
+from workbench.engine.isolate import isolate
+from workbench.engine.tasks import input_refs
+from workbench.engine.validation import input_fields, required_fields
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import cases as case_files
 from workbench.experiments.cases import Case, Cases, plain
+from workbench.history.structure import Graph, GraphStructure, type_name
 from workbench.models.request import key_of
-from workbench.runs import creation
-from workbench.runs.isolate import isolate
-from workbench.runs.run import Run
-from workbench.runs.shape import Graph, Shape, type_name
-from workbench.runs.tasks import input_refs
-from workbench.runs.validation import input_fields, required_fields
+from workbench.run import Run
 from workbench.settings import settings
 from workbench.store.codec import Codec
 from workbench.variant import Variant
@@ -57,7 +57,7 @@ class Plan:
         _check(variants, scorers, repeats)
         graphs = {name: graph if isinstance(v, Variant) else v for name, v in variants.items()}
         graphs = {name: isolate(each, node) if node else each for name, each in graphs.items()}
-        known = {field for each in graphs.values() for field in Shape.of(each).fields}
+        known = {field for each in graphs.values() for field in GraphStructure.of(each).fields}
         given: Any = cases
         if isinstance(cases, Iterable) and not isinstance(cases, str | Mapping | pd.DataFrame):
             given = list(cases)
@@ -95,9 +95,9 @@ class Plan:
     def fingerprint(self, name: str | None) -> str:
         """The same for the same call. With the code, so that old and new results never mix."""
         code: list[Any] = [*self.scorers.values(), *self.graphs.values()]
-        shapes = [Shape.of(each).as_data for each in self.graphs.values()]
+        structures = [GraphStructure.of(each).as_data for each in self.graphs.values()]
         data = Codec().dumps(
-            [self.as_data(), shapes, self.config.get("configurable"), self.context]
+            [self.as_data(), structures, self.config.get("configurable"), self.context]
         )
         data = re.sub(r'("live","v":\["\w+"),"\w+"', r"\1", data)  # A client counts by its type.
         return key_of(name, data, settings().model, list(_sources(code, set())))

@@ -8,8 +8,8 @@ import pandas as pd
 
 from workbench.experiments import statistics
 from workbench.experiments.analysis import Analysis
-from workbench.runs.frames import frame
-from workbench.runs.history import History
+from workbench.history.frames import frame
+from workbench.history.history import History
 
 COLUMNS = {
     "variant": "str",

@@ -14,14 +14,14 @@ import sqlalchemy as sa
 from tqdm import tqdm
 
 from workbench import loop
+from workbench.engine import creation
+from workbench.engine.driver import Driver
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, WorkbenchWarning
 from workbench.experiments import trial
 from workbench.experiments.plan import Plan
+from workbench.history.history import History
 from workbench.models.gateway import Gateway
 from workbench.models.wire import Unreachable
-from workbench.runs import creation
-from workbench.runs.driver import Driver
-from workbench.runs.history import History
 from workbench.store.tables import experiments, trials
 from workbench.store.values import Values
 
@@ -176,7 +176,7 @@ class Runner:
                 raise
         finally:
             self.drivers.discard(driver)
-            self.notices |= dict.fromkeys(driver.untold)
+            self.notices |= dict.fromkeys(driver.pending_warnings)
             await driver.close()
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from workbench.experiments.cases import Case
 from workbench.experiments.plan import Scorers
+from workbench.history.diff import comparable
+from workbench.history.frames import overrides_used, total
+from workbench.history.history import History, Position
 from workbench.models.gateway import Gateway
 from workbench.models.request import is_sampled, key_of
 from workbench.models.scope import CURRENT, NodeScope, RunScope
-from workbench.runs.diff import essence
-from workbench.runs.frames import overrides_used, total
-from workbench.runs.history import History, Position
 from workbench.store import tables
 from workbench.variant import Variant
 
@@ -65,7 +65,7 @@ def measured(history: History, position: Position) -> dict[str, Any]:
         "sampled": any(is_sampled(call.request) for call in calls) if calls else None,
         "used": sorted(map(list, overrides_used(calls, events))),
         "requests": key_of(sorted(call.key or key_of(call.request) for call in calls)),
-        "result": key_of(codec.dumps(essence(output))),
+        "result": key_of(codec.dumps(comparable(output))),
     }
 
 

@@ -101,7 +101,7 @@ class Watcher(BaseCallbackHandler):
 
 def _warn_of_cache(scope: NodeScope) -> None:
     scope.log(tables.events, kind="unsafe_cache", data={})
-    scope.run.tell(
+    scope.run.warn(
         f"Node {scope.node!r} uses LangChain's LLM cache, which ignores Ollama's model and "
         "options and can serve a stale reply. Switch it off: the workbench has its own cache."
     )

@@ -46,7 +46,7 @@ class RunScope:
     back_off: tuple[float, ...] = ()  # the pauses after which to ask a busy server again
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
-    tell: Callable[[str], None] = lambda message: None  # warns the user, once
+    warn: Callable[[str], None] = lambda message: None  # warns the user, once
     parents_calls: Callable[[], Iterable[Any]] = list  # whose replies a fork should get too
 
     @cached_property

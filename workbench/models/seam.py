@@ -36,7 +36,7 @@ def _plan(client: Any, args: tuple[Any, ...], kwargs: Json) -> Plan | None:
     scope, agent = CURRENT.get(), AGENT.get()
     if scope is None and threading.current_thread().name.startswith("ThreadPool"):
         for each in list(ACTIVE):
-            each.run.tell(
+            each.run.warn(
                 f"A model was called from a thread pool while {each.node!r} ran. Such a call is "
                 "not counted, cached or varied. Use LangChain's ContextThreadPoolExecutor."
             )

@@ -19,10 +19,10 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from workbench import loop
+from workbench.engine.creation import new_id
 from workbench.errors import WorkbenchError
-from workbench.runs import plain
-from workbench.runs.creation import new_id
-from workbench.runs.history import History, Row
+from workbench.history import plain
+from workbench.history.history import History, Row
 from workbench.service import desk as records
 from workbench.service.desk import ERRORS, OPEN, Desk, find
 from workbench.service.door import Door, refusal

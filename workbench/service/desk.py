@@ -8,11 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from workbench.bench import Bench
+from workbench.engine import creation
+from workbench.engine.validation import as_input, conform, input_fields, required_fields
 from workbench.errors import RunBusyError, WorkbenchError, did_you_mean
-from workbench.runs import creation, plain
-from workbench.runs.history import History, Row
-from workbench.runs.shape import Graph
-from workbench.runs.validation import conform, input_fields, required_fields
+from workbench.history import plain
+from workbench.history.history import History, Row
+from workbench.history.structure import Graph
 from workbench.settings import settings
 from workbench.store.database import Store
 from workbench.store.tables import requests, runs
@@ -109,7 +110,7 @@ class Desk:
         after = History(self.store, done[-1]) if done else None
         # Two callers that saw the same last turn make the same key, and only one gets in.
         key = f"thread {turns[-1].run if turns else 'new'} {thread}"
-        given = plain.as_input(self.graphs[name], topic)
+        given = as_input(self.graphs[name], topic)
         return self._accept("thread", name, given, after, thread=thread, key=key)
 
     def accept_task(

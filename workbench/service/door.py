@@ -9,7 +9,7 @@ from starlette.datastructures import URL, Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from workbench.runs.creation import new_id
+from workbench.engine.creation import new_id
 from workbench.service.telemetry import log
 from workbench.settings import LOOPBACK, settings
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from typing import Any
 
+from workbench.engine.driver import Driver
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
-from workbench.runs import plain
-from workbench.runs.driver import Driver
-from workbench.runs.history import History, Row
+from workbench.history import plain
+from workbench.history.history import History, Row
 from workbench.service.desk import OPEN, Desk, Unknown, find, move
 from workbench.service.telemetry import Trace, log
 from workbench.store import tables

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from workbench.bench import Bench
 from workbench.experiments import statistics
-from workbench.runs.frames import frame
+from workbench.history.frames import frame
 from workbench.store.tables import requests, steps
 
 if TYPE_CHECKING:

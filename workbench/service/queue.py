@@ -15,7 +15,7 @@ from streaq import StreaqRetry, Worker
 
 from workbench import loop
 from workbench.errors import WorkbenchError
-from workbench.runs.history import History, Row
+from workbench.history.history import History, Row
 from workbench.service import desk
 from workbench.service.executor import Executor
 from workbench.service.telemetry import keep_going, log, start_log

@@ -10,7 +10,7 @@ import structlog
 from opentelemetry import trace
 
 from workbench.errors import WorkbenchError
-from workbench.runs.history import History, Row
+from workbench.history.history import History, Row
 from workbench.settings import settings
 from workbench.store import tables
 

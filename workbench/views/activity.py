@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from workbench.runs import frames
-from workbench.runs.history import Row
-from workbench.runs.run import Run
-from workbench.runs.tasks import task_records
+from workbench.engine.tasks import task_records
+from workbench.history import frames
+from workbench.history.history import Row
+from workbench.run import Run
 from workbench.store import tables
 from workbench.views import markup
 from workbench.views.markup import button, fold, muted, number, pill, tag, text

@@ -8,10 +8,10 @@ from typing import Any
 
 import ipywidgets as w
 
+from workbench.engine.driver import Driver
 from workbench.errors import WorkbenchError
-from workbench.runs.driver import Driver
-from workbench.runs.history import History
-from workbench.runs.run import Run
+from workbench.history.history import History
+from workbench.run import Run
 from workbench.views import activity, diagram, forms, markup, page
 from workbench.views.panels import Panels
 from workbench.views.prompting import prompt_form
@@ -240,7 +240,9 @@ class Debugger:
         match tab:
             case "Blackboard":
                 traced = (
-                    panels.origin(self.traced) if self.traced in panels.history.shape.fields else ""
+                    panels.origin(self.traced)
+                    if self.traced in panels.history.structure.fields
+                    else ""
                 )
                 return (
                     traced + panels.inside() * (at == panels.last) + "".join(panels.blackboard(at))
@@ -268,7 +270,8 @@ class Debugger:
             usable = running if name == "Stop" else ours or (enabled[name] and not running)
             made.disabled = not usable
         visible(
-            self.buttons["Into"], any("/" in name for name, _ in self.panels.history.shape.walk())
+            self.buttons["Into"],
+            any("/" in name for name, _ in self.panels.history.structure.walk()),
         )
 
     def _paint_branches(self) -> None:

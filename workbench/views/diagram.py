@@ -16,7 +16,7 @@ import pygraphviz
 from langgraph.constants import END, START
 
 from workbench.errors import WorkbenchError
-from workbench.runs.shape import Edge, Graph, Shape
+from workbench.history.structure import Edge, Graph, GraphStructure
 
 Theme = Literal["light", "dark"]
 Pair = tuple[str, str]
@@ -86,11 +86,11 @@ def canvas(theme: Theme | None = None) -> graphviz.Digraph:
 
 
 class Layout:
-    """The DOT of a shape. `seen` are transitions that ran, declared or not."""
+    """The DOT of a structure. `seen` are transitions that ran, declared or not."""
 
     def __init__(
         self,
-        shape: Shape,
+        structure: GraphStructure,
         seen: Iterable[Pair] = (),
         theme: Theme | None = None,
         live: bool = False,
@@ -98,22 +98,22 @@ class Layout:
         self.ids: dict[str | Pair, str] = {}
         self._seen, self._live, self._line = sorted(seen), live, _COLOURS[theme][3]
         dot = canvas(theme)
-        self._add(dot, shape, "")
+        self._add(dot, structure, "")
         self.source: str = dot.source
 
     def _id(self, key: str | Pair) -> str:
         return self.ids.setdefault(key, f"n{len(self.ids)}")
 
-    def _add(self, dot: graphviz.Digraph, shape: Shape, prefix: str) -> None:
-        edges = list(shape.edges)
+    def _add(self, dot: graphviz.Digraph, structure: GraphStructure, prefix: str) -> None:
+        edges = list(structure.edges)
         declared = {(edge.source, edge.target) for edge in edges}
         for pair in self._seen:
             source, target = (each.removeprefix(prefix) for each in pair)
-            here = pair[0].startswith(prefix) and {source, target} <= {*shape.nodes, START, END}
+            here = pair[0].startswith(prefix) and {source, target} <= {*structure.nodes, START, END}
             if here and (source, target) not in declared:
                 edges.append(Edge(source=source, target=target, kind="goto"))
         if prefix:  # A subgraph is left from a node that leads nowhere.
-            last = sorted(shape.nodes.keys() - {edge.source for edge in edges})
+            last = sorted(structure.nodes.keys() - {edge.source for edge in edges})
             edges += [Edge(source=name, target=END) for name in last]
         ends = prefix or any(edge.target == END for edge in edges)
         for name in (START, END) if ends else (START,):
@@ -121,7 +121,7 @@ class Layout:
             point = {"shape": "point", "height": "0.1", "fillcolor": self._line}
             word = {"shape": "plain", "style": "", "fontcolor": self._line, "height": "0.2"}
             dot.node(id, name.strip("_"), id=id, **(point if prefix else word))
-        for name, node in shape.nodes.items():
+        for name, node in structure.nodes.items():
             id = self._id(prefix + name)
             shown = "on error" if "_error_handler__" in name else name
             shown = label(shown + " (deferred)" * node.deferred)
@@ -133,7 +133,7 @@ class Layout:
                 dot.node(id, graphviz.nohtml(shown + f"\\n{_CAPTION}" * self._live), id=id)
 
         def port(name: str, inner: str) -> str:
-            nested = name in shape.nodes and shape.nodes[name].subgraph
+            nested = name in structure.nodes and structure.nodes[name].subgraph
             return self._id(f"{prefix}{name}/{inner}" if nested else prefix + name)
 
         merged: dict[tuple[str, str | None], list[Edge]] = {}
@@ -224,4 +224,4 @@ def draw(graph: Graph, *, theme: Theme | None = None) -> Diagram:
     """
     if theme not in _COLOURS:
         raise WorkbenchError(f"The theme is 'light' or 'dark', not {theme!r}.")
-    return Diagram(Layout(Shape.of(graph), theme=theme).source)
+    return Diagram(Layout(GraphStructure.of(graph), theme=theme).source)

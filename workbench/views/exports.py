@@ -9,7 +9,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from workbench.errors import WorkbenchError
 from workbench.experiments.experiment import Experiment
-from workbench.runs.diff import essence
+from workbench.history.diff import comparable
 from workbench.views import markup, page
 from workbench.views.reports import Report
 
@@ -47,7 +47,7 @@ def _with_outputs(experiment: Experiment) -> pd.DataFrame:
 
 def _cell(value: Any) -> Any:
     if not isinstance(value, str | int | float | None):
-        value = json.dumps(essence(value), ensure_ascii=False, default=str, skipkeys=True)
+        value = json.dumps(comparable(value), ensure_ascii=False, default=str, skipkeys=True)
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 

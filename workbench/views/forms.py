@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def edit_form(view: "Debugger", field: str) -> w.Box:
     """Edits a field at the step that is shown. Editing the past forks."""
     run, at = view.run, view.at
-    past, kind = at < run._history.step, run._history.shape.fields[field]
+    past, kind = at < run._history.step, run._history.structure.fields[field]
 
     opened = run._history.step, run._history.refs(at).get(field)
 

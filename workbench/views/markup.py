@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
-from workbench.runs.plain import short
+from workbench.history.plain import short
 from workbench.views import diagram
 
 FOLD, LONGEST_TEXT = 1_500, 20_000  # characters

@@ -5,7 +5,7 @@ import json
 from base64 import b64encode
 from pathlib import Path
 
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.views import activity, markup
 from workbench.views.diagram import as_image, column_width
 from workbench.views.markup import tag, text
@@ -71,7 +71,7 @@ def run_page(run: Run) -> str:
 <h2>Blackboard</h2><div id="blackboard"></div><h2>Model calls</h2><div id="calls"></div></div></div>
 <h2>Tokens</h2>{activity.tokens(panels)}
 <script type="application/json" id="data">{data}</script>"""
-    title = f"{run._history.origin.name or run._history.shape.name}: run {run.id}"
+    title = f"{run._history.origin.name or run._history.structure.name}: run {run.id}"
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from langgraph.constants import END
 
+from workbench.engine.tasks import task_records
 from workbench.experiments import verdict
-from workbench.runs import frames
-from workbench.runs.findings import finding_records
-from workbench.runs.history import EDIT, Row
-from workbench.runs.plain import short
-from workbench.runs.run import Run
-from workbench.runs.tasks import task_records
+from workbench.history import frames
+from workbench.history.findings import finding_records
+from workbench.history.history import EDIT, Row
+from workbench.history.plain import short
+from workbench.run import Run
 from workbench.store import tables
 from workbench.views import markup
 from workbench.views.diagram import Layout
@@ -100,10 +100,10 @@ class Panels:
         }
         failed = {node: "failed" for node in marks["next"] if "failed" in classes[node]}
         captions = dict.fromkeys(marks["next"], "next") | captions | failed
-        return Layout(self.history.shape, seen, live=True).painted(classes, captions)
+        return Layout(self.history.structure, seen, live=True).painted(classes, captions)
 
     def node(self, name: str) -> str:
-        node = dict(self.history.shape.walk()).get(name)
+        node = dict(self.history.structure.walk()).get(name)
         if node is None:
             hint = muted("Click a node to see what it does, or to set a breakpoint.")
             return hint + self.action("Switch width", "widen")
@@ -139,7 +139,7 @@ class Panels:
         history = self.history
         now, before = history.refs(at), history.refs(at - 1) if at else {}
         pieces = []
-        for name in sorted(history.shape.fields, key=lambda name: now.get(name, "") in _EMPTY):
+        for name in sorted(history.structure.fields, key=lambda name: now.get(name, "") in _EMPTY):
             value = history.read({name: now[name]})[name] if name in now else None
             change, added_from, was = "", None, ""
             if at and now.get(name) != before.get(name):

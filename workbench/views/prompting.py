@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import ipywidgets as w
 
-from workbench.runs.run import Run
-from workbench.runs.trying import Attempt
+from workbench.run import Run
 from workbench.store import tables
 from workbench.views import markup
 from workbench.views.markup import muted, tag, text
+from workbench.views.prompt_edit import Attempt
 from workbench.views.widgets import Panel, area, box, press
 
 if TYPE_CHECKING:

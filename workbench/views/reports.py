@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.experiments import verdict
 from workbench.experiments.experiment import Experiment
-from workbench.runs.plain import PRODUCTS
+from workbench.history.plain import PRODUCTS
 from workbench.views import markup, plots
 from workbench.views.markup import button, muted, pill, tag, text
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from workbench.engine import creation
+from workbench.history.frames import event_records
 from workbench.models.request import messages_of
-from workbench.runs import creation
-from workbench.runs.frames import event_records
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.store import tables
 from workbench.variant import Variant
 
@@ -61,7 +61,7 @@ class Attempt:
         if model.strip() not in ("", self.model):
             models = overrides.get("model") or {}
             if isinstance(models, str):
-                models = dict.fromkeys(self.run._history.shape.nodes, models)
+                models = dict.fromkeys(self.run._history.structure.nodes, models)
             overrides["model"] = {**models, self.node: model.strip()}
         return Variant(**overrides)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.runs.history import History
+from workbench.history.history import History
 
 
 def of_fields(history: History, step: int) -> Iterator[str]:

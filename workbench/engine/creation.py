@@ -13,10 +13,10 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel._checkpoint import channels_from_checkpoint
 from langgraph.types import Command
 
+from workbench.engine import unfinished
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.runs import unfinished
-from workbench.runs.history import EDIT, History, Position
-from workbench.runs.shape import Graph, Shape
+from workbench.history.history import EDIT, History, Position
+from workbench.history.structure import Graph, GraphStructure
 from workbench.store import tables
 from workbench.store.codec import Codec
 from workbench.store.database import Store
@@ -47,12 +47,13 @@ def create(
     repeat: int = 0,
     after: History | None = None,
 ) -> History:
-    shape = Shape.of(graph)
+    structure = GraphStructure.of(graph)
     history = History(store, new_id(), Codec(after.values.codec if after else None))
     values = history.values
     with values.writing():
         blank = {
-            name: cast(BaseChannel[Any, Any, Any], graph.channels[name]) for name in shape.merged
+            name: cast(BaseChannel[Any, Any, Any], graph.channels[name])
+            for name in structure.merged
         }
         blank = {name: channel.from_checkpoint(MISSING) for name, channel in blank.items()}
         empty = {k: values.codec.dumps(v.get()) for k, v in blank.items() if v.is_available()}
@@ -60,7 +61,7 @@ def create(
         _add(
             history,
             Position(),
-            shape,
+            structure,
             variant or Variant(),
             setup={part: values.put(value) for part, value in setup.items()},
             name=name,
@@ -74,11 +75,13 @@ def create(
     return history
 
 
-def _add(history: History, position: Position, shape: Shape, variant: Variant, **row: Any) -> None:
+def _add(
+    history: History, position: Position, structure: GraphStructure, variant: Variant, **row: Any
+) -> None:
     if not isinstance(variant, Variant):
         raise WorkbenchError(f"Expected a wb.Variant, not a {type(variant).__name__}.")
     described = {
-        "shape": history.values.put(shape.as_data),
+        "shape": history.values.put(structure.as_data),
         "variant": history.values.put(variant.overrides()),
     }
     row = {
@@ -89,7 +92,7 @@ def _add(history: History, position: Position, shape: Shape, variant: Variant, *
         **row,
     }
     history.store.add(tables.runs, row)
-    history.shape, history.variant = shape, variant
+    history.structure, history.variant = structure, variant
 
 
 def _follow(history: History, earlier: History) -> None:
@@ -118,7 +121,9 @@ def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, in
             channels, _ = channels_from_checkpoint(
                 graph.channels, saved.checkpoint, saver=own, config=saved.config
             )
-            merged = [name for name in Shape.of(graph).merged if channels[name].is_available()]
+            merged = [
+                name for name in GraphStructure.of(graph).merged if channels[name].is_available()
+            ]
             saved.checkpoint["channel_values"] |= {name: channels[name].get() for name in merged}
         seen = saved.checkpoint["versions_seen"].values()
         for versions in (saved.checkpoint["channel_versions"], *seen):
@@ -135,7 +140,11 @@ def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, in
 
 
 def fork(
-    source: History, at: int | None, variant: Variant | None, shape: Shape | None, again: str = ""
+    source: History,
+    at: int | None,
+    variant: Variant | None,
+    structure: GraphStructure | None,
+    again: str = "",
 ) -> History:
     """Copy a run up to a step. Checkpoints keep their ids, so tasks and questions keep theirs.
 
@@ -157,8 +166,8 @@ def fork(
             position = Position(
                 "paused", at, 0, True, position.first, position.last, upcoming, limit=position.limit
             )
-        for node in position.next if shape else ():
-            if shape and node.partition("/")[0] not in shape.nodes:
+        for node in position.next if structure else ():
+            if structure and node.partition("/")[0] not in structure.nodes:
                 raise WorkbenchError(
                     f"The new graph has no node {node!r}, which runs next. Fork an earlier step."
                 )
@@ -166,7 +175,7 @@ def fork(
         _add(
             history,
             replace(position, status=status, message=None),
-            shape or source.shape,
+            structure or source.structure,
             source.variant if variant is None else variant,
             setup=source.origin.setup,
             name=source.origin.name,
@@ -179,8 +188,12 @@ def fork(
             if again and table is not tables.checkpoints:
                 kept |= (table.c.step == at + 1) & _of_other_tasks(table, source, at + 1, again)
             _copy(store, table, (table.c.run == source.id) & kept, history.id)
-        # Starting again would only ask an open question anew, if the graph is of the same shape.
-        if shape and whole and (not position.questions or source.shape.differences(shape)):
+        # Starting again would only ask an open question anew, if the structure is the same.
+        if (
+            structure
+            and whole
+            and (not position.questions or source.structure.differences(structure))
+        ):
             unfinished.restart_subgraphs(history, at + 1)
     return history
 

@@ -11,15 +11,16 @@ import pandas as pd
 from langgraph.types import Interrupt
 
 from workbench import loop
+from workbench.engine import creation, unstored
+from workbench.engine.driver import Driver
+from workbench.engine.isolate import as_test
+from workbench.engine.tasks import tasks
 from workbench.errors import WorkbenchError, WorkbenchWarning
-from workbench.runs import archive, creation, frames, losses
-from workbench.runs.diff import diff
-from workbench.runs.driver import Driver
-from workbench.runs.findings import findings
-from workbench.runs.history import Status
-from workbench.runs.isolate import as_test
-from workbench.runs.shape import Graph, Shape
-from workbench.runs.tasks import tasks
+from workbench.history import archive, frames
+from workbench.history.diff import diff
+from workbench.history.findings import findings
+from workbench.history.history import Status
+from workbench.history.structure import Graph, GraphStructure
 from workbench.store import tables
 from workbench.variant import Variant, unused
 
@@ -143,15 +144,17 @@ class Run:
         self, at: int | None, variant: Variant | None, graph: Graph | None, again: str = ""
     ) -> "Run":
         parent = self._driver
-        shape = None if graph is None else Shape.of(graph)
-        history = creation.fork(self._history, at, variant, shape, again)
+        structure = None if graph is None else GraphStructure.of(graph)
+        history = creation.fork(self._history, at, variant, structure, again)
         fork = Run(Driver(parent.gateway, history, parent.graph if graph is None else graph))
         fork._driver.given = dict(parent.given)
-        fork._driver.breakpoints = (fork._driver.breakpoints if shape else {}) | parent.breakpoints
-        for message in losses.shared(history):
-            fork._driver.tell(message)
-        if shape and (changes := self._history.shape.differences(shape)):
-            fork._driver.tell(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
+        fork._driver.breakpoints = (
+            fork._driver.breakpoints if structure else {}
+        ) | parent.breakpoints
+        for message in unstored.shared(history):
+            fork._driver.warn(message)
+        if structure and (changes := self._history.structure.differences(structure)):
+            fork._driver.warn(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
         return fork._prepared()
 
     def diff(self, other: "Run") -> pd.DataFrame:
@@ -233,11 +236,11 @@ class Run:
             calls = self._history.rows(tables.calls, "details")
             used = frames.overrides_used(calls, self._history.rows(tables.events))
             ran = {row.node for row in self._history.rows(tables.steps, "node")}
-            for node in dict(self._history.shape.walk()).keys() - ran:  # a branch not taken
+            for node in dict(self._history.structure.walk()).keys() - ran:  # a branch not taken
                 for by_node in filter(lambda each: type(each) is dict, overrides.values()):
                     by_node.pop(node, None)
             for what in unused(overrides, used):
-                self._driver.tell(f"The run never used its override {what}. Check the spelling.")
+                self._driver.warn(f"The run never used its override {what}. Check the spelling.")
 
     def _prepared(self) -> Self:
         idle = self._driver.graph is None or self.status == "finished"
@@ -251,8 +254,8 @@ class Run:
             self.stop()
             raise
         finally:
-            while self._driver.untold:
-                warnings.warn(self._driver.untold.pop(0), WorkbenchWarning, stacklevel=3)
+            while self._driver.pending_warnings:
+                warnings.warn(self._driver.pending_warnings.pop(0), WorkbenchWarning, stacklevel=3)
         return self
 
     def __repr__(self) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import did_you_mean
+from workbench.history.diff import comparable
+from workbench.history.frames import PLACE, event_records, frame
+from workbench.history.history import EDIT, History, Row
+from workbench.history.plain import short
 from workbench.models.request import key_of, messages_of
-from workbench.runs.diff import essence
-from workbench.runs.frames import PLACE, event_records, frame
-from workbench.runs.history import EDIT, History, Row
-from workbench.runs.plain import short
 from workbench.store import tables
 
 COLUMNS = {"kind": "str", **PLACE, "message": "str", "wasted_tokens": "Int64", "cure": "str"}
@@ -53,7 +53,7 @@ class _Evidence:
     """Has a method for each kind of finding."""
 
     def __init__(self, history: History) -> None:
-        self.history, self.shape = history, history.shape
+        self.history, self.structure = history, history.structure
         self.rows = [row for row in history.executions() if row.status in ("finished", "edited")]
         self.calls = history.rows(tables.calls)
         self.passes = _grouped((row for row in self.rows if row.node != EDIT), "node")
@@ -67,17 +67,17 @@ class _Evidence:
         return self._tokens(call for call in self.calls if call.task in tasks)
 
     def _value(self, ref: str) -> Any:
-        return essence(self.history.values.get(ref))
+        return comparable(self.history.values.get(ref))
 
     def overwritten(self) -> Iterator[Finding]:
-        shapes = {"": self.shape} | {n: node.subgraph for n, node in self.shape.walk()}
+        structures = {"": self.structure} | {n: node.subgraph for n, node in self.structure.walk()}
         for outer, rows in _grouped(self.rows, lambda row: row.node.rpartition("/")[0]).items():
-            shape = shapes.get(outer)
+            structure = structures.get(outer)
             for node, group in groupby(rows, lambda row: row.node):
                 streak = list(group)
-                if not shape or node == EDIT or len(streak) < REPEATS:
+                if not structure or node == EDIT or len(streak) < REPEATS:
                     continue
-                for name in shape.fields.keys() - set(shape.merged):
+                for name in structure.fields.keys() - set(structure.merged):
                     if lost := self._replacing([row for row in streak if name in row.writes], name):
                         message = (
                             f"{node!r} replaced its own list {name!r} in {len(lost)} passes "
@@ -101,7 +101,7 @@ class _Evidence:
             return []
         if all(isinstance(item, int | float) for item in lists[0]):  # a vector, worked on in place
             return []
-        lists = [[repr(essence(item)) for item in each] for each in lists]
+        lists = [[repr(comparable(item)) for item in each] for each in lists]
         kept = [b != a and any(item in b for item in a) for a, b in pairwise(lists)]
         return [] if any(kept) else rows
 
@@ -119,7 +119,7 @@ class _Evidence:
             if len(same) >= REPEATS and (fixed or len(steps) >= REPEATS):
                 varied = len({call.reply for call in same}) > 1
                 kept = any(
-                    set(finished[c.task].writes) & set(self.shape.merged)
+                    set(finished[c.task].writes) & set(self.structure.merged)
                     for c in same
                     if c.task in finished
                 )
@@ -204,12 +204,12 @@ class _Evidence:
             yield "cut_reply", calls[0].step, node, message, None
 
     def unknown_field(self) -> Iterator[Finding]:
-        nodes = dict(self.shape.walk())
+        nodes = dict(self.structure.walk())
         for node, rows in self.passes.items():
             if node in nodes and nodes[node].subgraph:  # Its private fields are meant to stay in.
                 continue
             for name, row in {n: r for r in reversed(rows) for n in r.dropped}.items():
-                hint = did_you_mean(name, self.shape.fields) if "/" not in node else ""
+                hint = did_you_mean(name, self.structure.fields) if "/" not in node else ""
                 message = (
                     f"{node!r} wrote {name!r}, which is not a field, so it was dropped. {hint}"
                 )
@@ -248,7 +248,7 @@ class _Evidence:
                 yield "broken_contract", event["step"], blamed, message, None
 
     def unsafe_cache(self) -> Iterator[Finding]:
-        for name, node in self.shape.walk():
+        for name, node in self.structure.walk():
             if node.cached:
                 step = self.passes[name][0].step if name in self.passes else 0
                 message = f"{name!r} uses LangGraph's node cache, which ignores prompts and models."

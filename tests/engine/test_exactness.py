@@ -10,7 +10,7 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 
 from tests.support.shapes import SHAPES, wired
-from workbench.runs.diff import essence
+from workbench.history.diff import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDep
 def plainly(build):
     graph, given = build(ran := Counter())
     sync = build is not SHAPES["async_only"]
-    return essence(graph.invoke(given) if sync else asyncio.run(graph.ainvoke(given))), ran
+    return comparable(graph.invoke(given) if sync else asyncio.run(graph.ainvoke(given))), ran
 
 
 def check_stepping(bench, build, edit):
@@ -28,7 +28,7 @@ def check_stepping(bench, build, edit):
         if edit:
             run.edit(run.state)
         run.step()
-    assert essence(run.output) == expected
+    assert comparable(run.output) == expected
     assert ran == executions
     return run
 
@@ -37,7 +37,7 @@ def check_stepping(bench, build, edit):
 def test_stepping_and_forking_from_any_step_end_as_invoke_does(bench, name):
     run = check_stepping(bench, SHAPES[name], edit=False)
     for step in run.snapshots.step:
-        assert essence(run.fork(at=step).resume().output) == essence(run.output), step
+        assert comparable(run.fork(at=step).resume().output) == comparable(run.output), step
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -51,7 +51,7 @@ def test_stepping_into_subgraphs_changes_nothing(bench, name):
     run = bench.debug(*SHAPES[name](ran := Counter()))
     while run.status != "finished":
         run.step(into=True)
-    assert (essence(run.output), ran) == (expected, executions)
+    assert (comparable(run.output), ran) == (expected, executions)
     assert run.findings.empty
 
 

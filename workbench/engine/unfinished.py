@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from workbench.runs.history import History
+from workbench.history.history import History
 from workbench.store.tables import checkpoints, steps, writes
 
 Tasks = Mapping[str, str]  # each top-level task's node, by its id

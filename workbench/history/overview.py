@@ -3,8 +3,8 @@
 import pandas as pd
 import sqlalchemy as sa
 
-from workbench.runs.frames import frame
-from workbench.runs.history import History
+from workbench.history.frames import frame
+from workbench.history.history import History
 from workbench.store import tables
 from workbench.store.database import Store
 

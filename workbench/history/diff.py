@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 from langchain_core.messages import BaseMessage
 
-from workbench.runs.frames import TOKENS, frame, step_records, total
-from workbench.runs.history import History
+from workbench.history.frames import TOKENS, frame, step_records, total
+from workbench.history.history import History
 
 COLUMNS = {"node": "str", "visit": "int64", "step": "Int64", "other_step": "Int64"}
 COLUMNS |= {"first_divergence": "bool", "differs": "bool", "changed": "object"}
@@ -73,14 +73,14 @@ def _same(ours: History, a: str | None, theirs: History, b: str | None) -> bool:
     if a == b or a is None or b is None:
         return a == b
     dumps = ours.values.codec.dumps
-    return dumps(essence(ours.values.get(a))) == dumps(essence(theirs.values.get(b)))
+    return dumps(comparable(ours.values.get(a))) == dumps(comparable(theirs.values.get(b)))
 
 
-def essence(value: Any) -> Any:
+def comparable(value: Any) -> Any:
     """A value without the ids and timings that make any two messages differ."""
     if isinstance(value, BaseMessage):
         calls = [[call["name"], call["args"]] for call in getattr(value, "tool_calls", ())]
         return [value.type, value.name, value.content, calls]
     if isinstance(value, dict):
-        return {key: essence(item) for key, item in value.items()}
-    return [essence(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: comparable(item) for key, item in value.items()}
+    return [comparable(item) for item in value] if isinstance(value, list | tuple) else value

@@ -11,8 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
+from workbench.history.history import History
 from workbench.models.request import key_of
-from workbench.runs.history import History
 from workbench.store import tables
 from workbench.store.database import Store
 from workbench.store.tables import blobs, runs

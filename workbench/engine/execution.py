@@ -122,7 +122,7 @@ def _status(error: BaseException | None) -> str:
 def _own_traceback(error: BaseException) -> str:
     """Without the frames of LangGraph and the workbench that lead to the user's code."""
     summary = traceback.TracebackException.from_exception(error)
-    machinery = ("/langgraph/", "/langchain_core/", "/asyncio/", "/workbench/runs/", "/loop.py")
+    machinery = ("/langgraph/", "/langchain_core/", "/asyncio/", "/workbench/engine/", "/loop.py")
     while len(summary.stack) > 1 and any(
         part in summary.stack[0].filename.replace("\\", "/") for part in machinery
     ):

@@ -22,15 +22,15 @@ from langgraph.pregel._checkpoint import channels_from_checkpoint
 from langgraph.types import PregelExecutableTask, Send
 from pydantic import BaseModel, ValidationError
 
+from workbench.engine import unfinished
+from workbench.engine.execution import is_control, is_route, routes_of
+from workbench.engine.launch import Launch
+from workbench.engine.validation import conform, hints
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.history import EDIT, History
+from workbench.history.structure import Graph
 from workbench.models.callbacks import WATCHER, Watcher
 from workbench.models.scope import CURRENT, NodeScope, Stopped
-from workbench.runs import unfinished
-from workbench.runs.execution import is_control, is_route, routes_of
-from workbench.runs.history import EDIT, History
-from workbench.runs.launch import Launch
-from workbench.runs.shape import Graph
-from workbench.runs.validation import conform, hints
 from workbench.store import tables
 from workbench.store.saver import Saver
 
@@ -53,7 +53,7 @@ class Edit:
         if not isinstance(values, Mapping):
             raise WorkbenchError('An edit is a dict, such as {"topic": "coal"}.')
         for name in values:
-            self.history.shape.check_field(name, " Nothing was changed.")
+            self.history.structure.check_field(name, " Nothing was changed.")
         state = self.history.state(self.step)
         dumps = self.history.values.codec.dumps
         for name, value in values.items():
@@ -191,7 +191,7 @@ class Edit:
         names = set(self.values)
         if since_edits:
             for row in reversed(self.history.rows(tables.steps, step=self.step, node=EDIT)):
-                names |= set(row.writes) & set(self.history.shape.fields)
+                names |= set(row.writes) & set(self.history.structure.fields)
                 old |= {name: row.input.get(name, "") for name in row.writes}
         new, values = self.head.checkpoint["channel_values"], self.history.values
         return {k: new[k] for k in names if not values.is_ref_of(old.get(k), new[k])}

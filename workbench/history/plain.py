@@ -1,23 +1,11 @@
-"""A run's input and output as plain text and JSON, for the command line and the service."""
+"""A run's output as plain text and JSON, for the command line and the service."""
 
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from workbench.runs.shape import Graph
-from workbench.runs.validation import input_fields
-
-_REQUESTS = ("topic", "task", "request", "text", "question", "messages")
 PRODUCTS = ("report", "article", "answer")
 SHORT_OF_COMPLETE = ("degraded", "failed")  # Any other `outcome` is a success.
-
-
-def as_input(graph: Graph, text: str) -> Any:
-    """`text` in the field that holds the graph's request."""
-    if not (fields := input_fields(graph)):
-        return text
-    field = next((name for name in _REQUESTS if name in fields), next(iter(fields)))
-    return {field: [{"role": "user", "content": text}] if field == "messages" else text}
 
 
 def as_text(output: Any) -> str | None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.history.history import EDIT, History, Row
 from workbench.models.gateway import Gateway
 from workbench.models.request import messages_of
-from workbench.runs.history import EDIT, History, Row
 from workbench.store import tables
 
 PLACE = {"step": "int64", "node": "str"}
@@ -110,7 +110,7 @@ def column_name(field: str, taken: Iterable[str] = ("step", "nodes")) -> str:
 
 
 def snapshots(history: History) -> pd.DataFrame:
-    fields = dict.fromkeys(map(column_name, history.shape.fields), "object")
+    fields = dict.fromkeys(map(column_name, history.structure.fields), "object")
     columns = {"step": "int64", "nodes": "object", **fields}
     return frame(snapshot_records(history), columns).infer_objects()
 
@@ -131,7 +131,7 @@ def overrides_used(calls: list[Row], events: list[Row]) -> set[tuple[str, ...]]:
 
 
 def origin(history: History, field: str) -> pd.DataFrame:
-    history.shape.check_field(field)
+    history.structure.check_field(field)
     records = [
         {**row._asdict(), "visit": visit, "value": history.values.get(row.writes[field])}
         for row, visit in with_visits(history.results())
@@ -142,6 +142,6 @@ def origin(history: History, field: str) -> pd.DataFrame:
     if field in given:
         records.insert(0, {"step": 0, "node": "(input)", "visit": 1, "value": given[field]})
     for record in records:
-        merged = field in history.shape.merged and record["node"] != EDIT
+        merged = field in history.structure.merged and record["node"] != EDIT
         record["how"] = "merged" if merged else "replaced"
     return frame(records, {**PLACE, "visit": "int64", "how": "str", "value": "object"})

@@ -28,15 +28,15 @@ from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel._task_status import read_task_statuses
 from langgraph.types import Command, Interrupt, PregelExecutableTask
 
+from workbench.engine import hooks
+from workbench.engine.execution import Execution, as_fields
 from workbench.errors import WorkbenchError
+from workbench.history.history import History, Position
+from workbench.history.structure import Graph
 from workbench.loop import get_loop, on_loop
 from workbench.models import seam
 from workbench.models.callbacks import WATCHER, Watcher
 from workbench.models.scope import ACTIVE, CURRENT, NodeScope, RunScope, Stopped
-from workbench.runs import hooks
-from workbench.runs.execution import Execution, as_fields
-from workbench.runs.history import History, Position
-from workbench.runs.shape import Graph
 from workbench.store.codec import Lost
 from workbench.store.saver import Saver
 
@@ -283,7 +283,7 @@ class Launch:
 
     def _gate(self, execution: Execution) -> None:
         if execution.unpausable:
-            self.scope.tell(f"Cannot pause before {execution.scope.node!r}: {execution.unpausable}")
+            self.scope.warn(f"Cannot pause before {execution.scope.node!r}: {execution.unpausable}")
         else:
             execution.gate = Future()
 

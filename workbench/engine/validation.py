@@ -10,7 +10,9 @@ import typing_extensions
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from workbench.errors import WorkbenchError
-from workbench.runs.shape import type_name
+from workbench.history.structure import Graph, type_name
+
+_REQUESTS = ("topic", "task", "request", "text", "question", "messages")
 
 
 def hints(schema: Any) -> dict[str, Any]:
@@ -98,3 +100,11 @@ def _checkable(kind: Any, depth: int = 0) -> Any:
         return kind
     parts = tuple(_checkable(each, depth + 1) for each in get_args(kind))
     return typing.Union[parts] if origin is types.UnionType else origin[parts]  # noqa: UP007
+
+
+def as_input(graph: Graph, text: str) -> Any:
+    """`text` in the field that holds the graph's request."""
+    if not (fields := input_fields(graph)):
+        return text
+    field = next((name for name in _REQUESTS if name in fields), next(iter(fields)))
+    return {field: [{"role": "user", "content": text}] if field == "messages" else text}

@@ -10,7 +10,7 @@ from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.runs.shape import Shape
+from workbench.history.structure import GraphStructure
 from workbench.store.codec import Codec
 from workbench.store.database import Store
 from workbench.store.tables import checkpoints, events, runs, steps
@@ -78,8 +78,8 @@ class History:
         return self.row()
 
     @cached_property
-    def shape(self) -> Shape:
-        return Shape.model_validate(self.values.get(self.origin.shape))
+    def structure(self) -> GraphStructure:
+        return GraphStructure.model_validate(self.values.get(self.origin.shape))
 
     @cached_property
     def variant(self) -> Variant:
@@ -143,7 +143,7 @@ class History:
 
     def field_refs(self, checkpoint: Row | None) -> dict[str, str]:
         stored = {**self._empty, **(checkpoint.channels if checkpoint else {})}
-        return {name: stored[name] for name in self.shape.fields if name in stored}
+        return {name: stored[name] for name in self.structure.fields if name in stored}
 
     @cached_property
     def _empty(self) -> dict[str, str]:

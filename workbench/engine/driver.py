@@ -9,15 +9,16 @@ from typing import Any
 
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 
+from workbench.engine import unstored
+from workbench.engine.creation import EARLIER, resumes
+from workbench.engine.editing import Edit
+from workbench.engine.launch import Launch
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
+from workbench.history import frames
+from workbench.history.history import History, Position
+from workbench.history.structure import Graph, GraphStructure, classes_of, is_directly_nested
 from workbench.models.gateway import Gateway
 from workbench.models.scope import RunScope
-from workbench.runs import frames, losses
-from workbench.runs.creation import EARLIER, resumes
-from workbench.runs.editing import Edit
-from workbench.runs.history import History, Position
-from workbench.runs.launch import Launch
-from workbench.runs.shape import Graph, Shape, classes_of, is_directly_nested
 from workbench.store import tables
 
 STEPS_WITHOUT_LIMIT = 500
@@ -28,39 +29,39 @@ class Driver:
     def __init__(self, gateway: Gateway, history: History, graph: Graph | None) -> None:
         self.gateway, self.history, self.graph = gateway, history, graph
         self.scope = RunScope(gateway, history.id, history.variant, history.origin.repeat)
-        self.scope.changed, self.scope.tell = self._changed, self.tell
+        self.scope.changed, self.scope.warn = self._changed, self.warn
         self.scope.parents_calls = partial(frames.parents_calls, history)
         self.listeners: list[Callable[[], None]] = []
         self.breakpoints: dict[str, Condition | None] = {}
-        self.untold: list[str] = []  # notices that the user has yet to be warned of
+        self.pending_warnings: list[str] = []  # notices that the user has yet to be warned of
         self.given: dict[str, Any] = {}  # the live config and context, in place of stored copies
         self.launch: Launch | None = None
-        self._told: set[str] = set()
+        self._warned: set[str] = set()
         self._stopping = False
         self._idle = asyncio.Event()
         self._idle.set()
         if graph is not None:
             history.values.codec.classes |= classes_of(graph)
-            for name, node in Shape.of(graph).walk():
+            for name, node in GraphStructure.of(graph).walk():
                 if node.cached:
-                    self.untold.append(
+                    self.pending_warnings.append(
                         f"Node {name!r} uses LangGraph's node cache, which ignores prompts and "
                         "models and can serve a stale result. Remove its cache_policy."
                     )
             before = graph.interrupt_before_nodes
-            self.breakpoints = dict.fromkeys(history.shape.nodes if before == "*" else before)
+            self.breakpoints = dict.fromkeys(history.structure.nodes if before == "*" else before)
 
-    def tell(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
-            self.untold.append(message)
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.pending_warnings.append(message)
             step = self.launch.step if self.launch else self.history.step
             place = {"run": self.history.id, "step": step, "node": "", "task": ""}
             note = {"time": time.time(), "kind": "notice", "data": {"message": message}}
             self.history.store.add(tables.events, {**place, **note})
 
     def check_node(self, node: str) -> None:
-        nodes = dict(self.history.shape.walk())
+        nodes = dict(self.history.structure.walk())
         # A subgraph that is built inside a function cannot be known before it runs.
         outer = nodes.get(str(node).rpartition("/")[0])
         if node not in nodes and not (outer and outer.subgraph is None):
@@ -150,7 +151,7 @@ class Driver:
                 inside = {each.scope.node for each in edit.launch.gated}
                 await self._drop()
                 for name in edit.save():
-                    self.tell(
+                    self.warn(
                         f"A subgraph is under way with its own value of {name!r}, and will not "
                         f"see this edit. To start it again, edit run.fork(at={position.step})."
                     )
@@ -226,7 +227,9 @@ class Driver:
                 f"This run was opened without its graph, so it can only be read. To go on, use "
                 f"bench.open({self.history.id!r}, graph)."
             )
-        if not self.launch and (changes := self.history.shape.differences(Shape.of(self.graph))):
+        if not self.launch and (
+            changes := self.history.structure.differences(GraphStructure.of(self.graph))
+        ):
             raise WorkbenchError(
                 f"The graph has changed since this run began: {'; '.join(changes)}. "
                 "To go on with the new one, use run.fork(graph=graph)."
@@ -238,9 +241,9 @@ class Driver:
         await self._drop()
         assert self.graph is not None
         if position.started:
-            for loss in losses.of_fields(self.history, position.step):
-                self.tell(loss)
-        setup, started = losses.setup(self.history, self.given), position.started
+            for loss in unstored.of_fields(self.history, position.step):
+                self.warn(loss)
+        setup, started = unstored.setup(self.history, self.given), position.started
         self.history.roll_back(position.step if started or resumes(setup["input"]) else EARLIER)
         self.history.values.forget()  # What an edit or a failure replaced may since be deleted.
         self.launch = launch = Launch(self.graph, self.history, self.scope, position, setup)
@@ -300,7 +303,7 @@ class Driver:
             position.status, position.message = "paused", None
         for name, kind in self.history.values.unstored.items():
             if not name.startswith("__"):
-                self.tell(
+                self.warn(
                     f"Field {name!r} holds a {kind}, which cannot be stored. The run goes on, but "
                     "that value will not survive a restart."
                 )
@@ -317,7 +320,7 @@ class Driver:
         if hit := [node for node in ran if after == "*" or node.partition("/")[0] in after]:
             return f"At the graph's own breakpoint after {hit[0]}."
         if position.step >= limit:
-            self.tell(
+            self.warn(
                 reason := f"Paused after {STEPS_WITHOUT_LIMIT} steps, because the graph sets no "
                 "recursion_limit and may never stop. Resume to go on."
             )
@@ -331,7 +334,7 @@ class Driver:
         try:
             return when is None or bool(when(state()))
         except Exception as error:
-            self.tell(f"The condition of the breakpoint on {node!r} raised {error!r}.")
+            self.warn(f"The condition of the breakpoint on {node!r} raised {error!r}.")
             return True
 
     def _patience(self, launch: Launch) -> float:

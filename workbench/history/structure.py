@@ -35,10 +35,10 @@ class Node(BaseModel, frozen=True):
     writes: tuple[str, ...] | None = None
     deferred: bool = False
     cached: bool = False  # by LangGraph's own CachePolicy
-    subgraph: "Shape | None" = None
+    subgraph: "GraphStructure | None" = None
 
 
-class Shape(BaseModel, frozen=True):
+class GraphStructure(BaseModel, frozen=True):
     name: str
     nodes: dict[str, Node]
     edges: tuple[Edge, ...]
@@ -46,15 +46,15 @@ class Shape(BaseModel, frozen=True):
     merged: tuple[str, ...]  # the fields that have a reducer
 
     @staticmethod
-    def of(graph: Graph) -> "Shape":
+    def of(graph: Graph) -> "GraphStructure":
         if not isinstance(graph, Pregel):
             advice = " Call .compile() on it first." if isinstance(graph, StateGraph) else ""
             raise WorkbenchError(
                 f"Expected a compiled LangGraph, not a {type(graph).__name__}.{advice}"
             )
-        if graph not in _shapes:
-            _shapes[graph] = _describe(graph)
-        return _shapes[graph]
+        if graph not in _structures:
+            _structures[graph] = _describe(graph)
+        return _structures[graph]
 
     @cached_property
     def as_data(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Shape(BaseModel, frozen=True):
             hint = did_you_mean(name, self.fields)
             raise WorkbenchError(f"The blackboard has no field {name!r}. {hint}{consequence}")
 
-    def differences(self, new: "Shape") -> list[str]:
+    def differences(self, new: "GraphStructure") -> list[str]:
         """What `new` has gained and lost, in words. Changes inside a function do not show."""
         before, after = self._parts(), new._parts()
         return [f"{part} is gone" for part in before if part not in after] + [
@@ -88,7 +88,7 @@ class Shape(BaseModel, frozen=True):
         ]
 
 
-_shapes: WeakKeyDictionary[Graph, Shape] = WeakKeyDictionary()
+_structures: WeakKeyDictionary[Graph, GraphStructure] = WeakKeyDictionary()
 
 
 _classes: WeakKeyDictionary[Graph, dict[str, type]] = WeakKeyDictionary()
@@ -96,7 +96,7 @@ _classes: WeakKeyDictionary[Graph, dict[str, type]] = WeakKeyDictionary()
 
 def classes_of(graph: Graph) -> dict[str, type]:
     """The classes that its fields are declared with, for reading stored values."""
-    Shape.of(graph)  # refuses what is not a graph
+    GraphStructure.of(graph)  # refuses what is not a graph
     if graph not in _classes:
         codec, seen = Codec(), set[type]()
         for channel in graph.channels.values():
@@ -114,7 +114,7 @@ def is_directly_nested(graph: Any, path: str) -> bool:
     return True
 
 
-def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:
+def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> GraphStructure:
     names = [name for name in graph.nodes if name != START]
     if isinstance(graph, CompiledStateGraph):
         fields, edges = graph.stream_channels_list, tuple(_edges(graph.builder))
@@ -123,7 +123,7 @@ def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> Shape:
         pairs = [pair for name in names for pair in ((START, name), (name, END))]
         edges = tuple(Edge(source=source, target=target) for source, target in pairs)
     channels: dict[str, Any] = {name: graph.channels[name] for name in fields}
-    return Shape(
+    return GraphStructure(
         name=graph.get_name(),
         nodes={name: _node(graph, name, (*within, graph)) for name in names},
         edges=edges,

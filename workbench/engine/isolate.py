@@ -11,14 +11,14 @@ from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.types import Command
 
+from workbench.engine import unfinished
+from workbench.engine.tasks import input_refs
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.diff import comparable
+from workbench.history.history import History, Row
+from workbench.history.structure import Graph
 from workbench.models import recordings
 from workbench.models.request import key_of
-from workbench.runs import unfinished
-from workbench.runs.diff import essence
-from workbench.runs.history import History, Row
-from workbench.runs.shape import Graph
-from workbench.runs.tasks import input_refs
 from workbench.store import tables
 from workbench.store.codec import Codec
 
@@ -105,7 +105,7 @@ def as_test(history: History, row: Row, graph: str) -> str:
         graph=name,
         name="".join(char if char.isalnum() else "_" for char in row.node),
         input=_literal(history.read(input_refs(history, row))),
-        writes=_literal(essence(history.read(row.writes))),
+        writes=_literal(comparable(history.read(row.writes))),
         replies=pprint.pformat(replies, width=100, sort_dicts=False),
         setup=_literal(setup),
     )

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from langgraph.constants import START
 
-from workbench.runs.driver import Driver
-from workbench.runs.execution import as_fields
-from workbench.runs.frames import PLACE, frame
-from workbench.runs.history import EDIT, History, Row
+from workbench.engine.driver import Driver
+from workbench.engine.execution import as_fields
+from workbench.history.frames import PLACE, frame
+from workbench.history.history import EDIT, History, Row
 
 COLUMNS = {**PLACE, "id": "str", "status": "str", "input": "object", "writes": "object"}
 COLUMNS |= {"error": "str", "traceback": "str"}

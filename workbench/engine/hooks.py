@@ -21,7 +21,7 @@ from langgraph.types import PregelExecutableTask
 from workbench.store.codec import Untracked
 
 if TYPE_CHECKING:
-    from workbench.runs.launch import Launch
+    from workbench.engine.launch import Launch
 
 LAUNCH: ContextVar["Launch | None"] = ContextVar("workbench_launch", default=None)
 _first = PregelLoop._first

@@ -1,0 +1,1 @@
+"""Reads a stored run. Nothing here needs the graph or the engine."""

@@ -1,1 +1,0 @@
-"""Stepping, editing, diffs and findings."""
