@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,16 +9,15 @@ from typing import Any
 
 import pandas as pd
 from langchain_core.runnables import RunnableConfig
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from workbench.engine import creation
 from workbench.engine.isolate import isolate
 from workbench.engine.tasks import input_refs
-from workbench.engine.validation import input_fields, required_fields
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError
 from workbench.experiments import cases as case_files
 from workbench.experiments.cases import Case, Cases, plain
-from workbench.history.structure import Graph, GraphStructure, type_name
+from workbench.experiments.inputs import inputs_of
+from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.run import Run
 from workbench.settings import settings
@@ -73,7 +71,7 @@ class Plan:
         else:
             rows = case_files.load(given, known)
             answers = {getattr(scorer, "answer", None) for scorer in scorers.values()}
-            inputs = {name: _inputs(each, rows, answers) for name, each in graphs.items()}
+            inputs = {name: inputs_of(each, rows, answers) for name, each in graphs.items()}
             for row, typed in zip(rows, next(iter(inputs.values())), strict=True):
                 names = {plain(name): name for name in row}
                 row.update({names[plain(k)]: v for k, v in typed.items() if plain(k) in names})
@@ -122,59 +120,6 @@ def _given_to(run: Run, node: str | None) -> Any:
         return history.setup("input")
     step, task = creation.find_task(history, node, None, inner=True)
     return history.read(input_refs(history, history.executions(step=step, task=task)[-1]))
-
-
-def _inputs(graph: Graph, cases: list[Case], answers: set[Any]) -> list[Any]:
-    """Without the `answers`, which a node that wrote nothing would otherwise get right."""
-    if (fields := input_fields(graph)) is None:
-        return [dict(case) for case in cases]
-    required, inputs = required_fields(graph), []
-    fields = {name: kind for name, kind in fields.items() if name not in answers - required}
-    for position, case in enumerate(cases):
-        columns = {plain(name): value for name, value in case.items()}
-        given = {name: case.get(name, columns.get(plain(name))) for name in fields}
-        blank = [
-            n
-            for n, v in given.items()
-            if v is None or (v == "" if type(v) is str and fields[n] is not str else False)
-        ]
-        for name in required & set(blank):
-            hint = "" if plain(name) in columns else f" It has {', '.join(map(repr, case))}."
-            raise WorkbenchError(f"The graph needs {name!r}, which case {position} lacks.{hint}")
-        if not columns.keys() & set(map(plain, fields)):
-            raise WorkbenchError(
-                f"The graph knows none of the columns {', '.join(map(repr, case))}. "
-                + did_you_mean(next(iter(case), ""), fields)
-            )
-        inputs.append(
-            {n: _typed(v, fields[n], n, position) for n, v in given.items() if n not in blank}
-        )
-    return inputs
-
-
-def _typed(value: Any, kind: Any, name: str, position: int) -> Any:
-    """A cell as the type that the graph gives its field."""
-    if type(value) is float and value.is_integer() and kind in (int, int | None):
-        return int(value)  # A gap in a DataFrame turns its whole numbers into floats.
-    if type(value) is not str or kind is str:
-        return value
-    if name == "messages" and not value.startswith("[{"):
-        return [{"role": "user", "content": value}]
-    try:
-        adapter = TypeAdapter(kind)
-    except PydanticUserError:
-        with suppress(ValueError):
-            return json.loads(value)
-        return value
-    with suppress(ValidationError):
-        return adapter.validate_python(value)
-    try:
-        return adapter.validate_json(value)
-    except ValidationError:
-        raise WorkbenchError(
-            f"Case {position} has {value!r:.40} as {name!r}, which the graph types as "
-            f"{type_name(kind)}. Write numbers as 1234.5, and lists as JSON."
-        ) from None
 
 
 def _sources(things: Iterable[Any], seen: set[int], depth: int = 0) -> Iterator[str]:
