@@ -8,7 +8,9 @@ from contextlib import closing, suppress
 from workbench.errors import StoreError
 from workbench.loop import THREADS
 from workbench.models import request as body
+from workbench.models.failures import NotStored, is_outage
 from workbench.models.gate import Ticket
+from workbench.models.overrides import varied
 from workbench.models.scope import SEEN, LiveCall, NodeScope
 from workbench.models.wire import Busy, Json, Unreachable, Wire
 from workbench.store import tables
@@ -32,7 +34,16 @@ class Call:
         self._over = threading.Event()
         self._logged = self._has_turn = False
         if scope:
-            self.request, self.used = body.varied(self.request, scope.run.variant, node)
+            self.varied = varied(self.request, scope.variant, node)
+            self.request, self.edited_from = self.varied.request, None
+            self.key = body.key_of(self.request)
+            for edit in scope.run.edits:
+                if (edit.step, edit.lane, edit.key) == (scope.step, scope.lane, self.key):
+                    self.varied.change_messages(edit.messages, ("edit",))
+                    self.request, self.edited_from = self.varied.request, self.key
+            self.repeat = scope.run.repeat + scope.sample * 1_000
+            if scope.sample and not body.is_sampled(self.request):
+                self.request["options"] = {**self.request["options"], "temperature": 0.8}
             self.key = body.key_of(self.request)
             if body.is_sampled(self.request) and not scope.run.fresh:
                 self._take_turn(scope)
@@ -70,11 +81,16 @@ class Call:
         run, gateway = scope.run, scope.run.gateway
 
         def recorded(turn: int) -> Json | None:
-            return gateway.recordings.get(body.key_of(self.key, run.repeat, turn))
+            return gateway.recordings.get(body.key_of(self.key, self.repeat, turn))
 
         def filed(turn: int) -> str:
-            return body.key_of(self.key, run.repeat, turn, self.path, digest)
+            return body.key_of(self.key, self.repeat, turn, self.path, digest)
 
+        if run.replay_only:
+            if stored := run.earlier_replies.get((self.key, self.turn)):
+                return self._replay(stored, "cache", post)
+            run.not_stored.append(NotStored(f"Node {self.node!r} made a new request."))
+            raise run.not_stored[-1]
         if not run.fresh and (recording := recorded(self.turn)):
             return self._replay(recording, "recording", post)
         digest = gateway.digest(self.wire, self.request["model"])
@@ -86,7 +102,7 @@ class Call:
                 return self._replay(reply, "cache", post)
             try:
                 if gateway.gate.enter(self.ticket):
-                    request = body.seeded(self.request, run.repeat, self.turn)
+                    request = body.seeded(self.request, self.repeat, self.turn)
                     for pause in run.back_off:
                         with suppress(Busy):
                             return self._ask(request, post, key if digest else None)
@@ -113,7 +129,9 @@ class Call:
                     return
                 self.chunks.append(chunk)
                 if self.scope:
-                    self.live.reply += body.text_of(chunk)
+                    said = body.reply_of(self.request, chunk)
+                    self.live.reply += said.text
+                    self.live.thinking += said.thinking
                     self.scope.run.changed()
                     if key and chunk.get("done"):
                         self.scope.run.gateway.keep(key, body.joined(self.chunks))
@@ -132,6 +150,8 @@ class Call:
         run.streaming.remove(self.live)
         scope.queued += (self.sent or now) - self.ticket.since
         failed = isinstance(error, Exception)
+        if isinstance(error, Exception) and is_outage(error):
+            run.outages.append(error)
         if not answer.get("done") and self._has_turn:
             run.turns.give_back(self.key, self.turn)
         if self.sent is None and not failed:  # It was stopped in the queue.
@@ -157,9 +177,12 @@ class Call:
                 finish="error" if failed else body.finish_of(answer),
                 error=str(error) if failed else None,
                 details={
-                    "repeat": run.repeat,
+                    "repeat": self.repeat,
                     "turn": self.turn,
                     "lane": scope.lane,
-                    "used": self.used,
+                    "used": self.varied.used,
+                    "hits": [list(hit) for hit in self.varied.hits],
+                    "edited_from": self.edited_from,
+                    "outage": is_outage(error),
                 },
             )

@@ -21,7 +21,7 @@ def prompt(name: str, default: str, /, **values: Any) -> str:
     'Three sentences on coal.'
     """
     scope = CURRENT.get()
-    template = scope.run.variant.prompts.get(name, default) if scope else default
+    template = scope.variant.prompts.get(name, default) if scope else default
     record("prompt", name=name, template=template, values=sorted(values))
     try:
         return compiled(template).render(values)

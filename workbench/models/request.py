@@ -4,34 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from workbench.models.wire import Json
-from workbench.variant import Variant, for_node
-
-
-def varied(request: Json, variant: Variant, node: str) -> tuple[Json, list[list[str]]]:
-    """The request under a variant, and the overrides that took effect on it."""
-    request, used = dict(request), []
-    if isinstance(variant.model, str):
-        request["model"] = variant.model
-        used.append(["model"])
-    elif variant.model and (names := for_node(variant.model, node)):
-        request["model"] = variant.model[names[0]]
-        used.append(["model", names[0]])
-    if variant.options:
-        request["options"] = {**request.get("options", {}), **variant.options}
-        used.append(["options"])
-    if names := for_node(variant.replace, node):
-        if "messages" in request:
-            request["messages"] = [dict(message) for message in request["messages"]]
-        texts = [(message, "content") for message in request.get("messages", [])]
-        texts += [(request, "system"), (request, "prompt")]
-        for name in names:
-            for old, new in variant.replace[name].items():
-                for holder, key in texts:
-                    if old in (holder.get(key) or ""):
-                        holder[key] = holder[key].replace(old, new)
-                        used.append(["replace", name, old])
-    return request, used
+from workbench.models.protocols import protocol_of
+from workbench.models.protocols.base import Json, Reply
 
 
 def key_of(*parts: Any) -> str:
@@ -62,10 +36,12 @@ def seeded(request: Json, repeat: int, turn: int) -> Json:
 
 
 def messages_of(request: Json) -> list[Json]:
-    if "messages" in request:
-        return list(request["messages"])
-    roles = (("system", "system"), ("user", "prompt"))
-    return [{"role": role, "content": request[key]} for role, key in roles if request.get(key)]
+    return protocol_of(request).messages(request)
+
+
+def reply_of(request: Json, response: Json | None) -> Reply:
+    """What a stored call's response says, whatever its protocol."""
+    return protocol_of(request).reply(response or {})
 
 
 def text_of(answer: Json) -> str:

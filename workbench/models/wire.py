@@ -11,38 +11,15 @@ from typing import Any
 import httpx
 from ollama import ResponseError
 
-from workbench.errors import ModelError, ModelUnavailableError
+from workbench.models.failures import Busy as Busy
+from workbench.models.failures import Down, PromptTooLong
+from workbench.models.failures import Refused as Refused
+from workbench.models.failures import TimedOut as TimedOut
+from workbench.models.failures import Unreachable as Unreachable
 
 Json = dict[str, Any]
 # Ollama is silent while it reads a prompt, so each this many characters earn one more timeout.
 CHARACTERS_PER_TIMEOUT = 8_000
-
-
-# Each is also what Ollama's client would have raised, for the node that catches or retries that.
-class Refused(ModelError, ResponseError):
-    def __str__(self) -> str:
-        return str(self.error)
-
-
-class PromptTooLong(Refused):
-    pass
-
-
-class Busy(ModelUnavailableError, Refused):
-    def __init__(self, message: str, status: int) -> None:
-        ResponseError.__init__(self, message, status)
-
-
-class Down(ModelUnavailableError, httpx.ConnectError):
-    pass
-
-
-class Unreachable(Down):
-    """Nothing listens there, so every other call would fail too."""
-
-
-class TimedOut(ModelError, TimeoutError, httpx.ReadTimeout):
-    pass
 
 
 class Wire:
