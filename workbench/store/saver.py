@@ -15,6 +15,7 @@ from langgraph.checkpoint.base import (
 )
 
 from workbench.store import tables
+from workbench.store.records import CheckpointRecord
 from workbench.store.tables import checkpoints
 from workbench.store.values import Values
 
@@ -155,7 +156,9 @@ class Saver(BaseCheckpointSaver[int]):
     async def adelete_thread(self, thread_id: str) -> None:
         self.delete_thread(thread_id)
 
-    def load(self, row: sa.Row[Any], thread: str | None = None) -> CheckpointTuple:
+    def load(
+        self, row: CheckpointRecord | sa.Row[Any], thread: str | None = None
+    ) -> CheckpointTuple:
         thread = thread or row.run
         body = self.values.get(row.body)
         metadata = body.pop("metadata")

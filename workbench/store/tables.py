@@ -47,7 +47,17 @@ runs = Table(
     Column("step", Integer, nullable=False),
     Column("position", Text, nullable=False),  # ref: next nodes, questions, answers, output
     Column("revision", Integer, nullable=False),  # tells a driver that another moved the run
+    Column("owner", String),  # the run or experiment that it is hidden under and deleted with
     Index("runs_by_parent", "parent"),
+)
+
+# A fork reads its past from its ancestors' rows: those of `source` before step `until`.
+pasts = Table(
+    "pasts",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("source", String, primary_key=True),
+    Column("until", Integer, nullable=False),
 )
 
 blobs = Table(
@@ -56,6 +66,7 @@ blobs = Table(
     Column("hash", String, primary_key=True),
     Column("base", String),  # the blob that `data` was compressed against
     Column("data", LargeBinary, nullable=False),
+    Column("parts", LargeBinary),  # the hashes of the blobs it refers to, which `base` does not
 )
 
 checkpoints = Table(
@@ -115,6 +126,7 @@ steps = _journal(
     Column("routes", JSON, nullable=False),  # the next nodes; of an edit, the tasks it rerouted
     Column("gotos", Integer, nullable=False),  # how many of those the node chose itself
     Column("dropped", JSON, nullable=False),  # {key: ref} that it returned and LangGraph ignored
+    Column("address", String),  # names the execution, and is the same in a fork
 )
 
 calls = _journal(
@@ -132,12 +144,14 @@ calls = _journal(
     Column("finish", String, nullable=False),
     Column("error", AnyText),
     Column("details", JSON),  # whatever else the seam keeps about the call
+    Column("reply_ref", Text),  # in place of a `reply` that is long, or that a database refuses
 )
 
 events = _journal(
     "events",
     Column("kind", String, nullable=False),
     Column("data", JSON, nullable=False),
+    Column("value", Text),  # ref: a typed value, such as a tool's whole result
 )
 
 replies = Table(
@@ -156,6 +170,7 @@ experiments = Table(
     Column("fingerprint", String, nullable=False),  # finds an unfinished one to go on with
     Column("plan", Text, nullable=False),  # ref: cases, variants, scorers' names, repeats
     Column("status", String, nullable=False),
+    Column("owner", String),
 )
 
 trials = Table(
@@ -168,6 +183,16 @@ trials = Table(
     Column("run", String, nullable=False),
     Column("result", JSON(none_as_null=True)),  # scores and totals, once it has ended
     Column("rating", Integer),
+    Column("output", Text),  # ref: what was scored
+)
+
+# A person's rating of an output, which holds wherever that case gets that output again.
+ratings = Table(
+    "ratings",
+    metadata,
+    Column("case", String, primary_key=True),
+    Column("output", String, primary_key=True),
+    Column("rating", Integer, nullable=False),
 )
 
 # What the service has accepted. Redis only tells workers to look here.
@@ -203,5 +228,7 @@ REFS = {
     checkpoints: ("channels",),
     writes: ("value",),
     steps: ("input", "writes", "dropped"),
+    events: ("value",),
     experiments: ("plan",),
+    trials: ("output",),
 }

@@ -1,6 +1,7 @@
 """Values in the store. An unchanged one is stored once, and a changed one as a difference."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import zstandard
 
 from workbench.errors import StoreError
 from workbench.store.codec import Codec, Lost, Untracked
-from workbench.store.database import Store
+from workbench.store.connection import Database
 from workbench.store.tables import blobs
 
 SMALL = 200  # A value of up to this many characters is its own ref.
@@ -32,7 +33,7 @@ class _Version(NamedTuple):
 class Values:
     """Turns values into refs and back."""
 
-    def __init__(self, store: Store, codec: Codec | None = None) -> None:
+    def __init__(self, store: Database, codec: Codec | None = None) -> None:
         self.store = store
         self.codec = codec or Codec()
         self._latest: dict[Any, _Version] = {}
@@ -90,6 +91,13 @@ class Values:
     def get(self, ref: str, lost: list[str] | None = None) -> Any:
         """A new copy of the value."""
         return self.codec.loads(self.raw(ref) if ref.startswith("#") else ref, lost)
+
+    def items(self, ref: str) -> list[str] | None:
+        """A ref for each item of a list, for `get`. Equal items have equal refs."""
+        text = self.raw(ref).decode() if ref.startswith("#") else ref
+        if not text.startswith("["):
+            return None
+        return [json.dumps(item, separators=(",", ":")) for item in json.loads(text)]
 
     def size(self, ref: str) -> int:
         return len(self.raw(ref) if ref.startswith("#") else ref)
