@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from workbench.agents import privacy
 from workbench.agents.conversation import Conversation, Messages, Rejected
+from workbench.agents.language import is_chinese
 from workbench.agents.node import STATUS, GuardedNode, State
-from workbench.agents.text import is_chinese
 from workbench.agents.toolbox import Tool, Toolbox, faults
 from workbench.agents.untrusted import as_data
 from workbench.agents.work import WORK, GuardError, Work, guarded, setting

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
 
-from workbench.agents.text import condensed
+from workbench.agents.language import condensed
 from workbench.agents.toolbox import Toolbox, ToolError, faults
 from workbench.agents.untrusted import as_data
 from workbench.agents.work import WORK, guarded, setting

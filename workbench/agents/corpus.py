@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.agents.documents import SUFFIXES, Passage, read_document, split_passages
-from workbench.agents.text import terms
+from workbench.agents.language import terms
 from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean
 
 __all__ = ["Corpus", "Passage"]

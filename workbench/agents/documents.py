@@ -11,7 +11,7 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from workbench.agents.text import sentences
+from workbench.agents.language import sentences
 
 PLAIN = {".md", ".markdown", ".txt"}
 CONVERTERS = {

@@ -7,7 +7,7 @@ from typing import Any
 from langgraph.types import Overwrite
 
 from workbench.agents import privacy
-from workbench.agents.text import condensed
+from workbench.agents.language import condensed
 from workbench.agents.work import WORK, GuardError, Work, guarded, setting
 from workbench.models.request import key_of
 
@@ -87,13 +87,17 @@ class GuardedNode:
 
 
 def node(
-    reads: Collection[str], writes: Collection[str], final: Collection[str] = ()
+    reads: Collection[str],
+    writes: Collection[str],
+    final: Collection[str] = (),
+    resets: Mapping[str, Any] | None = None,
 ) -> Callable[[Body], GuardedNode]:
     """Guard a function that mixes code with `Agent.ask`. It sees and writes only these fields."""
 
     def decorate(body: Body) -> GuardedNode:
         made = GuardedNode(body.__name__, body, reads, (*writes, *STATUS), final)
         made.__doc__ = body.__doc__
+        made.clears = dict(resets or {})
         return made
 
     return decorate

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from stdnum import luhn
 from stdnum.cn import ric
 
-from workbench.agents.text import sentences
+from workbench.agents.language import sentences
 
 OPTIONS = ("amounts", "speculation")
 # Not \b, which finds no edge between a digit and a Chinese character.
@@ -75,6 +75,11 @@ _KINDS: list[tuple[str, str, Callable[[str], bool]]] = [
 def _id_checksum(text: str) -> bool:
     """A district that has been renamed is missing from the tables, and its numbers are real."""
     return bool(text[6:8] in ("19", "20") and ric.calc_check_digit(text) == text[-1].upper())
+
+
+def masked_text(text: str) -> str:
+    """The text without its phone numbers, e-mail addresses, card numbers and ID numbers."""
+    return _masked_text(text, (), {})
 
 
 def masked(value: Any, options: Collection[str] = ()) -> tuple[Any, list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from workbench.agents.text import sentences
+from workbench.agents.language import sentences
 from workbench.agents.work import guarded, setting
 
 # Each rule must be aimed at a model: people also forget passwords, and mills ignore rules.

@@ -67,8 +67,11 @@ def setting(name: str, default: Any = None) -> Any:
     return value
 
 
-def guarded(guard: str, action: str, reason: str, **more: Any) -> None:
+def record_guard(guard: str, action: str, reason: str, **more: Any) -> None:
     record("guard", guard=guard, action=action, reason=reason, **more)
+
+
+guarded = record_guard
 
 
 @dataclass
@@ -148,3 +151,8 @@ WORK: ContextVar[Work] = ContextVar("workbench_work")
 def note(message: str, *, degraded: bool = True) -> None:
     """Tell the reader of the run's `notes`. By default it also makes the outcome degraded."""
     WORK.get().note(message, degraded=degraded)
+
+
+def is_degraded() -> bool:
+    """Whether the node that is running has had to fall back, or has left a degrading `note`."""
+    return WORK.get().degraded
