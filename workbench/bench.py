@@ -8,9 +8,8 @@ import pandas as pd
 import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
 
-from workbench import loop
 from workbench.engine import creation
-from workbench.engine.driver import Driver
+from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
 from workbench.experiments.cases import Cases
@@ -18,11 +17,10 @@ from workbench.experiments.experiment import Experiment
 from workbench.experiments.plan import Plan, Scorers
 from workbench.experiments.runner import Runner, Workers
 from workbench.history import archive, overview
-from workbench.history.history import History
 from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
-from workbench.run import Run
+from workbench.run import Run, driver_of, history_of, prepared, run_of
 from workbench.settings import settings
 from workbench.store import tables
 from workbench.store.database import Store
@@ -47,6 +45,7 @@ class Bench:
         except BaseException:
             self._store.close()
             raise
+        self._registry = Registry(self._gateway)
 
     def debug(
         self,
@@ -69,11 +68,11 @@ class Bench:
             config=config,
             context=context,
             name=name,
-            after=after._history if after else None,
+            after=history_of(after) if after else None,
         )
-        run = Run(Driver(self._gateway, history, graph))
-        run._driver.given = {"config": config or {}, "context": context}
-        return run._do(run._driver.prepare())
+        run = run_of(self._registry, history, graph)
+        driver_of(run).use(config=config or {}, context=context)
+        return prepared(run)
 
     def open(
         self,
@@ -87,10 +86,10 @@ class Bench:
 
         Give `config` or `context` again only if it held something that cannot be stored.
         """
-        driver = Driver(self._gateway, History(self._store, run_id), graph)
+        run = run_of(self._registry, run_id)
         given = {"config": config, "context": context}
-        driver.given = {part: value for part, value in given.items() if value is not None}
-        return Run(driver)
+        driver_of(run).use(graph, **{part: v for part, v in given.items() if v is not None})
+        return run
 
     def compare(
         self,
@@ -122,14 +121,14 @@ class Bench:
             workers: A `workbench.service.Workers`, to spread the cases over them.
         """
         plan = Plan.of(graph, cases, variants, scorers or {}, repeats, node, config, context)
-        runner = Runner(self._gateway, plan, name, budget, workers)
+        runner = Runner(self._registry, plan, name, budget, workers)
         runner.run()
-        return Experiment(self._gateway, runner.id, plan.graphs)
+        return Experiment(self._registry, runner.id, plan.graphs)
 
     def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
         """A stored Experiment, by id or name. With `graph`, its runs can go on."""
         found = catalogue.find(self._store, experiment_id)
-        return Experiment(self._gateway, found, graph)
+        return Experiment(self._registry, found, graph)
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -164,7 +163,9 @@ class Bench:
     def load(self, path: str | Path, graph: Graph | None = None) -> Run:
         """Add a run that `Run.export` wrote. Its replies serve as recordings for this bench."""
         run = self.open(archive.load(self._store, Path(path)), graph)
-        self._gateway.recordings |= recorded.load(recorded.entries(run._history.rows(tables.calls)))
+        self._gateway.recordings |= recorded.load(
+            recorded.entries(history_of(run).rows(tables.calls))
+        )
         return run
 
     def delete(self, *ids: str, cache: bool = False) -> None:
@@ -176,10 +177,7 @@ class Bench:
 
     def close(self) -> None:
         """Stop what is running and close the store. Every run can be opened again later."""
-        for driver in list(self._gateway.drivers):
-            driver.interrupt()
-            loop.wait(driver.close())
-        self._gateway.drivers.clear()
+        self._registry.close()
         self._store.close()
 
     def __enter__(self) -> Self:

@@ -1,26 +1,28 @@
 """One execution of a graph, which can be paused, edited and forked."""
 
 import asyncio
+import threading
 import warnings
 from collections.abc import Callable, Coroutine, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import pandas as pd
 from langgraph.types import Interrupt
 
 from workbench import loop
-from workbench.engine import creation, unstored
+from workbench.engine import creation, tasks
 from workbench.engine.driver import Driver
 from workbench.engine.isolate import as_test
-from workbench.engine.tasks import tasks
+from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.history import archive, frames
 from workbench.history.diff import diff
 from workbench.history.findings import findings
-from workbench.history.history import Status
-from workbench.history.structure import Graph, GraphStructure
+from workbench.history.history import History, Status
+from workbench.history.structure import Graph
 from workbench.store import tables
 from workbench.variant import Variant, unused
 
@@ -31,8 +33,8 @@ class Run:
     As the last line of a notebook cell it shows the debugger.
     """
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver, self._history = driver, driver.history
+    def __init__(self, registry: Registry, driver: Driver) -> None:
+        self._registry, self._driver, self._history = registry, driver, driver.history
 
     @property
     def id(self) -> str:
@@ -137,25 +139,13 @@ class Run:
 
         `task` is a node's name or an id from `tasks()`. With no `variant` the model is asked anew.
         """
-        step, task = creation.find_task(self._history, task, step)
-        return self._forked(step - 1, variant, None, task).step(fresh=variant is None)
+        return fork_before(self, task, step, variant=variant).step(fresh=variant is None)
 
     def _forked(
         self, at: int | None, variant: Variant | None, graph: Graph | None, again: str = ""
     ) -> "Run":
-        parent = self._driver
-        structure = None if graph is None else GraphStructure.of(graph)
-        history = creation.fork(self._history, at, variant, structure, again)
-        fork = Run(Driver(parent.gateway, history, parent.graph if graph is None else graph))
-        fork._driver.given = dict(parent.given)
-        fork._driver.breakpoints = (
-            fork._driver.breakpoints if structure else {}
-        ) | parent.breakpoints
-        for message in unstored.shared(history):
-            fork._driver.warn(message)
-        if structure and (changes := self._history.structure.differences(structure)):
-            fork._driver.warn(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
-        return fork._prepared()
+        fork = self._registry.fork(self._driver, at, variant, graph, again)
+        return run_of(self._registry, fork.history)._prepared()
 
     def diff(self, other: "Run") -> pd.DataFrame:
         """Both runs, aligned by node and visit: where they diverge, in which fields, at what cost.
@@ -204,7 +194,7 @@ class Run:
         """
         history = self._history
         step = history.step + (self.status != "finished") if step is None else step
-        return tasks(self._driver, history.check_step(step, extra=1))
+        return tasks.as_frame(self._driver.tasks(history.check_step(step, extra=1)))
 
     def origin(self, field: str) -> pd.DataFrame:
         """Where a field's value came from: every step and edit that wrote it, oldest first."""
@@ -265,3 +255,44 @@ class Run:
 
     def _ipython_display_(self) -> None:
         import_module("workbench.views.debugger").show(self)
+
+
+# What follows is for the package's own views, experiments and searches. It is not public.
+
+_runs = WeakValueDictionary[Driver, Run]()
+_opening = threading.Lock()
+
+
+def run_of(registry: Registry, run: str | History, graph: Graph | None = None) -> Run:
+    """The one Run with that id. `graph` is for a run that has none yet."""
+    driver = registry.driver(run, graph)
+    with _opening:
+        return _runs.setdefault(driver, Run(registry, driver))
+
+
+def history_of(run: Run) -> History:
+    """To read a run."""
+    return run._history
+
+
+def driver_of(run: Run) -> Driver:
+    """To follow a run while it moves, and to move it in ways that `Run` does not offer."""
+    return run._driver
+
+
+def registry_of(run: Run) -> Registry:
+    """To reach the other runs of its bench, with `run_of`."""
+    return run._registry
+
+
+def prepared(run: Run) -> Run:
+    """Bring a new run to its first node, and raise what its input makes the graph raise."""
+    return run._do(run._driver.prepare())
+
+
+def fork_before(
+    run: Run, task: str, step: int | None = None, *, variant: Variant | None = None
+) -> Run:
+    """A fork that is paused before one task. Its parallel siblings keep their results."""
+    step, task = creation.find_task(run._history, task, step)
+    return run._forked(step - 1, variant, None, task)

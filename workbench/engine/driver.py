@@ -9,47 +9,98 @@ from typing import Any
 
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 
+from workbench import loop
 from workbench.engine import unstored
 from workbench.engine.creation import EARLIER, resumes
 from workbench.engine.editing import Edit
 from workbench.engine.launch import Launch
+from workbench.engine.listeners import Listeners
+from workbench.engine.program import Condition, Program
+from workbench.engine.tasks import Task, tasks_of
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
 from workbench.history import frames
 from workbench.history.history import History, Position
 from workbench.history.structure import Graph, GraphStructure, classes_of, is_directly_nested
 from workbench.models.gateway import Gateway
-from workbench.models.scope import RunScope
+from workbench.models.scope import LiveCall, RunScope
 from workbench.store import tables
 
 STEPS_WITHOUT_LIMIT = 500
-Condition = Callable[[dict[str, Any]], object]
 
 
 class Driver:
-    def __init__(self, gateway: Gateway, history: History, graph: Graph | None) -> None:
-        self.gateway, self.history, self.graph = gateway, history, graph
+    def __init__(
+        self,
+        gateway: Gateway,
+        history: History,
+        graph: Graph | None = None,
+        program: Program | None = None,
+    ) -> None:
+        self.gateway, self.history, self.program = gateway, history, program or Program()
+        self.listeners = Listeners()
         self.scope = RunScope(gateway, history.id, history.variant, history.origin.repeat)
-        self.scope.changed, self.scope.warn = self._changed, self.warn
+        self.scope.changed, self.scope.warn = self.listeners.notify, self.warn
         self.scope.parents_calls = partial(frames.parents_calls, history)
-        self.listeners: list[Callable[[], None]] = []
-        self.breakpoints: dict[str, Condition | None] = {}
         self.pending_warnings: list[str] = []  # notices that the user has yet to be warned of
-        self.given: dict[str, Any] = {}  # the live config and context, in place of stored copies
         self.launch: Launch | None = None
         self._warned: set[str] = set()
         self._stopping = False
+        self._outdated = False  # the launch has an earlier graph, config or context
         self._idle = asyncio.Event()
         self._idle.set()
-        if graph is not None:
-            history.values.codec.classes |= classes_of(graph)
-            for name, node in GraphStructure.of(graph).walk():
+        if self.graph is not None:
+            history.values.codec.classes |= classes_of(self.graph)
+        self.use(graph)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.program.graph
+
+    @property
+    def breakpoints(self) -> dict[str, Condition | None]:
+        return self.program.breakpoints
+
+    @property
+    def streaming(self) -> list[LiveCall]:
+        """The model calls under way."""
+        return list(self.scope.streaming)
+
+    @property
+    def running_tasks(self) -> list[str]:
+        """The ids of the tasks that are under way, or paused inside a subgraph."""
+        return list(self.launch.executions) if self.launch else []
+
+    @property
+    def step_under_way(self) -> int | None:
+        return self.launch.step if self.launch else None
+
+    def use(self, graph: Graph | None = None, **given: Any) -> None:
+        """Go on with this graph, and with a live `config` or `context` in place of the stored."""
+        if graph is not None and graph is not self.graph:
+            self.history.values.codec.classes |= classes_of(graph)
+            structure, before = GraphStructure.of(graph), graph.interrupt_before_nodes
+            for name, node in structure.walk():
                 if node.cached:
                     self.pending_warnings.append(
                         f"Node {name!r} uses LangGraph's node cache, which ignores prompts and "
                         "models and can serve a stale result. Remove its cache_policy."
                     )
-            before = graph.interrupt_before_nodes
-            self.breakpoints = dict.fromkeys(history.structure.nodes if before == "*" else before)
+            compiled_in = dict.fromkeys(structure.nodes if before == "*" else before)
+            self.program.breakpoints = compiled_in | self.breakpoints
+            self.program.graph = graph
+        elif not given:
+            return
+        self.program.given |= given
+        self._outdated = True
+        self.listeners.notify()
+
+    def tasks(self, step: int) -> list[Task]:
+        """Each task of a step. Those of the next step are known once the run is prepared."""
+        return tasks_of(self.history, self.launch, step)
+
+    def preview_edit(self, values: Mapping[str, Any], *, reroute: bool = True) -> tuple[str, ...]:
+        """Check an edit without making it, and return the nodes that would run next. It blocks."""
+        return loop.wait(self.edit(values, reroute=reroute, apply=False))
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -202,7 +253,8 @@ class Driver:
             self.gateway.drivers.add(self)
             try:
                 launch = self.launch
-                if not launch or launch.position.revision != position.revision:
+                if not launch or self._outdated or launch.position.revision != position.revision:
+                    self._outdated = False
                     await self._drop()
                 else:
                     position = launch.position
@@ -219,7 +271,7 @@ class Driver:
                 self._idle.set()
                 if not self.launch or self.launch.ended:
                     self.gateway.drivers.discard(self)
-                self._changed()
+                self.listeners.notify()
 
     def _check_graph(self) -> None:
         if self.graph is None:
@@ -227,7 +279,7 @@ class Driver:
                 f"This run was opened without its graph, so it can only be read. To go on, use "
                 f"bench.open({self.history.id!r}, graph)."
             )
-        if not self.launch and (
+        if (self._outdated or not self.launch) and (
             changes := self.history.structure.differences(GraphStructure.of(self.graph))
         ):
             raise WorkbenchError(
@@ -243,7 +295,7 @@ class Driver:
         if position.started:
             for loss in unstored.of_fields(self.history, position.step):
                 self.warn(loss)
-        setup, started = unstored.setup(self.history, self.given), position.started
+        setup, started = unstored.setup(self.history, self.program.given), position.started
         self.history.roll_back(position.step if started or resumes(setup["input"]) else EARLIER)
         self.history.values.forget()  # What an edit or a failure replaced may since be deleted.
         self.launch = launch = Launch(self.graph, self.history, self.scope, position, setup)
@@ -345,8 +397,4 @@ class Driver:
 
     def _move(self, position: Position) -> None:
         self.history.move(position)
-        self._changed()
-
-    def _changed(self) -> None:
-        for listener in list(self.listeners):
-            listener()
+        self.listeners.notify()

@@ -1,17 +1,32 @@
 """The tasks of one step: what each was given, and what it wrote."""
 
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 from langgraph.constants import START
 
-from workbench.engine.driver import Driver
 from workbench.engine.execution import as_fields
+from workbench.engine.launch import Launch
 from workbench.history.frames import PLACE, frame
 from workbench.history.history import EDIT, History, Row
+from workbench.node_path import NodePath
 
 COLUMNS = {**PLACE, "id": "str", "status": "str", "input": "object", "writes": "object"}
 COLUMNS |= {"error": "str", "traceback": "str"}
+
+
+@dataclass(frozen=True)
+class Task:
+    step: int
+    node: NodePath
+    id: str
+    status: str  # "pending", or how its last execution ended
+    input: dict[str, Any]
+    writes: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    traceback: str | None = None
+    sent: bool = False  # it is a Send that has yet to finish, so its payload can be edited
 
 
 def input_refs(history: History, row: Row) -> dict[str, str]:
@@ -19,15 +34,18 @@ def input_refs(history: History, row: Row) -> dict[str, str]:
     return history.refs(row.step - 1) if row.input is None else dict(row.input)
 
 
-def task_records(driver: Driver, step: int) -> list[dict[str, Any]]:
-    history, launch = driver.history, driver.launch
-    records = {
-        row.task: {
-            **row._asdict(),
-            "id": row.task,
-            "input": history.read(input_refs(history, row)),
-            "writes": history.read(row.writes),
-        }
+def tasks_of(history: History, launch: Launch | None, step: int) -> list[Task]:
+    tasks = {
+        row.task: Task(
+            step,
+            NodePath(row.node),
+            row.task,
+            row.status,
+            input=history.read(input_refs(history, row)),
+            writes=history.read(row.writes),
+            error=row.error,
+            traceback=row.traceback,
+        )
         for row in history.executions(step=step)
         if row.node != EDIT
     }
@@ -37,11 +55,14 @@ def task_records(driver: Driver, step: int) -> list[dict[str, Any]]:
         for node, task in upcoming + [(each.scope.node, each.task) for each in launch.gated]:
             if node != START:
                 given = codec.loads(codec.dumps(as_fields(task.input)))
-                record = {"step": step, "node": node, "id": task.id, "status": "pending"}
-                record = records.setdefault(task.id, {**record, "writes": {}})
-                record |= {"input": given, "sent": task.path[0] == "__pregel_push"}
-    return list(records.values())
+                known = tasks.get(task.id, Task(step, NodePath(node), task.id, "pending", given))
+                tasks[task.id] = replace(known, input=given, sent=task.path[0] == "__pregel_push")
+    return list(tasks.values())
 
 
-def tasks(driver: Driver, step: int) -> pd.DataFrame:
-    return frame(task_records(driver, step), COLUMNS)
+def task_records(driver: Any, step: int) -> list[dict[str, Any]]:
+    return [vars(task) for task in driver.tasks(step)]
+
+
+def as_frame(tasks: list[Task]) -> pd.DataFrame:
+    return frame(({**vars(task), "node": str(task.node)} for task in tasks), COLUMNS)

@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 import sqlalchemy as sa
 
-from workbench.engine.driver import Driver
 from workbench.engine.isolate import isolate
+from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import regression, verdict
 from workbench.experiments.analysis import Analysis
 from workbench.history.frames import column_name
-from workbench.history.history import History
 from workbench.history.structure import Graph
-from workbench.models.gateway import Gateway
-from workbench.run import Run
+from workbench.run import Run, run_of
 from workbench.store.tables import experiments, trials
 from workbench.store.values import Values
 
@@ -35,9 +33,9 @@ class Experiment:
     """
 
     def __init__(
-        self, gateway: Gateway, id: str, graphs: Mapping[str, Graph] | Graph | None
+        self, registry: Registry, id: str, graphs: Mapping[str, Graph] | Graph | None
     ) -> None:
-        self._gateway, self._store = gateway, gateway.store
+        self._registry, self._gateway, self._store = registry, registry.gateway, registry.store
         self._row = self._store.rows(sa.select(experiments).filter_by(id=id))[0]
         self._plan = Values(self._store).get(self._row.plan)
         if graphs is not None and not isinstance(graphs, Mapping):
@@ -111,8 +109,8 @@ class Experiment:
 
     def run(self, variant: str, case: int, repeat: int = 0) -> Run:
         """That Run, to debug or fork."""
-        history = History(self._store, self._trial(variant, case, repeat).run)
-        return Run(Driver(self._gateway, history, self._graphs.get(variant)))
+        run_id = self._trial(variant, case, repeat).run
+        return run_of(self._registry, run_id, self._graphs.get(variant))
 
     def rate(self, variant: str, case: int, rating: int, repeat: int = 0) -> None:
         """Store a person's rating from 1 to 5. Ratings are compared like any score."""
@@ -163,9 +161,9 @@ class Experiment:
 
     def _stacked(self, table: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
         tables = {
-            (row.variant, row.case, row.repeat): table(
-                Run(Driver(self._gateway, History(self._store, row.run), None))
-            ).rename(columns=lambda name: column_name(name, _KEY))
+            (row.variant, row.case, row.repeat): table(run_of(self._registry, row.run)).rename(
+                columns=lambda name: column_name(name, _KEY)
+            )
             for row in self._analysis.trials
         }
         if not tables:

@@ -16,11 +16,11 @@ from tqdm import tqdm
 from workbench import loop
 from workbench.engine import creation
 from workbench.engine.driver import Driver
+from workbench.engine.registry import Registry
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, WorkbenchWarning
 from workbench.experiments import trial
 from workbench.experiments.plan import Plan
 from workbench.history.history import History
-from workbench.models.gateway import Gateway
 from workbench.models.wire import Unreachable
 from workbench.store.tables import experiments, trials
 from workbench.store.values import Values
@@ -39,13 +39,14 @@ class Workers(Protocol):
 class Runner:
     def __init__(
         self,
-        gateway: Gateway,
+        registry: Registry,
         plan: Plan,
         name: str | None,
         budget: int | None,
         workers: Workers | None,
     ) -> None:
-        self.gateway, self.store, self.plan = gateway, gateway.store, plan
+        self.registry, self.plan = registry, plan
+        self.gateway, self.store = registry.gateway, registry.store
         self.budget, self.workers = budget, workers
         if workers and (plan.node or len(set(plan.graphs.values())) > 1):
             raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
@@ -150,7 +151,7 @@ class Runner:
         if self.workers:
             await self.workers._execute(history, plan.graphs[variant])
         else:
-            await self._drive(Driver(self.gateway, history, plan.graphs[variant]))
+            await self._drive(self.registry.driver(history, plan.graphs[variant]))
         position = history.position()
         if self.stopping and position.status != "finished":
             return
@@ -164,7 +165,7 @@ class Runner:
         self.spent += _known_spending(result)
 
     async def _drive(self, driver: Driver) -> None:
-        driver.given = {"config": self.plan.config, "context": self.plan.context}
+        driver.use(config=self.plan.config, context=self.plan.context)
         driver.scope.back_off = BACK_OFF
         self.drivers.add(driver)
         try:
@@ -177,6 +178,8 @@ class Runner:
         finally:
             self.drivers.discard(driver)
             self.notices |= dict.fromkeys(driver.pending_warnings)
+            driver.pending_warnings.clear()
+            driver.scope.back_off = ()
             await driver.close()
 
 

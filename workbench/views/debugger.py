@@ -8,10 +8,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from workbench.engine.driver import Driver
 from workbench.errors import WorkbenchError
-from workbench.history.history import History
-from workbench.run import Run
+from workbench.run import Run, driver_of, registry_of, run_of
 from workbench.views import activity, diagram, forms, markup, page
 from workbench.views.panels import Panels
 from workbench.views.prompting import prompt_form
@@ -118,8 +116,7 @@ class Debugger:
     def watch(self, run: Run) -> None:
         """Follow `run`'s streaming replies, and let Stop reach it."""
         self.working = self.runs[run.id] = run
-        if self._changed not in run._driver.listeners:
-            run._driver.listeners.append(self._changed)
+        driver_of(run).listeners.add(self._changed)
 
     def switch(self, run: Run) -> None:
         self.run, self.looking_at = run, None
@@ -132,11 +129,7 @@ class Debugger:
 
     def _choose_branch(self, change: Any) -> None:
         if change.new and change.new != self.run.id and not self._painting.locked():
-            driver = self.run._driver
-            history = History(driver.history.store, change.new)
-            self.switch(
-                self.runs.get(change.new) or Run(Driver(driver.gateway, history, driver.graph))
-            )
+            self.switch(run_of(registry_of(self.run), change.new, driver_of(self.run).graph))
 
     def on_go(self, step: str) -> None:
         self.looking_at = int(step) if int(step) < self.run._history.step else None
