@@ -5,7 +5,6 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -212,9 +211,8 @@ def test_a_stopped_call_is_counted_with_the_stopped_attempt(bench, ollama):
     with ThreadPoolExecutor() as pool:
         pool.submit(run.resume)
         eventually(lambda: ollama.requests)
-        with suppress(wb.RunBusyError):
-            bench.open(run.id).stop()
-            pytest.fail("A second handle cannot stop it, and must say so.")
+        with wb.Bench("bench.db") as other, pytest.raises(wb.RunBusyError):
+            other.open(run.id).stop()
         run.stop()
     ollama.script = lambda request: "one"
     run.resume()

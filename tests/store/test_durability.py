@@ -165,8 +165,8 @@ def test_a_changed_graph_can_be_read_and_going_on_names_the_change(bench):
     assert changed.state == run.state
     with pytest.raises(wb.WorkbenchError, match="node 'write' is gone"):
         changed.step()
-    with pytest.raises(wb.WorkbenchError, match="without its graph"):
-        bench.open(run.id).step()
+    with wb.Bench("bench.db") as later, pytest.raises(wb.WorkbenchError, match="without its graph"):
+        later.open(run.id).step()
 
 
 def test_a_damaged_or_newer_store_is_refused_and_never_reset():
