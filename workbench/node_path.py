@@ -38,5 +38,10 @@ class NodePath(str):
         """The nodes around this one, the nearest first."""
         return [self.parent, *self.parent.ancestors] if self.is_nested else []
 
+    @property
+    def aliases(self) -> list[str]:
+        """What names this node in a Variant, the closest first."""
+        return [str(each) for each in dict.fromkeys([self, self.name, *self.ancestors])]
+
     def child(self, name: str) -> Self:
         return type(self)(f"{self}{SEPARATOR}{name}" if self else name)

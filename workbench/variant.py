@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.node_path import NodePath
+from workbench.patching.patch import patch
 
 Think = bool | Literal["low", "medium", "high"]
 # Names one override: its field, then its keys there, as in ("replace", node, old).
@@ -85,6 +86,13 @@ class Variant(BaseModel):
             given["examples"] = {node: list(pairs) for node, pairs in self.examples.items()}
         return given
 
+    def patch(self, graph: Any) -> str:
+        """These overrides as a unified diff of your own files or cells. Nothing is written.
+
+        An override with no one exact place in the source is an error that names it.
+        """
+        return patch(self, graph)
+
     def __repr__(self) -> str:
         return f"Variant({', '.join(f'{k}={v!r}' for k, v in self.overrides().items())})"
 
@@ -144,9 +152,7 @@ def node_options(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 def for_node(by_node: Mapping[str, Any], node: str) -> list[str]:
     """The keys that name `node`, the closest first: its path, its name, a graph around it."""
-    path = NodePath(node)
-    names = dict.fromkeys([path, path.name, *path.ancestors])
-    return [str(name) for name in names if name in by_node]
+    return [name for name in NodePath(node).aliases if name in by_node]
 
 
 @dataclass(frozen=True)

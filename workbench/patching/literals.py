@@ -1,0 +1,147 @@
+"""Changing text where the user wrote it: in a string literal, or in a template file."""
+
+import ast
+import copy
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from workbench.patching import sources
+from workbench.patching.code import Piece
+from workbench.patching.sources import CannotPlace, Edit, Source
+
+TEMPLATE_FILES = (".txt", ".md", ".jinja", ".jinja2", ".j2", ".prompt", ".tmpl")
+_FILLING = ("format", "format_map", "from_template", "from_messages")
+
+
+def quoted(text: str) -> str:
+    """As a Python literal, in double quotes and with Chinese left readable."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def braces_doubled(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def replacing(piece: Piece, text: str) -> Edit:
+    return Edit(piece.source, *piece.source.span(piece.node), text)
+
+
+def called_name(node: ast.AST) -> str:
+    """`f` of `f(...)` and of `x.f(...)`."""
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name
+    return ""
+
+
+def is_template_call(node: ast.AST) -> bool:
+    name = called_name(node)
+    return name in _FILLING or name.endswith("PromptTemplate")
+
+
+def only(pieces: list[Piece], what: str) -> Piece:
+    if not pieces:
+        raise CannotPlace(f"your own source has no {what}")
+    if len(pieces) > 1:
+        places = "; ".join(piece.where for piece in pieces[:4])
+        raise CannotPlace(f"your source has more than one {what} ({places})")
+    return pieces[0]
+
+
+def strings(reach: list[Piece]) -> Iterator[Piece]:
+    """The literals and f-strings, without docstrings and keys."""
+    for piece in reach:
+        parent = piece.source.parents.get(piece.node)
+        is_text = isinstance(piece.node, ast.JoinedStr) or _is_string(piece.node)
+        is_key = isinstance(parent, ast.Subscript) or piece.node in getattr(parent, "keys", ())
+        is_part = isinstance(parent, ast.Expr | ast.JoinedStr | ast.FormattedValue)
+        if is_text and not is_key and not is_part:
+            yield piece
+
+
+def swapped(reach: list[Piece], swaps: dict[str, str]) -> Iterator[tuple[Piece, Edit]]:
+    """The edits for `replace`, each with the literal that holds its text or names its file."""
+    by_literal: dict[Piece, dict[str, str]] = {}
+    for old, new in swaps.items():
+        files = {piece: file for piece, file in _template_files(reach) if old in file.text}
+        holders = [
+            each for each in strings(reach) if any(old in p.value for p in _parts(each.node))
+        ]
+        holder = only([*holders, *files], f"literal or template file that holds {old!r}")
+        text = files[holder].text if holder in files else holder.source.segment(holder.node)
+        _check_placeholders(holder, text, reach, old, new)
+        if holder in files:
+            yield from ((holder, edit) for edit in _file_edits(files[holder], old, new))
+        else:
+            by_literal.setdefault(holder, {})[old] = new
+    for holder, own in by_literal.items():
+        yield holder, _literal_edit(holder, own)
+
+
+def _check_placeholders(holder: Piece, text: str, reach: list[Piece], old: str, new: str) -> None:
+    """In a text that is filled in later, some signs are no longer text."""
+    if isinstance(holder.node, ast.JoinedStr):
+        return
+    signs = ""
+    if any(_fills_in(each.node) for each in reach):
+        signs += "{}"
+    if any(isinstance(getattr(each.node, "op", None), ast.Mod) for each in reach):
+        signs += "%"
+    if clash := set(signs) & set(old + new):
+        raise CannotPlace(f"{min(clash)!r} may be read as a placeholder in {holder.where}")
+    if "{" in signs and any(old in each for each in re.findall(r"{[^{}]*}", text)):
+        raise CannotPlace(f"{old!r} is part of a placeholder in {holder.where}")
+
+
+def _fills_in(node: ast.AST) -> bool:
+    return is_template_call(node) or called_name(node) in ("prompt", "render")
+
+
+def _literal_edit(piece: Piece, swaps: dict[str, str]) -> Edit:
+    wanted = copy.deepcopy(piece.node)
+    typed = piece.source.segment(piece.node)
+    for old, new in swaps.items():
+        for part in _parts(wanted):
+            part.value = part.value.replace(old, new)
+        typed = typed.replace(old, new)
+    # The user's own quotes and line breaks stay, unless they would then mean something else.
+    if not _means(typed, wanted):
+        typed = quoted(wanted.value) if _is_string(wanted) else ast.unparse(wanted)
+    return replacing(piece, typed)
+
+
+def _means(typed: str, wanted: ast.AST) -> bool:
+    try:
+        return ast.dump(ast.parse(f"({typed})", mode="eval").body) == ast.dump(wanted)
+    except SyntaxError:
+        return False
+
+
+def _template_files(reach: list[Piece]) -> Iterator[tuple[Piece, Source]]:
+    """The files that literals name, from the working folder or under the module's folder."""
+    for piece in strings(reach):
+        name = piece.node.value if _is_string(piece.node) else ""
+        if name.lower().endswith(TEMPLATE_FILES) and "\n" not in name:
+            folder = Path(piece.source.filename).parent
+            nearby = [Path(name), folder / name, *folder.glob(f"*/{Path(name).name}")]
+            for path in {each.resolve() for each in nearby if each.is_file()}:
+                yield piece, sources.read(str(path))
+
+
+def _file_edits(file: Source, old: str, new: str) -> Iterator[Edit]:
+    data, wanted, end = file.text.encode(), old.encode(), 0
+    while (start := data.find(wanted, end)) >= 0:
+        end = start + len(wanted)
+        yield Edit(file, start, end, new)
+
+
+def _is_string(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+def _parts(node: Any) -> list[Any]:
+    """The fixed text of a literal or an f-string."""
+    return [each for each in getattr(node, "values", [node]) if _is_string(each)]
