@@ -1,3 +1,6 @@
+import csv
+import json
+import random
 from pathlib import Path
 
 import openpyxl
@@ -7,6 +10,7 @@ import pytest
 import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.scripted import job
+from workbench.experiments.cases import load
 
 EXPECTED = [{"topic": "007", "expected_label": "NA"}, {"topic": "煤, coal", "expected_label": "b"}]
 
@@ -92,3 +96,149 @@ def test_a_quote_that_never_closes_swallows_no_rows():
 def test_a_single_chinese_column_keeps_its_commas():
     texts = ["你好，我的快递丢了", "扣了两次款，请退款"]
     assert wb.read_cases(saved("a.csv", "\n".join(["text", *texts]))).text.tolist() == texts
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def read(path, *fields):
+    return [dict(case) for case in load(path, fields)]
+
+
+AWKWARD = ["    return a\n", 'pick("red" , "blue")', 'say "no" \nstop', " a\tb ", '"', "a;b|c，d"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("columns", [["topic"], ["topic", "note"]])
+def test_a_quoted_or_spreadsheet_cell_is_kept_exactly(suffix, columns):
+    table = pd.DataFrame(dict.fromkeys(columns, AWKWARD))
+    table.to_csv("a.csv", index=False, quoting=csv.QUOTE_ALL)
+    table.to_excel("a.xlsx", index=False)
+    assert read(f"a.{suffix}") == table.to_dict("records")
+
+
+def test_any_quoted_text_is_read_back():
+    draw = random.Random(0)
+    for separator in ",;\t" * 20:
+        cells = ["x" + "".join(draw.choices(' ",;\t\r\n|a煤', k=8)) for _ in range(8)]
+        table = pd.DataFrame({"topic": cells[:4], "note": cells[4:]})
+        table.to_csv("a.csv", index=False, sep=separator, quoting=csv.QUOTE_ALL)
+        assert read("a.csv", "topic") == table.to_dict("records")
+
+
+TABLE = [["topic", "expected label"], ["007", "NA"], ["煤, coal", "b"]]
+
+
+@pytest.mark.parametrize("fields", [(), ("topic",)])
+@pytest.mark.parametrize(
+    "cover", [[["Read me"], ["By us"]], [["Author", "us"], ["Date", "today"]], [["Topic", "coal"]]]
+)
+def test_a_cover_sheet_is_passed_over(cover, fields):
+    assert read(workbook(Cover=cover, Data=TABLE, Notes=[["None"], ["yet"]]), *fields) == EXPECTED
+
+
+def test_sheets_that_cannot_be_told_apart_are_named():
+    with pytest.raises(wb.WorkbenchError, match="sheet 'A' or 'B'"):
+        read(workbook(A=[["a", "b"], [1, 2]], B=[["c", "d"], [1, 2]]))
+    with pytest.warns(wb.WorkbenchWarning, match="Only sheet 'Train'.*not 'Test'"):
+        assert read(workbook(Train=TABLE, Test=TABLE)) == EXPECTED
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    book = openpyxl.load_workbook(workbook(Data=[["topic", "kind"], ["a", "x"], ["b"]]))
+    book.active.merge_cells("B2:B3")
+    book.save("a.xlsx")
+    assert [case["kind"] for case in read("a.xlsx")] == ["x", "x"]
+
+
+def test_a_formula_with_no_result_and_an_error_cell_are_named():
+    with pytest.raises(wb.WorkbenchError, match="cell A2 is a formula"):
+        read(workbook(Data=[["topic", "n"], ["=1+1", 1]]))
+    with pytest.warns(wb.WorkbenchWarning, match="cell B2 holds the error #N/A"):
+        read(workbook(Data=[["topic", "n"], ["a", "#N/A"]]))
+
+
+def test_group_names_above_the_header_are_passed_over():
+    text = "Input,,Output\ntopic,note,label\na,b,c"
+    assert read(saved("a.csv", text), "topic") == [{"topic": "a", "note": "b", "label": "c"}]
+    with pytest.warns(wb.WorkbenchWarning, match="row 2 is the header"):
+        assert read(saved("a.csv", "In,Out\ntopic,n\na,1"), "topic") == [{"topic": "a", "n": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "Input,Expected\ntext,category\na,b\nc,d", "row 2 .* second row of a header"),
+        ("a.csv", "topic,expected,\n,label,why\na,b,c", "column 3 .* header has two rows"),
+        ("a.csv", "Left,,Right\nx,y,z\n1,2,3", "column 2 .* header has two rows"),
+        ("a.csv", "topic,weight\n,kg\na,1\nb,2", "row 2 .* units"),
+        ("a.csv", "topic,kind\n(free text),(a or b)\nx,a", "row 2 .* units"),
+        ("a.csv", 'topic,n\n"a\nb",1\nc,2\nTotal,3', "row 5 .* totals"),
+        ("a.csv", "topic,n,kind\na,1,x\nb,2,y\n合计：,3,", "row 4 .* totals"),
+        ("a.csv", "topic,n\na,1\nb, c,2", "row 3 has more cells"),
+        ("a.jsonl", '{"topic": "a"}\n\n{"topic": b}', "line 3"),
+        ("a.jsonl", '["a"]\n["b"]', "Case 0 of a.jsonl"),
+        ("a.json", '{"train": [{"topic": "a"}], "test": [{"topic": "b"}]}', "'train' or 'test'"),
+        ("a.json", '[{"topic": "a", "topic": "b"}]', "'topic' twice"),
+        ("a.json", '[{"topic": "a", "Topic": "b"}]', "two keys for 'topic'"),
+        ("a.yaml", "- topic: a\n  topic: b", "line 2 .* second time"),
+        ("a.yaml", "- topic: a\n\tn: 1", "not valid YAML.*line 2"),
+        ("a.xls", "topic\na", r"from a \.xls file"),
+        ("a.xlsx", "topic\na", "not an Excel workbook"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused_with_its_cause(name, text, cause):
+    with pytest.raises(wb.WorkbenchError, match=cause):
+        wb.read_cases(saved(name, text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "topic,n\nhello,n/a\nb,1\nc,2",
+        "topic,kind\n,billing\nb,billing\nc,other",
+        "topic,kind\na,x\nb,y\nTotal,maths",
+        "message,kind\nhi,question\nbye,task\nso,text",
+        "topic,n\n[1],1\n[2],2\n[3],3",
+    ],
+)
+def test_a_case_that_only_resembles_a_header_or_a_total_is_kept(text):
+    assert len(wb.read_cases(saved("a.csv", text))) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", json.dumps(EXPECTED, indent=1)),
+        ("a.json", "\n".join(map(json.dumps, EXPECTED))),
+        ("a.json", json.dumps({"version": 2, "examples": EXPECTED})),
+        ("a.json", json.dumps({"data": {"rows": EXPECTED}, "authors": [{"name": "us"}]})),
+        ("a.json", f"```json\n{json.dumps(EXPECTED)}\n```\n"),
+        ("a.yaml", "- topic: 007\n  expected label: NA\n- {topic: '煤, coal', expected_label: b}"),
+        ("a.yml", f"tests: {json.dumps(EXPECTED)}"),
+        ("a.csv", 'topic,expected_label\n007,NA\ntopic,expected_label\n"煤, coal",b'),
+        ("a.csv", ',topic,expected_label\n0,007,NA\n1,"煤, coal",b'),
+    ],
+)
+def test_cases_are_found_wherever_the_file_keeps_them(name, text):
+    assert read(saved(name, text)) == read(name, "topic") == EXPECTED
+
+
+def test_one_case_with_a_list_in_it_is_one_case():
+    case = {"topic": "a", "facts": [{"claim": "b"}]}
+    assert read(saved("a.json", json.dumps(case)), "topic") == [case]
+
+
+def test_yaml_has_only_the_types_of_json():
+    text = "- {a: no, b: 1:30, c: 010, d: 3, e: true, f: null, g: 1.5e3}"
+    assert read(saved("a.yaml", text)) == [
+        {"a": "no", "b": "1:30", "c": "010", "d": 3, "e": True, "f": None, "g": 1500.0}
+    ]

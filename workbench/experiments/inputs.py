@@ -1,65 +1,216 @@
-"""From a case's cells to what a graph is given."""
+"""From cases to what a graph is given: its own fields, as the types that it declares."""
 
+import ast
 import json
+import re
+from collections.abc import Sequence, Set
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from typing import Any, get_args, get_origin
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from langchain_core.messages import BaseMessage, convert_to_messages, messages_from_dict
+from langgraph.graph import add_messages
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
-from workbench.engine.validation import input_fields, required_fields
+from workbench.engine.validation import conform, input_fields, required_fields
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.cases import Case, plain
-from workbench.history.structure import Graph, type_name
+from workbench.history.structure import Graph, GraphStructure, type_name
+
+_LEFT_OUT = object()
+_STARTS_A_CHAT = re.compile(r"""\s*(?:\[\s*[\[{(]\s*["']|\{\s*["']role["']|\[\s*\]\s*\Z)""")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
+_BARE_NUMBER = re.compile(r"[-+]?[\d.]+")
 
 
-def inputs_of(graph: Graph, cases: list[Case], answers: set[Any]) -> list[Any]:
-    """Without the `answers`, which a node that wrote nothing would otherwise get right."""
-    if (fields := input_fields(graph)) is None:
+def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozenset()) -> list[Any]:
+    """The graph's input for each case.
+
+    `withheld` are the columns that hold the right answers. The graph gets them only if it must.
+    """
+    if (kinds := input_fields(graph)) is None:
         return [dict(case) for case in cases]
-    required, inputs = required_fields(graph), []
-    fields = {name: kind for name, kind in fields.items() if name not in answers - required}
-    for position, case in enumerate(cases):
-        columns = {plain(name): value for name, value in case.items()}
-        given = {name: case.get(name, columns.get(plain(name))) for name in fields}
-        blank = [
-            n
-            for n, v in given.items()
-            if v is None or (v == "" if type(v) is str and fields[n] is not str else False)
-        ]
-        for name in required & set(blank):
-            hint = "" if plain(name) in columns else f" It has {', '.join(map(repr, case))}."
-            raise WorkbenchError(f"The graph needs {name!r}, which case {position} lacks.{hint}")
-        if not columns.keys() & set(map(plain, fields)):
+    required = required_fields(graph)
+    hidden = {plain(name) for name in withheld if name is not None}
+    fields = [
+        _Field.of(graph, name, kind, name in required)
+        for name, kind in kinds.items()
+        if name in required or plain(name) not in hidden
+    ]
+    return [_input(fields, case, position) for position, case in enumerate(cases)]
+
+
+def typed_cases(cases: Sequence[Case], inputs: Sequence[Any]) -> list[Case]:
+    """The cases as scorers get them: a column that the graph was given has the graph's type."""
+    typed = []
+    for case, given in zip(cases, inputs, strict=True):
+        columns = {name: case.column(name) for name in given}
+        typed.append(Case(case | {column: given[n] for n, column in columns.items() if column}))
+    return typed
+
+
+def _input(fields: list["_Field"], case: Case, position: int) -> dict[str, Any]:
+    given, listed = {}, ", ".join(map(repr, case))
+    for field in fields:
+        column = case.column(field.name)
+        try:
+            value = _LEFT_OUT if column is None else field.read(case[column], column in case.gaps)
+        except ValueError as error:
             raise WorkbenchError(
-                f"The graph knows none of the columns {', '.join(map(repr, case))}. "
-                + did_you_mean(next(iter(case), ""), fields)
+                f"Case {position} has {case[field.name]!r:.40} as {field.name!r}, which the graph "
+                f"types as {type_name(field.kind)}. {error}"
+            ) from None
+        if value is not _LEFT_OUT:
+            given[field.name] = value
+        elif field.required:
+            hint = f" It has {listed}." if column is None else ""
+            raise WorkbenchError(
+                f"The graph needs {field.name!r}, which case {position} lacks.{hint}"
             )
-        inputs.append(
-            {n: _typed(v, fields[n], n, position) for n, v in given.items() if n not in blank}
-        )
-    return inputs
-
-
-def _typed(value: Any, kind: Any, name: str, position: int) -> Any:
-    """A cell as the type that the graph gives its field."""
-    if type(value) is float and value.is_integer() and kind in (int, int | None):
-        return int(value)  # A gap in a DataFrame turns its whole numbers into floats.
-    if type(value) is not str or kind is str:
-        return value
-    if name == "messages" and not value.startswith("[{"):
-        return [{"role": "user", "content": value}]
-    try:
-        adapter = TypeAdapter(kind)
-    except PydanticUserError:
-        with suppress(ValueError):
-            return json.loads(value)
-        return value
-    with suppress(ValidationError):
-        return adapter.validate_python(value)
-    try:
-        return adapter.validate_json(value)
-    except ValidationError:
+    names = [field.name for field in fields]
+    if not any(map(case.column, names)):
         raise WorkbenchError(
-            f"Case {position} has {value!r:.40} as {name!r}, which the graph types as "
-            f"{type_name(kind)}. Write numbers as 1234.5, and lists as JSON."
-        ) from None
+            f"The graph knows none of the columns {listed} of case {position}. "
+            + did_you_mean(next(iter(case), ""), names)
+        )
+    return given
+
+
+@dataclass(frozen=True)
+class _Field:
+    name: str
+    kind: Any
+    adapter: TypeAdapter[Any] | None  # None if pydantic cannot check the type
+    required: bool
+    is_chat: bool
+    takes_none: bool  # whether the graph can be given None
+    gap_is_none: bool  # for an optional value that must be there, and has no default
+
+    @staticmethod
+    def of(graph: Any, name: str, kind: Any, required: bool) -> "_Field":
+        adapter: TypeAdapter[Any] | None = None
+        with suppress(PydanticUserError):
+            adapter = TypeAdapter(kind)
+        channel, schema = graph.builder.channels.get(name), graph.builder.input_schema
+        is_merged = name in GraphStructure.of(graph).merged
+        is_checked = isinstance(schema, type) and issubclass(schema, BaseModel)
+        is_optional = type(None) in get_args(kind) or kind is Any
+        is_chat = getattr(channel, "operator", None) is add_messages
+        is_chat = is_chat or (get_origin(kind) in (list, Sequence) and _holds(kind, BaseMessage))
+        is_chat = is_chat or (name == "messages" and kind not in (str, list[str]))
+        is_expected = required or name in getattr(schema, "__required_keys__", ())
+        return _Field(
+            name,
+            kind,
+            adapter,
+            required,
+            is_chat,
+            takes_none=is_optional or not (is_checked or is_merged or required),
+            gap_is_none=is_optional and is_expected and not is_merged,
+        )
+
+    def read(self, value: Any, is_gap: bool) -> Any:
+        """The value to give, or `_LEFT_OUT`. A ValueError says how to write it instead."""
+        if is_gap and not (self.kind is str and value == ""):
+            return None if self.gap_is_none else _LEFT_OUT
+        if value is None:
+            return None if self.takes_none else _LEFT_OUT
+        if not isinstance(value, str):
+            return _chat(value) if self.is_chat else self._from_data(value)
+        if not self.is_chat and self._takes_as_it_is(value):
+            return value
+        if not value.strip():
+            return None if self.gap_is_none else _LEFT_OUT
+        return _chat_in(value) if self.is_chat else self._from_text(value.strip())
+
+    def _takes_as_it_is(self, text: str) -> bool:
+        if self.adapter is None:
+            return str in get_args(self.kind)
+        with suppress(ValueError):
+            self.adapter.validate_python(text, strict=True)
+            return True
+        return False
+
+    def _from_data(self, value: Any) -> Any:
+        """JSON that spells the type, such as an object for a Document, becomes that type."""
+        if type(value) is float and value.is_integer() and self.kind in (int, int | None):
+            return int(value)  # A gap in a DataFrame turns its whole numbers into floats.
+        if self.kind is str and isinstance(value, list | dict):
+            raise ValueError("Give each case an object of its own, with one text in that field.")
+        if self.adapter and _holds(self.kind, BaseModel):
+            with suppress(ValueError):
+                return self.adapter.validate_python(value)
+        with suppress(WorkbenchError):
+            return conform(self.name, value, self.kind)
+        return value
+
+    def _from_text(self, text: str) -> Any:
+        if self.adapter is None:
+            with suppress(ValueError):
+                return self._from_data(_data_in(text))
+            if text.startswith(("[", "{")):
+                raise ValueError("It is not valid JSON.")
+            return text
+        value = _parsed(self.adapter, text)
+        if type(value) is int and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+            raise ValueError(f"Write {value} or {value}000.")
+        # Pydantic would take a spreadsheet's day number for seconds since 1970.
+        if isinstance(value, date | time | timedelta) and _BARE_NUMBER.fullmatch(text):
+            raise ValueError("Write dates as 2024-01-31, and times as 09:30:00.")
+        return value
+
+
+def _parsed(adapter: TypeAdapter[Any], text: str) -> Any:
+    with suppress(ValueError):  # This comes first, so that 3 stays whole for `float | int`.
+        return adapter.validate_json(text, strict=True)
+    try:
+        return adapter.validate_python(text)
+    except ValueError:
+        with suppress(ValueError):
+            return adapter.validate_python(_data_in(text))
+    raise ValueError("Write numbers as 1234.5, dates as 2024-01-31, and lists as JSON.")
+
+
+def _data_in(text: str) -> Any:
+    """JSON, or a Python literal, which is how pandas writes a list into a cell."""
+    with suppress(ValueError):
+        return json.loads(text)
+    if text.startswith(("[", "{")):
+        with suppress(SyntaxError, TypeError):
+            return ast.literal_eval(text)
+    raise ValueError(text)
+
+
+def _holds(kind: Any, base: type) -> bool:
+    """Whether a subclass of `base` is anywhere in the type."""
+    is_one = isinstance(kind, type) and issubclass(kind, base)
+    return is_one or any(_holds(part, base) for part in get_args(kind))
+
+
+def _chat_in(cell: str) -> Any:
+    """A chat that is written out as JSON, or else one message from the user."""
+    if not _STARTS_A_CHAT.match(cell):
+        return [{"role": "user", "content": cell}]
+    try:
+        chat = _data_in(cell.strip())
+    except ValueError:
+        raise ValueError("It starts like a chat in JSON, but is not valid JSON.") from None
+    messages = _chat(chat if isinstance(chat, list) else [chat])
+    try:
+        convert_to_messages(messages)
+    except (ValueError, KeyError, TypeError, NotImplementedError):
+        raise ValueError('Write each message as {"role": "user", "content": "..."}.') from None
+    return messages
+
+
+def _chat(value: Any) -> Any:
+    """Messages in the form that they had before they were written as JSON."""
+
+    def restored(item: Any) -> Any:
+        if isinstance(item, list):
+            return tuple(item)
+        is_dumped = isinstance(item, dict) and {"type", "content", "additional_kwargs"} <= set(item)
+        return messages_from_dict([{"type": item["type"], "data": item}])[0] if is_dumped else item
+
+    return [restored(item) for item in value] if isinstance(value, list) else value

@@ -15,8 +15,8 @@ from workbench.engine.isolate import isolate
 from workbench.engine.tasks import input_refs
 from workbench.errors import WorkbenchError
 from workbench.experiments import cases as case_files
-from workbench.experiments.cases import Case, Cases, plain
-from workbench.experiments.inputs import inputs_of
+from workbench.experiments.cases import Case, Cases
+from workbench.experiments.inputs import inputs_for, typed_cases
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.run import Run
@@ -71,10 +71,8 @@ class Plan:
         else:
             rows = case_files.load(given, known)
             answers = {getattr(scorer, "answer", None) for scorer in scorers.values()}
-            inputs = {name: inputs_of(each, rows, answers) for name, each in graphs.items()}
-            for row, typed in zip(rows, next(iter(inputs.values())), strict=True):
-                names = {plain(name): name for name in row}
-                row.update({names[plain(k)]: v for k, v in typed.items() if plain(k) in names})
+            inputs = {name: inputs_for(each, rows, answers) for name, each in graphs.items()}
+            rows = typed_cases(rows, next(iter(inputs.values())))
         overrides = {k: v if isinstance(v, Variant) else Variant() for k, v in variants.items()}
         return Plan(graphs, overrides, rows, inputs, scorers, repeats, config, context, node)
 
