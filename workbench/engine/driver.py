@@ -392,7 +392,7 @@ class Driver:
     def _patience(self, launch: Launch) -> float:
         # LangChain's agents set 9,999, by which they mean no limit.
         limit = launch.loop.config["recursion_limit"] if hasattr(launch, "loop") else 0
-        unset = limit is DEFAULT_RECURSION_LIMIT or limit == 9_999
+        unset = limit == DEFAULT_RECURSION_LIMIT or limit == 9_999
         return STEPS_WITHOUT_LIMIT if unset else float("inf")
 
     def _move(self, position: Position) -> None:

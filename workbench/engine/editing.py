@@ -13,7 +13,6 @@ from typing import Any, cast
 from langchain_core.messages import BaseMessage
 from langgraph._internal._constants import CONFIG_KEY_READ, PUSH, TASKS
 from langgraph._internal._typing import MISSING
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import CheckpointTuple, copy_checkpoint
 from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
@@ -27,6 +26,7 @@ from workbench.engine.execution import is_control, is_route, routes_of
 from workbench.engine.launch import Launch
 from workbench.engine.validation import conform, hints
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.channels import TRANSCRIPT
 from workbench.history.history import EDIT, History
 from workbench.history.structure import Graph
 from workbench.models.callbacks import WATCHER, Watcher
@@ -82,7 +82,7 @@ class Edit:
             isinstance(item, BaseMessage) for item in current
         )
         merges_messages = "message" in getattr(reducer, "__name__", "")
-        if holds_messages or merges_messages or isinstance(channel, TranscriptChannel):
+        if holds_messages or merges_messages or isinstance(channel, TRANSCRIPT):
             try:
                 if isinstance(value, list):
                     return add_messages([], value)

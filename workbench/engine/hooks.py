@@ -12,12 +12,12 @@ from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from langgraph.channels import DeltaChannel, UntrackedValue
-from langgraph.channels.transcript import TranscriptChannel
+from langgraph.channels import UntrackedValue
 from langgraph.pregel import _retry, _runner
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import PregelExecutableTask
 
+from workbench.history.channels import DELTA, TRANSCRIPT
 from workbench.store.codec import Untracked
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _enter_loop(loop: PregelLoop, **kwargs: Any) -> set[str] | None:
     for name, channel in loop.channels.items():
         if isinstance(channel, UntrackedValue):
             launch.history.values.untracked.add(name)
-        if isinstance(channel, DeltaChannel | TranscriptChannel | UntrackedValue):
+        if isinstance(channel, (*DELTA, *TRANSCRIPT, UntrackedValue)):
             channel.__class__ = _saved_whole(type(channel))
     updated = _first(loop, **kwargs)
     launch.entered(loop)

@@ -18,17 +18,15 @@ from langgraph._internal._constants import (
     CONFIG_KEY_RESUME_MAP,
     CONFIG_KEY_RESUMING,
     ERROR,
-    ERROR_SOURCE_NODE,
 )
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._loop import PregelLoop
-from langgraph.pregel._task_status import read_task_statuses
 from langgraph.types import Command, Interrupt, PregelExecutableTask
 
-from workbench.engine import hooks
+from workbench.engine import hooks, internals
 from workbench.engine.execution import Execution, as_fields
 from workbench.errors import WorkbenchError
 from workbench.history.history import History, Position
@@ -91,7 +89,7 @@ class _RunSaver(Saver):
             if self.launch.stopped.is_set():  # That is no failure, and none for an error handler.
                 return
             # If a node's router raised, keeping the node's writes would skip the router for good.
-            writes = [write for write in writes if write[0] in (ERROR, ERROR_SOURCE_NODE)]
+            writes = [write for write in writes if write[0] in internals.FAILURE_CHANNELS]
         super().put_writes(config, writes, task_id, task_path)
 
 
@@ -134,15 +132,15 @@ class Launch:
 
     @property
     def pending(self) -> list[PregelExecutableTask]:
-        done = read_task_statuses(self.loop.checkpoint_pending_writes)
+        done = internals.finished_tasks(self.loop.checkpoint_pending_writes)
         tasks = [task for task in self.loop.tasks.values() if task.path[-1] is not True]
-        left = [task for task in tasks if not (task.id in done and done[task.id].finished)]
+        left = [task for task in tasks if task.id not in done]
         return left or tasks
 
     @property
     def questions(self) -> list[Interrupt]:
-        statuses = read_task_statuses(self.loop.checkpoint_pending_writes)
-        asked = [statuses[task].pending_interrupts for task in self.loop.tasks if task in statuses]
+        statuses = internals.open_questions(self.loop.checkpoint_pending_writes)
+        asked = [statuses[task] for task in self.loop.tasks if task in statuses]
         return list({each.id: each for group in asked for each in group}.values())
 
     async def proceed(self) -> None:
@@ -256,7 +254,7 @@ class Launch:
         if parent:
             if blocking and on_loop():
                 parent.unpausable = _HOLDS_LOOP
-            elif parent.task.timeout:
+            elif getattr(parent.task, "timeout", None):
                 parent.unpausable = f"the timeout of {parent.scope.node!r} would count the pause."
             execution.unpausable = parent.unpausable
             if task.name != START and self.pauses_before(node, as_fields(task.input)):

@@ -5,11 +5,11 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.channels import field_value
 from workbench.history.structure import GraphStructure
 from workbench.store.codec import Codec
 from workbench.store.database import Store
@@ -150,8 +150,7 @@ class History:
         return dict(self.setup("empty"))
 
     def read(self, refs: dict[str, str], lost: list[str] | None = None) -> dict[str, Any]:
-        values = {name: self.values.get(ref, lost) for name, ref in refs.items()}
-        return {k: v.value if isinstance(v, _DeltaSnapshot) else v for k, v in values.items()}
+        return {name: field_value(self.values.get(ref, lost)) for name, ref in refs.items()}
 
     def state(self, at: int | None = None) -> dict[str, Any]:
         return self.read(self.refs(self.step if at is None else at))

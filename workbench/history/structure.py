@@ -8,18 +8,16 @@ from typing import Annotated, Any, Literal, NotRequired, Required, TypeAlias, ge
 from weakref import WeakKeyDictionary
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, Topic
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.constants import END, START
 from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.channels import MERGING
 from workbench.store.codec import Codec
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
-_MERGING = (BinaryOperatorAggregate, DeltaChannel, Topic, TranscriptChannel)
 
 
 class Edge(BaseModel, frozen=True):
@@ -128,7 +126,7 @@ def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> GraphStructure:
         nodes={name: _node(graph, name, (*within, graph)) for name in names},
         edges=edges,
         fields={name: type_name(channel.ValueType) for name, channel in channels.items()},
-        merged=tuple(name for name, channel in channels.items() if isinstance(channel, _MERGING)),
+        merged=tuple(name for name, channel in channels.items() if isinstance(channel, MERGING)),
     )
 
 
@@ -169,8 +167,8 @@ def _edges(builder: StateGraph[Any, Any, Any, Any]) -> Iterator[Edge]:
         ends = spec.ends if isinstance(spec.ends, dict) else dict.fromkeys(spec.ends or (), "")
         for target, label in ends.items():
             yield Edge(source=source, target=target, kind="goto", label=label or "")
-        if spec.error_handler_node:
-            yield Edge(source=source, target=spec.error_handler_node, kind="error")
+        if handler := getattr(spec, "error_handler_node", None):  # Older LangGraphs have none.
+            yield Edge(source=source, target=handler, kind="error")
 
 
 def type_name(kind: Any) -> str:
