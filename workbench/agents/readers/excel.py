@@ -1,0 +1,85 @@
+"""Excel workbooks: the sheets that are not hidden, with each cell as the sheet shows it."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime, time
+from decimal import ROUND_HALF_UP, Decimal
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from workbench.agents.readers.tables import as_list
+
+_LITERAL = r'(?:"[^"]*"|\[[^\]]*\]|[\\_*].|[^0#?@"\[\\_*/.,Ee])*'
+# A number format such as 0.0%, 00000 or "$"#,##0.00. Fractions and exponents are not matched.
+_FORMAT = re.compile(rf"({_LITERAL})([#,]*)(0*)(?:\.(0*)(#*))?({_LITERAL})")
+_DECORATION = re.compile(r'"([^"]*)"|\[\$([^\]-]*)[^\]]*\]|\\(.)|\[[^\]]*\]|[_*].')
+
+
+def read(path: Path) -> str:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles and charts that it drops
+        with (
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as results,
+            closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
+        ):
+            return "\n".join(
+                f"## {sheet.title}\n\n{table}"
+                for sheet in results.worksheets
+                if sheet.sheet_state == "visible"
+                and (table := as_list(_rows(sheet, formulas[sheet.title])))
+            )
+
+
+def _rows(results: Any, formulas: Any) -> Iterator[list[str]]:
+    """A formula that no spreadsheet has worked out yet has no result, and is given as written."""
+    for sheet in (results, formulas):
+        sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the sheet.
+    for row, written in zip(results.rows, formulas.rows, strict=True):
+        yield [
+            _shown(cell.value, cell.number_format) if _has_result(cell) else str(other.value or "")
+            for cell, other in zip(row, written, strict=True)
+        ]
+
+
+def _has_result(cell: Any) -> bool:
+    return cell.value is not None or cell.data_type == "str"  # A formula may give empty text.
+
+
+def _shown(value: object, number_format: str) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _number(
+            Decimal(f"{value:.15g}" if isinstance(value, float) else value), number_format
+        )
+    if isinstance(value, datetime) and value.time() == time.min:
+        return value.date().isoformat()
+    return str(value)
+
+
+def _number(value: Decimal, number_format: str) -> str:
+    # Later sections put a negative number in red or in brackets. A minus sign is plainer.
+    parts = _FORMAT.fullmatch(number_format.split(";")[0])
+    if not parts or not (parts[2] or parts[3] or parts[4]):
+        return f"{value:f}"
+    before, grouping, zeros, decimals, optional_decimals, after = parts.groups(default="")
+    if "%" in _DECORATION.sub("", before + after):
+        value *= 100
+    places = len(decimals + optional_decimals)
+    rounded = abs(value).scaleb(places).to_integral_value(ROUND_HALF_UP).scaleb(-places)
+    whole, _, fraction = f"{rounded:{',' if ',' in grouping else ''}.{places}f}".partition(".")
+    fraction = fraction.rstrip("0").ljust(len(decimals), "0")
+    digits = whole.zfill(len(zeros)) + (f".{fraction}" if fraction else "")
+    sign = "-" if value < 0 else ""
+    return f"{sign}{_plain(before)}{digits}{_plain(after)}"
+
+
+def _plain(decoration: str) -> str:
+    """A unit or a currency sign, without the quotes, colours and padding around it."""
+    return _DECORATION.sub(lambda found: "".join(found.groups(default="")), decoration)
