@@ -5,24 +5,25 @@ from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
 
 from workbench.engine import creation
 from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
+from workbench.experiments.attempts import Workers
 from workbench.experiments.cases import Cases
-from workbench.experiments.experiment import Experiment
-from workbench.experiments.plan import Plan, Scorers
-from workbench.experiments.runner import Runner, Workers
+from workbench.experiments.experiment import Experiment, run_experiment
+from workbench.experiments.plan import Answers, CaseSet, Plan, arms_of, check_scorers
+from workbench.experiments.runner import Options
+from workbench.experiments.scoring import Scorers
 from workbench.history import archive, overview
 from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
 from workbench.run import Run, driver_of, history_of, prepared, run_of
 from workbench.settings import settings
-from workbench.store import tables
 from workbench.store.database import Store
 from workbench.variant import Variant
 
@@ -34,10 +35,16 @@ class Bench:
         path: A SQLite file or a PostgreSQL URL. By default `.workbench/bench.db`.
         recordings: A file, or a folder of files, that `record()` wrote. A request found there
             is answered from it, with no server.
+        replay_tools: A fork or an arm that makes the same tool or retriever call as its original
+            gets the same result, and the tool does not run.
     """
 
     def __init__(
-        self, path: str | Path | None = None, *, recordings: recorded.Source | None = None
+        self,
+        path: str | Path | None = None,
+        *,
+        recordings: recorded.Source | None = None,
+        replay_tools: bool = False,
     ) -> None:
         self._store = Store(settings().store if path is None else path)
         try:
@@ -45,6 +52,7 @@ class Bench:
         except BaseException:
             self._store.close()
             raise
+        self._gateway.replay_tools = replay_tools
         self._registry = Registry(self._gateway)
 
     def debug(
@@ -105,6 +113,10 @@ class Bench:
         config: RunnableConfig | None = None,
         context: Any = None,
         workers: Workers | None = None,
+        store: BaseStore | None = None,
+        answers: Answers | None = None,
+        concurrency: int | None = None,
+        stop_early: bool = False,
     ) -> Experiment:
         """Run every variant on every case, and judge them. The first variant is the baseline.
 
@@ -114,16 +126,35 @@ class Bench:
             cases: A list of dicts, a DataFrame or a file. Or stored Runs, for a shadow run on
                 their inputs with side effects off.
             variants: By name, each a Variant or another compiled graph.
-            scorers: By name, each `f(output, case) -> bool | float`.
+            scorers: By name, each `f(output, case)`, plain or async. With a parameter named `run`
+                it gets the Run. It returns a bool, a number, None where it does not apply, or
+                `(value, reason)`.
             repeats: How often to run each case. Later repeats get other seeds.
             node: Compare this node alone, on what it was given in the Runs that are `cases`.
             budget: Start no more cases once this many tokens have been spent.
             workers: A `workbench.service.Workers`, to spread the cases over them.
+            store: A LangGraph store. Each run sees it as it was at the start.
+            answers: `f(interrupt, case)`, which replies to each `interrupt()`.
+            concurrency: How many model calls to send at once. By default, what the server takes.
+            stop_early: Take the cases in a random order, and end as soon as the verdict on the
+                first scorer is settled.
         """
-        plan = Plan.of(graph, cases, variants, scorers or {}, repeats, node, config, context)
-        runner = Runner(self._registry, plan, name, budget, workers)
-        runner.run()
-        return Experiment(self._registry, runner.id, plan.graphs)
+        scorers = {} if scorers is None else scorers
+        check_scorers(scorers)
+        arms = arms_of(graph, variants, node)
+        plan = Plan(
+            arms,
+            CaseSet.of(cases, [arm.graph for arm in arms.values()], scorers, node),
+            scorers,
+            repeats=repeats,
+            node=node,
+            config=config or {},
+            context=context,
+            store=store,
+            answers=answers,
+            stop_early=stop_early,
+        )
+        return run_experiment(self._registry, plan, Options(name, budget, workers, concurrency))
 
     def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
         """A stored Experiment, by id or name. With `graph`, its runs can go on."""
@@ -156,16 +187,14 @@ class Bench:
 
     def record(self, path: str | Path) -> Path:
         """Write every finished Ollama call of this bench to a file for `Bench(recordings=...)`."""
-        calls = self._store.rows(sa.select(tables.calls).order_by("id"))
+        calls = self._store.calls.all()
         recorded.save(Path(path), recorded.entries(calls))
         return Path(path)
 
     def load(self, path: str | Path, graph: Graph | None = None) -> Run:
         """Add a run that `Run.export` wrote. Its replies serve as recordings for this bench."""
         run = self.open(archive.load(self._store, Path(path)), graph)
-        self._gateway.recordings |= recorded.load(
-            recorded.entries(history_of(run).rows(tables.calls))
-        )
+        self._gateway.recordings |= recorded.load(recorded.entries(self._store.calls.of(run.id)))
         return run
 
     def delete(self, *ids: str, cache: bool = False) -> None:

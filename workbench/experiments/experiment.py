@@ -1,29 +1,28 @@
 """Variants × cases × repeats, and what they showed."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
-import sqlalchemy as sa
 
 from workbench.engine.isolate import isolate
 from workbench.engine.registry import Registry
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError
 from workbench.experiments import regression, verdict
-from workbench.experiments.analysis import Analysis
+from workbench.experiments.baseline import Baseline
+from workbench.experiments.evidence import Evidence
+from workbench.experiments.plan import Plan
+from workbench.experiments.records import Trial, TrialKey
+from workbench.experiments.runner import Options, Runner
+from workbench.files import write_atomically
 from workbench.history.frames import column_name
 from workbench.history.structure import Graph
 from workbench.run import Run, run_of
-from workbench.store.tables import experiments, trials
-from workbench.store.values import Values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_KEY = ["variant", "case", "repeat"]
 
 
 class Experiment:
@@ -35,143 +34,170 @@ class Experiment:
     def __init__(
         self, registry: Registry, id: str, graphs: Mapping[str, Graph] | Graph | None
     ) -> None:
-        self._registry, self._gateway, self._store = registry, registry.gateway, registry.store
-        self._row = self._store.rows(sa.select(experiments).filter_by(id=id))[0]
-        self._plan = Values(self._store).get(self._row.plan)
+        self._registry = registry
+        self.evidence = Evidence(registry.gateway, id)  # for views and searches
         if graphs is not None and not isinstance(graphs, Mapping):
-            graph = isolate(graphs, self._plan["node"]) if self._plan["node"] else graphs
-            graphs = dict.fromkeys(self._plan["variants"], graph)
+            design = self.evidence.design
+            graph = isolate(graphs, design.node) if design.node else graphs
+            graphs = dict.fromkeys(design.variants, graph)
         self._graphs = graphs or {}
 
     @property
     def id(self) -> str:
         """What `Bench.experiment` takes."""
-        return str(self._row.id)
-
-    @cached_property
-    def _trials(self) -> list[sa.Row[Any]]:
-        return self._store.rows(sa.select(trials).filter_by(experiment=self.id))
-
-    @property
-    def _analysis(self) -> Analysis:
-        return Analysis(self._gateway, self._plan, self._trials)
+        return self.evidence.id
 
     @property
     def cases(self) -> pd.DataFrame:
         """A row per case, as it was given."""
-        return pd.DataFrame(self._plan["cases"]).rename_axis("case")
+        return pd.DataFrame(self.evidence.design.cases).rename_axis("case")
 
     @property
     def results(self) -> pd.DataFrame:
-        """A row per variant, case and repeat, with a column per scorer.
+        """A row per variant, case and repeat, with a column per scorer and for its reasons.
 
         `tokens` is what the run costs with no cache, and `spent_tokens` what it really sent.
         """
-        return self._analysis.results
+        return self.evidence.analysis().results
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row per variant: means per run, with 95% intervals as `_low` and `_high`."""
-        return self._analysis.summary
+        return self.evidence.analysis().summary
 
     @property
     def comparisons(self) -> pd.DataFrame:
         """A row per challenger and metric. `difference` is challenger minus baseline."""
-        return self._analysis.comparisons
+        return self.evidence.analysis().comparisons
 
     @property
     def usage(self) -> pd.DataFrame:
         """A row per variant and node: total tokens in and out, those spent, cost, model seconds."""
-        return self._analysis.usage
+        return self.evidence.analysis().usage
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """A row for each case and scorer on which a challenger differs from the baseline.
+
+        `change` is "fixed" or "broken". Both scores and both outputs are there too.
+        """
+        return self.evidence.changes()
 
     @property
     def snapshots(self) -> pd.DataFrame:
         """The snapshots of all its runs."""
-        return self._stacked(lambda run: run.snapshots)
+        return self._stacked(lambda trial, run: run.snapshots)
 
     @property
     def calls(self) -> pd.DataFrame:
         """The model calls of all its runs."""
-        return self._stacked(lambda run: run.calls)
+
+        def scored_calls(trial: Trial, run: Run) -> pd.DataFrame:
+            return run.calls.head(sum(part.calls for part in trial.result.usage))
+
+        return self._stacked(scored_calls)
 
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the experiment itself. Read these before any figure."""
-        return list(verdict.problems(self._analysis))
+        return list(verdict.problems(self.evidence.analysis()))
 
     @property
     def verdict(self) -> str:
         """The result in plain words, with any problem first."""
-        analysis = self._analysis
-        problems = list(verdict.problems(analysis))
-        more = [f"There are {len(problems) - 3} more warnings."] if problems[4:] else problems[3:]
-        return " ".join([*problems[:3], *more, *verdict.conclusions(analysis)])
+        return verdict.paragraph(self.evidence.analysis())
 
     def run(self, variant: str, case: int, repeat: int = 0) -> Run:
-        """That Run, to debug or fork."""
-        run_id = self._trial(variant, case, repeat).run
-        return run_of(self._registry, run_id, self._graphs.get(variant))
+        """That Run, to debug or fork. Whatever is done to it, the experiment keeps its result."""
+        record = self.evidence.record(TrialKey(variant, case, repeat))
+        return run_of(self._registry, record.run, self._graphs.get(variant))
 
     def rate(self, variant: str, case: int, rating: int, repeat: int = 0) -> None:
-        """Store a person's rating from 1 to 5. Ratings are compared like any score."""
+        """Store a person's rating from 1 to 5. It holds wherever this case has this output."""
         if rating not in range(1, 6):
             raise WorkbenchError(f"A rating is a whole number from 1 to 5, not {rating!r}.")
-        run = self._trial(variant, case, repeat).run
-        self._store.write(trials.update().filter_by(run=run).values(rating=int(rating)))
-        del self._trials
+        self.evidence.rate(TrialKey(variant, case, repeat), int(rating))
 
     def gate(
         self,
-        baseline: "Experiment | None" = None,
+        baseline: "Experiment | str | Path | None" = None,
         *,
         success: float = 0.92,
-        tokens: float = 1.2,
-        p95: float = 1.5,
+        tokens: float | None = 1.2,
+        p95: float | None = 1.5,
+        scores: Mapping[str, float] | None = None,
     ) -> regression.Gate:
         """Check the challengers against the first variant, or every variant against `baseline`.
 
-        The result is true if `success` of the runs complete, tokens and P95 duration stay within
-        those multiples of the baseline's, and no scorer is clearly worse.
+        The result is true if every check passes. What cannot be checked fails.
+
+        Args:
+            baseline: An earlier Experiment, or a .json file that `export` wrote. No scorer may be
+                clearly worse than there.
+            success: The share of the runs that must be complete.
+            tokens: The limit on tokens, as a multiple of the baseline's. None sets no limit.
+            p95: The same for the 95th percentile of a run's duration.
+            scores: By scorer, a floor on its mean, or a ceiling where lower is better.
         """
-        return regression.gate(
-            self._analysis, baseline._analysis if baseline else None, success, tokens, p95
-        )
+        limits = regression.Limits(success, tokens, p95, {} if scores is None else scores)
+        if isinstance(baseline, Experiment):
+            earlier = baseline.evidence.analysis()
+            stored = Baseline.of(earlier, earlier.baseline)
+        elif isinstance(baseline, str | Path):
+            stored = Baseline.read(Path(baseline))
+        elif baseline is None:
+            stored = None
+        else:
+            raise WorkbenchError(
+                f"A baseline is an Experiment or a .json file, not a {type(baseline).__name__}."
+            )
+        return regression.gate(self.evidence.analysis(), stored, limits)
 
     def plot(self) -> "Figure":
         """Differences with their intervals, tokens per node, and quality against cost."""
-        return cast(
-            "Figure", import_module("workbench.views.plots").experiment_figure(self._analysis)
-        )
+        plots = import_module("workbench.views.plots")
+        return cast("Figure", plots.experiment_figure(self.evidence.analysis()))
 
-    def export(self, path: str | Path) -> Path:
-        """Write the results and outputs as .csv or .xlsx, or everything as one .html page."""
-        import_module("workbench.views.exports").export(self, Path(path))
-        return Path(path)
+    def export(self, path: str | Path, *, variant: str | None = None) -> Path:
+        """Write the results and outputs as .csv or .xlsx, or everything as one .html page.
 
-    def _trial(self, variant: str, case: int, repeat: int) -> sa.Row[Any]:
-        if variant not in (names := self._plan["variants"]):
-            raise WorkbenchError(f"There is no variant {variant!r}. {did_you_mean(variant, names)}")
-        for row in self._trials:
-            if (row.variant, row.case, row.repeat) == (variant, case, repeat):
-                return row
-        raise WorkbenchError(
-            f"{variant!r} has no run for case {case!r}, repeat {repeat!r}. Cases go from 0 to "
-            f"{len(self._plan['cases']) - 1}, and repeats from 0 to {self._plan['repeats'] - 1}."
-        )
+        A .json file is a baseline for `gate`: the figures of `variant`, by default the first.
+        """
+        path = Path(path).expanduser()
+        if path.suffix.lower() == ".json":
+            analysis = self.evidence.analysis()
+            variant = analysis.baseline if variant is None else variant
+            self.evidence.check_variant(variant)
+            with write_atomically(path) as draft:
+                draft.write_text(Baseline.of(analysis, variant).as_text(), encoding="utf-8")
+        elif variant is not None:
+            raise WorkbenchError("variant= chooses the variant of a .json baseline alone.")
+        else:
+            import_module("workbench.views.exports").export(self, path)
+        return path
 
-    def _stacked(self, table: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
+    def _stacked(self, table: Callable[[Trial, Run], pd.DataFrame]) -> pd.DataFrame:
+        names = list(TrialKey._fields)
         tables = {
-            (row.variant, row.case, row.repeat): table(run_of(self._registry, row.run)).rename(
-                columns=lambda name: column_name(name, _KEY)
+            tuple(trial.key): table(trial, run_of(self._registry, trial.run)).rename(
+                columns=lambda name: column_name(name, names)
             )
-            for row in self._analysis.trials
+            for trial in self.evidence.analysis().trials
         }
+        # An empty table would decide a column's type in one version of pandas, and not in another.
+        tables = {key: each for key, each in tables.items() if len(each)} or tables
         if not tables:
-            return pd.DataFrame(columns=_KEY)
-        return pd.concat(tables, names=_KEY).reset_index(_KEY).reset_index(drop=True)
+            return pd.DataFrame(columns=names)
+        return pd.concat(tables, names=names).reset_index(names).reset_index(drop=True)
 
     def __repr__(self) -> str:
-        return f"<Experiment {self.id}: {', '.join(self._plan['variants'])}>"
+        return f"<Experiment {self.id}: {', '.join(self.evidence.design.variants)}>"
 
     def _ipython_display_(self) -> None:
         import_module("workbench.views.comparison").show(self)
+
+
+def run_experiment(registry: Registry, plan: Plan, options: Options) -> Experiment:
+    """Run a plan, or go on with it."""
+    id = Runner(registry, plan, options).run()
+    return Experiment(registry, id, {name: arm.graph for name, arm in plan.arms.items()})

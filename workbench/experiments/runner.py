@@ -1,188 +1,315 @@
 """Runs the trials of a plan, and keeps each as it ends."""
 
 import asyncio
-import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import wait
-from contextlib import suppress
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, Protocol
-
-import sqlalchemy as sa
-from tqdm import tqdm
+from typing import Any
 
 from workbench import loop
 from workbench.engine import creation
 from workbench.engine.driver import Driver
 from workbench.engine.registry import Registry
-from workbench.errors import RunBusyError, StoreError, WorkbenchError, WorkbenchWarning
-from workbench.experiments import trial
-from workbench.experiments.plan import Plan
-from workbench.history.history import History
-from workbench.models.wire import Unreachable
-from workbench.store.tables import experiments, trials
+from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWarning
+from workbench.experiments import scoring, stopping, trial
+from workbench.experiments.analysis import Analysis
+from workbench.experiments.attempts import Attempts, Workers, in_parallel
+from workbench.experiments.outages import Outage, Patience, ReportedOutage, outages_of
+from workbench.experiments.plan import Plan, check_count
+from workbench.experiments.progress import Progress
+from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
+from workbench.experiments.resuming import Changed, Replay
+from workbench.models.scope import RunScope
+from workbench.run import run_of
+from workbench.store.records import ExperimentRecord, TrialRecord
 from workbench.store.values import Values
 
-# With many runs waiting at once, the gate can send calls that share a prefix one after another.
+# With many runs waiting at once, the queue can send calls that share a prefix one after another.
 IN_FLIGHT = 32
-BACK_OFF = (0.5, 1, 2, 4)  # seconds. A busy server is no fault of the variant's.
-Key = tuple[str, int, int]  # variant, case, repeat
 
 
-class Workers(Protocol):
-    async def _execute(self, run: History, graph: Any) -> None:
-        """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
+@dataclass(frozen=True)
+class Options:
+    """How an experiment is run. None of this changes a result."""
+
+    name: str | None = None
+    budget: int | None = None
+    workers: Workers | None = None
+    concurrency: int | None = None
+    owner: str | None = None  # the run or experiment that it is hidden under and deleted with
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None:
+            check_count("concurrency", self.concurrency)
 
 
 class Runner:
-    def __init__(
-        self,
-        registry: Registry,
-        plan: Plan,
-        name: str | None,
-        budget: int | None,
-        workers: Workers | None,
-    ) -> None:
-        self.registry, self.plan = registry, plan
+    def __init__(self, registry: Registry, plan: Plan, options: Options) -> None:
+        self.registry, self.plan, self.options = registry, plan, options
         self.gateway, self.store = registry.gateway, registry.store
-        self.budget, self.workers = budget, workers
-        if workers and (plan.node or len(set(plan.graphs.values())) > 1):
-            raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
-        self.id = self._find_or_add(name)
-        rows = self.store.rows(sa.select(trials).filter_by(experiment=self.id))
-        self.begun = {(row.variant, row.case, row.repeat): row.run for row in rows}
-        self.done = {(row.variant, row.case, row.repeat) for row in rows if row.result}
-        self.spent = sum(_known_spending(row.result) for row in rows if row.result)
-        self.drivers: set[Driver] = set()
-        self.notices: dict[str, None] = {}
-        self.stopping = False
+        if options.workers:
+            _check_for_workers(plan)
+        self.id, self.design = "", plan.design
+        self.attempts = Attempts(registry, plan)
+        self.done: dict[TrialKey, Trial] = {}
+        self.spent = 0
+        self._runs: dict[TrialKey, list[str]] = defaultdict(list)  # its attempts, the latest first
+        self._runs_of_case: dict[int, list[str]] = defaultdict(list)
+        self._patiences: set[Patience] = set()
+        self._steps = 0  # of the runs that are done
 
-    def _find_or_add(self, name: str | None) -> str:
-        fingerprint, values = self.plan.fingerprint(name), Values(self.store)
-        unfinished = sa.select(experiments.c.id).filter_by(
-            fingerprint=fingerprint, status="unfinished"
-        )
-        with values.writing():
-            if rows := self.store.rows(unfinished):
-                return str(rows[-1].id)
-            row = {"id": creation.new_id(), "name": name, "created": time.time()}
-            row |= {"fingerprint": fingerprint, "status": "unfinished"}
-            self.store.add(experiments, {**row, "plan": values.put(self.plan.as_data())})
-        return str(row["id"])
-
-    def run(self) -> None:
-        plan = self.plan
-        count = len(plan.variants) * len(plan.cases) * plan.repeats
+    def run(self) -> str:
+        """Returns the experiment's id."""
         self.gateway.digests.clear()
-        # Text, since a widget would be saved as an error. A notebook shows stderr in red.
-        out = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-        looks: dict[str, Any] = {"unit": "run", "delay": 2, "leave": False, "smoothing": 0}
-        bar = tqdm(total=count, initial=len(self.done), file=out, **looks)
-        with self.store.locks.hold(f"Experiment {self.id}"), bar:
-            work = loop.submit(self._all())
+        try:
+            if not self._go_on():
+                self.id = self._add()
+                with self.store.locks.hold(f"Experiment {self.id}"):
+                    self._run_trials()
+        except ModelUnavailableError as error:
+            raise ModelUnavailableError(
+                f"{error} The same compare() goes on from the finished cases."
+            ) from None
+        for message in self.attempts.warnings:
+            warnings.warn(message, WorkbenchWarning, stacklevel=4)
+        return self.id
+
+    def _add(self) -> str:
+        values, options = Values(self.store), self.options
+        with values.writing():
+            record = ExperimentRecord(
+                id=creation.new_id(),
+                name=options.name,
+                created=time.time(),
+                fingerprint=self.plan.call_key(options.name, options.owner),
+                plan=values.put(self.design.as_data()),
+                owner=options.owner,
+            )
+            self.store.experiments.add(record)
+        return record.id
+
+    def _go_on(self) -> bool:
+        """With the same call's experiment, if that was interrupted and the code is the same."""
+        key = self.plan.call_key(self.options.name, self.options.owner)
+        earlier = self.store.experiments.with_fingerprint(key)
+        if not earlier or earlier[-1].status != "unfinished":
+            return False
+        record = earlier[-1]
+        with self.store.locks.hold(f"Experiment {record.id}"):
+            replay = Replay(self.attempts, record.id)
             try:
-                while not wait([work], timeout=0.5).done:
-                    bar.set_postfix_str(f"{self.spent:,} tokens spent", refresh=False)
-                    bar.update(len(self.done) - bar.n)
-                work.result()
-            except KeyboardInterrupt:
-                self._stop()
-                with suppress(Exception):
-                    work.result(timeout=10)
-                raise
-        if len(self.done) == count:
-            self.store.write(experiments.update().filter_by(id=self.id).values(status="finished"))
-        for notice in self.notices:
-            warnings.warn(notice, WorkbenchWarning, stacklevel=3)
+                with Progress(len(replay.records), 0, shown=self.options.progress) as bar:
+                    checked = replay.kept
+                    self._wait(replay.check(), lambda: bar.show(len(checked), "checked again"))
+            except Changed as change:
+                message = (
+                    f"This is a new experiment, and does not go on with {record.id}: {change}. "
+                    "Requests that are the same are answered from the cache."
+                )
+                warnings.warn(message, WorkbenchWarning, stacklevel=5)
+                return False
+            finally:
+                replay.clean_up()
+            self._take_up(record, replay)
+            self._run_trials()
+        return True
 
-    def _stop(self) -> None:
-        self.stopping = True
-        for driver in list(self.drivers):
-            driver.interrupt()
+    def _take_up(self, experiment: ExperimentRecord, replay: Replay) -> None:
+        values = Values(self.store)
+        self.id, self.design = experiment.id, Design.model_validate(values.get(experiment.plan))
+        if replay.notes:
+            self.design.notes = replay.notes
+            with values.writing():
+                self.store.experiments.set_plan(self.id, values.put(self.design.as_data()))
+        for record in self.store.trials.of(self.id):
+            key = TrialKey(record.variant, record.case, record.repeat)
+            self._runs[key] = [record.run]
+            if key in replay.kept:
+                self._count(Trial(*key, record.run, replay.kept[key]))
+            else:  # Each attempt owns the one before it.
+                for run in self._runs[key]:
+                    self._runs[key] += [each.id for each in self.store.runs.owned_by(run)]
+            self._runs_of_case[key.case] += self._runs[key]
 
-    def _keys(self) -> Iterator[Key]:
-        """Case by case, so that whatever is finished can be paired."""
-        for case in range(len(self.plan.cases)):
-            if self.budget is not None and self.spent >= self.budget:
-                return
-            for repeat, variant in product(range(self.plan.repeats), self.plan.variants):
-                if (variant, case, repeat) not in self.done and not self.stopping:
-                    yield variant, case, repeat
+    def _run_trials(self) -> None:
+        planned = len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
+        with Progress(planned, len(self.done), shown=self.options.progress) as bar:
+            self._wait(self._all(), lambda: self._show(bar))
+        if not Analysis(self.design, list(self.done.values())).unfinished:
+            self.store.experiments.set_status(self.id, "finished")
+
+    def _show(self, bar: Progress) -> None:
+        under_way = list(self.attempts.under_way)
+        if self.done:
+            usual_steps = self._steps / len(self.done)
+        else:
+            usual_steps = max(len(arm.graph.nodes) - 1 for arm in self.plan.arms.values())
+        steps = [max(0, (driver.step_under_way or 1) - 1) for driver in under_way]
+        partly = sum(min(0.9, each / max(1, usual_steps)) for each in steps)
+        waiting = any(patience.waiting for patience in list(self._patiences))
+        note = "waiting for the model server" if waiting else f"{self.spent:,} tokens spent"
+        bar.show(len(self.done), note, partly)
+
+    def _wait(self, work: Coroutine[Any, Any, None], show: Callable[[], None]) -> None:
+        """A kernel interrupt cancels the work, and is raised once that has come to rest."""
+        if loop.on_loop():
+            work.close()
+            raise WorkbenchError("An experiment cannot be run from inside an async node or scorer.")
+        tasks: list[asyncio.Task[Any]] = []
+
+        async def tracked() -> None:
+            tasks.append(asyncio.ensure_future(work))
+            await tasks[0]
+
+        future = loop.submit(tracked())
+        try:
+            while not wait([future], timeout=0.5).done:
+                show()
+        except KeyboardInterrupt:
+            loop.get_loop().call_soon_threadsafe(lambda: tasks[0].cancel() if tasks else None)
+            wait([future], timeout=10)
+            future.cancel()
+            raise
+        future.result()
 
     async def _all(self) -> None:
-        keys = self._keys()
-
-        async def work() -> None:
-            try:
-                for key in keys:
-                    await self._one(key)
-            except BaseException:
-                self._stop()
-                raise
-
+        slots = self.options.concurrency or self.gateway.gate.slots
         # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
-        nodes = [node for graph in self.plan.graphs.values() for node in graph.nodes.values()]
-        hurried = self.budget is not None or any(getattr(node, "timeout", None) for node in nodes)
-        width = self.gateway.gate.slots if hurried else max(IN_FLIGHT, 2 * self.gateway.gate.slots)
-        for error in await asyncio.gather(*(work() for _ in range(width)), return_exceptions=True):
-            if isinstance(error, Unreachable):
-                raise Unreachable(f"{error} The same compare() goes on from the finished cases.")
-            if error:
-                raise error
-
-    async def _one(self, key: Key) -> None:
-        plan, (variant, case, repeat) = self.plan, key
-        place = {"experiment": self.id, "variant": variant, "case": case, "repeat": repeat}
-        if key in self.begun:
-            history = History(self.store, self.begun[key])
-        else:
-            with self.store.transaction():
-                history = creation.create(
-                    *(self.store, plan.graphs[variant], plan.inputs[variant][case]),
-                    variant=plan.variants[variant],
-                    config=plan.config,
-                    context=plan.context,
-                    name=f"{variant} · case {case}",
-                    repeat=repeat,
-                )
-                self.store.add(trials, {**place, "run": history.id})
-        if self.workers:
-            await self.workers._execute(history, plan.graphs[variant])
-        else:
-            await self._drive(self.registry.driver(history, plan.graphs[variant]))
-        position = history.position()
-        if self.stopping and position.status != "finished":
+        nodes = [node for arm in self.plan.arms.values() for node in arm.graph.nodes.values()]
+        has_timeout = any(getattr(node, "timeout", None) for node in nodes)
+        hurried = has_timeout or self.options.budget is not None
+        width = slots if hurried else max(IN_FLIGHT, 2 * slots)
+        if not self.plan.stop_early:
+            await in_parallel(self._keys(range(len(self.design.cases))), self._trial, width)
             return
-        result: dict[str, Any] = {**trial.measured(history, position), "scores": {}, "errors": {}}
-        if position.status == "finished" and plan.scorers:
-            given = (self.gateway, history, plan.scorers, plan.cases[case])
-            result |= await asyncio.to_thread(trial.scored, *given)
-        row = {**place, "run": history.id, "result": result, "rating": None}
-        self.store.add(trials, row, replace=True)
-        self.done.add(key)
-        self.spent += _known_spending(result)
+        cases_so_far: set[int] = set()
+        for batch in stopping.batches(self.design.input_keys, self.options.concurrency or 0):
+            await in_parallel(self._keys(batch), self._trial, width)
+            cases_so_far.update(batch)
+            # After an interruption, later cases may be under way: it was not settled here.
+            is_latest = all(key.case in cases_so_far for key in self._runs)
+            if self._is_spent() or (is_latest and self._is_settled()):
+                return
 
-    async def _drive(self, driver: Driver) -> None:
-        driver.use(config=self.plan.config, context=self.plan.context)
-        driver.scope.back_off = BACK_OFF
-        self.drivers.add(driver)
+    def _is_settled(self) -> bool:
+        return Analysis(self.design, list(self.done.values())).settled
+
+    def _is_spent(self) -> bool:
+        return self.options.budget is not None and self.spent >= self.options.budget
+
+    def _keys(self, cases: Iterable[int]) -> Iterator[TrialKey]:
+        """Case by case, so that whatever is finished can be paired."""
+        for case in cases:
+            if self._is_spent():
+                return
+            for repeat, variant in product(range(self.plan.repeats), self.plan.arms):
+                if (key := TrialKey(variant, case, repeat)) not in self.done:
+                    yield key
+
+    async def _trial(self, key: TrialKey) -> None:
+        """An attempt that was cut short is dropped whole, so that it leaves no trace in a figure.
+
+        The next one gets its replies from the cache and its tool results from the store.
+        """
+        patience = Patience()
+        self._patiences.add(patience)
         try:
-            await driver.advance()
-        except (StoreError, RunBusyError, Unreachable):  # None of these is the variant's fault.
-            raise
-        except Exception as error:
-            if driver.history.status() != "failed" and not isinstance(error, WorkbenchError):
-                raise
+            while True:
+                driver = self._begin(key)
+                outages = await self._execute(driver, key)
+                calls = self.store.calls.of(driver.history.id) if outages else []
+                answered = sum(call.finish in ("stop", "length") for call in calls)
+                if not await patience.worth_another_attempt(outages, answered):
+                    break
+            await self._keep(key, driver, refused=bool(outages))
         finally:
-            self.drivers.discard(driver)
-            self.notices |= dict.fromkeys(driver.pending_warnings)
-            driver.pending_warnings.clear()
-            driver.scope.back_off = ()
-            await driver.close()
+            self._patiences.discard(patience)
+
+    def _begin(self, key: TrialKey) -> Driver:
+        abandoned = list(self._runs[key])
+        with self.store.transaction():
+            driver = self.attempts.create(key)
+            run = driver.history.id
+            self.store.trials.put(TrialRecord(experiment=self.id, run=run, **key._asdict()))
+            if abandoned:
+                self.store.runs.set_owner(abandoned[0], run)
+        self._runs[key].insert(0, run)
+        of_case = self._runs_of_case[key.case]
+        of_case.append(run)
+        scope = self._shared(driver.scope)
+        if self.gateway.replay_tools:
+            scope.replay_tools = True
+            scope.earlier_runs = lambda: [*abandoned, *(each for each in of_case if each != run)]
+        elif abandoned:
+            scope.replay_tools = True
+            scope.earlier_runs = lambda: abandoned
+        return driver
+
+    def _shared(self, scope: RunScope) -> RunScope:
+        scope.sharing = self.options.owner or self.id
+        scope.slots = self.options.concurrency
+        return scope
+
+    async def _execute(self, driver: Driver, key: TrialKey) -> list[Outage]:
+        if self.options.workers is None:
+            await self.attempts.drive(driver, key)
+            return outages_of(driver.scope)
+        done_before = len(self.done)
+        await self.options.workers.execute(driver.history, self.plan.arms[key.variant].graph)
+        # The workers' server cannot be asked from here, but other runs show whether it answers.
+        return [
+            ReportedOutage(WorkbenchError(call.error), lambda: len(self.done) > done_before)
+            for call in self.store.calls.of(driver.history.id)
+            if call.details.get("outage")
+        ]
+
+    async def _keep(self, key: TrialKey, driver: Driver, *, refused: bool) -> None:
+        history, plan = driver.history, self.plan
+        position = history.position()
+        if (position.status, position.message) == ("paused", "Stopped."):
+            raise WorkbenchError(
+                f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
+            )
+        given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
+        result = trial.measured(history, position, given)
+        result.refused, result.wasted = refused, self._wasted(key)
+        if position.status == "finished":
+            run, case = run_of(self.registry, history), plan.cases.cases[key.case]
+            scope = self._shared(scoring.judging_scope(run))
+            for name, scorer in plan.scorers.items():
+                score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
+                trial.add_score(result, name, score)
+        with history.values.writing():
+            record = TrialRecord(
+                experiment=self.id,
+                run=history.id,
+                result=result.model_dump(by_alias=True, exclude_defaults=True),
+                output=history.values.put(position.output),
+                **key._asdict(),
+            )
+            self.store.trials.put(record)
+        self._count(Trial(*key, history.id, result))
+
+    def _wasted(self, key: TrialKey) -> list[Usage]:
+        calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]
+        counted = [call for call in calls if call.input_tokens or call.output_tokens]
+        return trial.usage_of(call for call in counted if call.source == "live")
+
+    def _count(self, ended: Trial) -> None:
+        self.done[ended.key] = ended
+        self.spent += known_tokens(ended.result.spent)
+        self._steps += ended.result.last_step or 0
 
 
-def _known_spending(result: dict[str, Any]) -> int:
-    live = [part for part in result["usage"] if part["live"]]
-    return sum((part["input_tokens"] or 0) + (part["output_tokens"] or 0) for part in live)
+def _check_for_workers(plan: Plan) -> None:
+    if plan.node or len({arm.graph for arm in plan.arms.values()}) > 1:
+        raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
+    if plan.store is not None or plan.answers is not None:
+        raise WorkbenchError(
+            "store= and answers= live in this process, so workers cannot use them."
+        )

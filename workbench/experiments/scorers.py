@@ -1,12 +1,15 @@
-"""Ready-made scorers. Each function here returns one: `f(output, case) -> bool | float`."""
+"""Ready-made scorers. Each function here returns one: `f(output, case)`."""
 
-import json
+import functools
 import re
+import unicodedata
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from workbench.errors import ModelError
+from workbench.experiments.cases import plain
 from workbench.figures import citations, numbers, without_sources
 from workbench.models.chat import chat_model
 
@@ -19,12 +22,17 @@ __all__ = [
     "numbers_consistent",
     "sections_complete",
 ]
-Scorer = Callable[[Any, Any], bool | float]
+Scorer = Callable[..., Any]
 
 
 def lower_is_better(scorer: Scorer) -> Scorer:
     """Mark a scorer, such as a length or a count of errors, whose lower values win."""
-    return _marked(lambda output, case: scorer(output, case), lower_is_better=True)
+
+    @functools.wraps(scorer)
+    def score(*args: Any, **kwargs: Any) -> Any:
+        return scorer(*args, **kwargs)
+
+    return _marked(score, lower_is_better=True)
 
 
 def exact_label(field: str = "category", expected: str | None = None) -> Scorer:
@@ -33,9 +41,11 @@ def exact_label(field: str = "category", expected: str | None = None) -> Scorer:
     The column has the field's name unless you give another. The graph is not shown it.
     """
     column = expected or field
-    return _marked(
-        lambda output, case: _label(output[field]) == _label(case[column]), answer=column
-    )
+
+    def score(output: Any, case: Any) -> bool:
+        return label(output[field]) == label(case[column])
+
+    return _marked(score, label_field=field, answer=column)
 
 
 def sections_complete(*headings: str, field: str = "report") -> Scorer:
@@ -43,10 +53,8 @@ def sections_complete(*headings: str, field: str = "report") -> Scorer:
 
     def score(output: Any, case: Any) -> bool:
         _, *parts = re.split(r"^#{1,6} +(.+)$", output[field], flags=re.MULTILINE)
-        filled = {
-            _label(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()
-        }
-        return bool(filled) and filled >= set(map(_label, headings))
+        filled = {label(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()}
+        return bool(filled) and filled >= set(map(label, headings))
 
     return score
 
@@ -86,18 +94,57 @@ def format_valid(schema: type[BaseModel], field: str | None = None) -> Scorer:
     return score
 
 
+class _Answer(BaseModel):
+    reason: str = ""
+    yes: bool
+
+
+class _Judgement(NamedTuple):
+    yes: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        """So that `judge(output, case) and ...` in another scorer means what it says."""
+        return self.yes
+
+
+# The reason comes first, so that the answer can follow from it.
+_ANSWER_SCHEMA = {
+    "type": "object",
+    "properties": {"reason": {"type": "string", "maxLength": 300}, "yes": {"type": "boolean"}},
+    "required": ["reason", "yes"],
+}
+
+
 def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
-    """A model's answer to a yes-or-no question on the output. The verdict marks it as such.
+    """A model's answer to a yes-or-no question on the output, with its reason. It sees the case.
 
     Small models cannot judge: pass a large one as `model=`, and check it against your ratings.
+    The verdict marks the score as a model's.
     """
-    answer = {"type": "object", "properties": {"yes": {"type": "boolean"}}, "required": ["yes"]}
-    judge = chat_model(**{"temperature": 0, "num_predict": 20, "format": answer, **options})
-    rules = f'{question}\nJudge the text that follows. Answer {{"yes": true}} or {{"yes": false}}.'
+    usual = {"temperature": 0, "num_predict": 400, "format": _ANSWER_SCHEMA}
+    judge = chat_model(**{**usual, **options})
+    rules = (
+        f"{question}\nYou are given a case, and then the output to judge. Answer as JSON, with "
+        'one sentence as "reason", and then "yes" as true or false.'
+    )
 
-    def score(output: Any, case: Any) -> bool:
-        reply = judge.invoke([("system", rules), ("user", str(output[field]))])
-        return json.loads(reply.text)["yes"] is True
+    def score(output: Any, case: Any) -> _Judgement:
+        columns = "\n".join(
+            # A column with the output's own name must not pass for the output.
+            f"{name}{' (as the case has it)' if plain(name) == plain(field) else ''}: {value}"
+            for name, value in case.items()
+        )
+        shown = f"The case:\n{columns}\n\nThe output to judge:\n{output[field]}"
+        reply = judge.invoke([("system", rules), ("user", shown)])
+        try:
+            answer = _Answer.model_validate_json(reply.text)
+        except ValidationError:
+            raise ModelError(
+                f"The judge gave no yes or no, but {reply.text!r:.60}. If it was cut off, raise "
+                "num_predict."
+            ) from None
+        return _Judgement(answer.yes, answer.reason)
 
     return _marked(score, judge=True)
 
@@ -107,8 +154,10 @@ def _marked(scorer: Scorer, **marks: Any) -> Scorer:
     return scorer
 
 
-def _label(value: Any) -> str:
-    return " ".join(str(getattr(value, "value", value)).casefold().split())
+def label(value: Any) -> str:
+    """As `exact_label` compares it."""
+    text = unicodedata.normalize("NFKC", str(getattr(value, "value", value)))
+    return " ".join(text.casefold().split())
 
 
 def _evidence(fact: Any) -> str:

@@ -1,37 +1,47 @@
-"""Tests and intervals for paired data. All are two-sided, at 95%.
+"""Tests and intervals for paired data. They are two-sided and at 95%, unless they say otherwise.
 
 There is no bootstrap: at ten cases it names a false winner about twice as often as it should.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy  # It loads `scipy.stats`, which is slow to import, on first use.
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 ALPHA = 0.05
-Z = float(special.ndtri(1 - ALPHA / 2))
+LEVEL = 1 - ALPHA
 EXACT_UP_TO = 36  # differences that are not zero
 DRAWS = 20_000
 FEWEST_CASES = 6  # With five, even a clean sweep has p = 1/16.
+STAKES = np.linspace(-0.95, 0.95, 20)  # the shares of its wealth that `sequential_p` bets
+TIGHTEST_AT = 50  # cases, at which `anytime_level` widens an interval least
 Interval = tuple[float, float]
+Floats = NDArray[np.float64]
 
 
-def wilson(successes: float, n: int) -> Interval:
-    rate = successes / n
-    spread = Z * math.sqrt(rate * (1 - rate) / n + Z**2 / (4 * n**2))
-    middle, scale = rate + Z**2 / (2 * n), 1 + Z**2 / n
-    return max(0.0, (middle - spread) / scale), min(1.0, (middle + spread) / scale)
+def wilson(successes: float, n: int, level: float = LEVEL) -> Interval:
+    """For a rate. Averaged repeats give parts of a success, which are rounded outwards."""
+    if not n:
+        return math.nan, math.nan
+    successes = round(successes, 9)
+    fewer, more = (
+        scipy.stats.binomtest(count, n).proportion_ci(level, method="wilson")
+        for count in (math.floor(successes), math.ceil(successes))
+    )
+    return float(fewer.low), float(more.high)
 
 
-def newcombe(both: int, only_a: int, only_b: int, neither: int) -> Interval:
+def newcombe(both: int, only_a: int, only_b: int, neither: int, level: float = LEVEL) -> Interval:
     """For the rate of a minus that of b on the same cases (Newcombe 1998, method 10)."""
     n = both + only_a + only_b + neither
     a, b = (both + only_a) / n, (both + only_b) / n
-    (a_low, a_high), (b_low, b_high) = wilson(both + only_a, n), wilson(both + only_b, n)
+    a_low, a_high = wilson(both + only_a, n, level)
+    b_low, b_high = wilson(both + only_b, n, level)
     cross: float = both * neither - only_a * only_b
-    cross = max(cross - n / 2, 0) if cross > 0 else cross
+    if cross > 0:
+        cross = max(cross - n / 2, 0)
     margins = n**2 * math.sqrt(a * (1 - a) * b * (1 - b))
     phi = cross / margins if margins else 0
 
@@ -41,56 +51,121 @@ def newcombe(both: int, only_a: int, only_b: int, neither: int) -> Interval:
     return a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low)
 
 
-def t_interval(values: ArrayLike) -> Interval:
+def t_interval(values: ArrayLike, level: float = LEVEL) -> Interval:
     """For a mean. One value says nothing of the spread, so its interval is unknown."""
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         return math.nan, math.nan
-    error = sample.std(ddof=1) / math.sqrt(len(sample))
-    reach = special.stdtrit(len(sample) - 1, 1 - ALPHA / 2) * error
-    return float(sample.mean() - reach), float(sample.mean() + reach)
+    mean, error = float(sample.mean()), scipy.stats.sem(sample)
+    if not error:
+        return mean, mean
+    low, high = scipy.stats.t.interval(level, len(sample) - 1, mean, error)
+    return float(low), float(high)
 
 
-def mean_interval(values: ArrayLike, *, rate: bool) -> Interval:
+def mean_interval(values: ArrayLike, *, rate: bool, level: float = LEVEL) -> Interval:
     """For the mean of one arm: Wilson's if the values are passes and fails, or else t."""
     sample = np.asarray(values, dtype=float)
-    return wilson(float(sample.sum()), len(sample)) if rate else t_interval(sample)
+    return wilson(float(sample.sum()), len(sample), level) if rate else t_interval(sample, level)
 
 
-def sign_flip(differences: ArrayLike) -> float:
-    """The chance of a sum this far from 0 if each difference could have had either sign.
+class SignFlips:
+    """The sums that some differences would have if each could have had either sign.
 
-    Where all have one size, as for pass and fail, this is the exact McNemar test.
+    Where all have one size, as for pass and fail, this gives the exact McNemar test.
     """
-    signed = np.asarray(differences, dtype=float)
-    slack = 1e-9 * float(np.abs(signed).max(initial=0))
-    signed = signed[np.abs(signed) > slack]
-    sizes, observed = np.abs(signed), abs(signed.sum()) - slack
-    if observed <= 0:
-        return 1.0
+
+    def __init__(self, differences: ArrayLike) -> None:
+        signed = np.asarray(differences, dtype=float)
+        self._slack = 1e-9 * float(np.abs(signed).max(initial=0))
+        self._sizes = np.abs(signed[np.abs(signed) > self._slack])
+        self.observed = float(signed.sum())
+        self._tail = _upper_tail(self._sizes, self._slack)
+
+    def chance_of(self, total: float) -> float:
+        """Of a sum at least as large as `total`."""
+        return self._tail(total - self._slack)
+
+    def largest_by_chance(self) -> float:
+        """The largest sum that a one-sided test would still put down to chance."""
+        likely, unlikely = 0.0, float(self._sizes.sum()) + 1
+        for _ in range(60):
+            middle = (likely + unlikely) / 2
+            if self._tail(middle) >= ALPHA:
+                likely = middle
+            else:
+                unlikely = middle
+        return likely
+
+
+def _upper_tail(sizes: Floats, slack: float) -> Callable[[float], float]:
+    count = len(sizes)
+    if not count:
+        return lambda total: float(total <= 0)
     if np.ptp(sizes) <= slack:
-        fewer = min((signed > 0).sum(), (signed < 0).sum())
-        return min(1.0, 2 * float(special.bdtr(fewer, len(signed), 0.5)))
-    if len(sizes) <= EXACT_UP_TO:  # Every sum of one half, against the sorted sums of the other.
+        return lambda total: float(
+            scipy.stats.binom.sf(math.ceil((total / sizes[0] + count) / 2) - 1, count, 0.5)
+        )
+    if count <= EXACT_UP_TO:
+        # scipy would list all 2^n sums. Every sum of one half is set against those of the other.
         left, right = _sums(sizes[::2]), np.sort(_sums(sizes[1::2]))
-        above = (len(right) - np.searchsorted(right, observed - left)).sum()
-        return float(2 * above / 2 ** len(sizes))
-    random, batch = np.random.default_rng(0), (DRAWS // 20, len(sizes))
-    sums = [np.abs((random.integers(0, 2, batch) * 2.0 - 1) @ sizes) for _ in range(20)]
-    return float(((np.concatenate(sums) >= observed).sum() + 1) / (DRAWS + 1))
+        return lambda total: float(
+            (len(right) - np.searchsorted(right, total - left)).sum() / 2**count
+        )
+    random = np.random.default_rng(0)
+    signs = scipy.stats.monte_carlo_test(
+        sizes,
+        lambda size: random.choice([-1.0, 1.0], size) * sizes,
+        np.sum,
+        n_resamples=DRAWS,
+        batch=DRAWS // 20,
+    )
+    return lambda total: float(((signs.null_distribution >= total).sum() + 1) / (DRAWS + 1))
 
 
-def _sums(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+def _sums(sizes: Floats) -> Floats:
     sums = np.zeros(1)
     for size in sizes:
         sums = np.concatenate([sums - size, sums + size])
     return sums
 
 
+def sign_flip(differences: ArrayLike) -> float:
+    """The chance of a sum this far from 0 if each difference could have had either sign."""
+    flips = SignFlips(differences)
+    return min(1.0, 2 * flips.chance_of(abs(flips.observed)))
+
+
+def sequential_p(differences: ArrayLike) -> float:
+    """Like `sign_flip`, for differences in the order they came, however often one has looked.
+
+    Gamblers bet fixed shares of their wealth on each sign. If the signs are a coin's, the chance
+    that their mean wealth ever grows k times is at most 1/k (Ville's inequality).
+    """
+    signed = np.asarray(differences, dtype=float)
+    signed = signed[signed != 0]
+    scaled = signed / np.maximum.accumulate(np.abs(signed))
+    wealth = np.cumsum(np.log1p(np.outer(scaled, STAKES)), axis=0)
+    mean_wealth = np.logaddexp.reduce(wealth, axis=1) - math.log(len(STAKES))
+    return math.exp(-mean_wealth.max(initial=0))
+
+
+def anytime_level(n: int) -> float:
+    """The level at which an ordinary interval on `n` cases is a 95% one at any time of stopping.
+
+    This is the boundary of Robbins's normal mixture.
+    """
+    weight = 8 * max(n, 1) / TIGHTEST_AT
+    z = math.sqrt((1 + 1 / weight) * math.log((weight + 1) / ALPHA**2))
+    return float(1 - 2 * scipy.stats.norm.sf(z))
+
+
 def holm(p: Sequence[float]) -> list[float]:
+    """Holm's adjustment, which scipy does not have."""
     adjusted, floor = [1.0] * len(p), 0.0
     for rank, position in enumerate(sorted(range(len(p)), key=p.__getitem__)):
-        adjusted[position] = floor = min(1.0, max(floor, (len(p) - rank) * p[position]))
+        floor = min(1.0, max(floor, (len(p) - rank) * p[position]))
+        adjusted[position] = floor
     return adjusted
 
 
@@ -99,6 +174,7 @@ def cases_needed(differences: ArrayLike, tests: int = 1) -> int | None:
     sample = np.asarray(differences, dtype=float)
     if len(sample) < 2 or abs(sample.mean()) < 1e-12:
         return None
-    z = special.ndtri(1 - ALPHA / tests / 2) + special.ndtri(0.8)
+    z = scipy.stats.norm.isf(ALPHA / tests / 2) + scipy.stats.norm.ppf(0.8)
     needed = (z * sample.std(ddof=1) / sample.mean()) ** 2 + 2
-    return max(math.ceil(needed), math.ceil(math.log2(2 * tests / ALPHA)), len(sample) + 1)
+    clean_sweep = math.log2(2 * tests / ALPHA)
+    return max(math.ceil(needed), math.ceil(clean_sweep), len(sample) + 1)

@@ -1,22 +1,19 @@
 """What is kept of one run of an experiment: its totals, its scores and the evidence for checks."""
 
-import math
-import threading
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from workbench.experiments.cases import Case
-from workbench.experiments.plan import Scorers
-from workbench.history.diff import comparable
+from workbench.experiments.cases import plain
+from workbench.experiments.keys import value_key
+from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
-from workbench.models.gateway import Gateway
-from workbench.models.request import is_sampled, key_of
-from workbench.models.scope import CURRENT, NodeScope, RunScope
-from workbench.store import tables
-from workbench.variant import Variant
+from workbench.models.request import is_sampled, key_of, messages_of
+from workbench.store.records import CallRecord, EventRecord, StepRecord
+from workbench.variant import OverrideKey
+
+NEARBY = 20  # characters on each side, by which a replaced text is known to be the case's
 
 
 def judging(run: str) -> str:
@@ -24,76 +21,147 @@ def judging(run: str) -> str:
     return f"{run}/scorers"
 
 
-def measured(history: History, position: Position) -> dict[str, Any]:
-    with history.store.transaction():
-        calls, events = history.rows(tables.calls), history.rows(tables.events)
-        steps = history.executions()
-    by_node = defaultdict(list)
+def usage_of(calls: Iterable[CallRecord]) -> list[Usage]:
+    groups = defaultdict(list)
     for call in calls:
-        by_node[call.node, call.model, call.source == "live"].append(call)
+        groups[call.node, call.model, call.source == "live"].append(call)
+    return [
+        Usage(
+            node=node,
+            model=model,
+            live=live,
+            calls=len(group),
+            input_tokens=total(call.input_tokens for call in group),
+            output_tokens=total(call.output_tokens for call in group),
+            model_seconds=total(call.model_seconds for call in group),
+        )
+        for (node, model, live), group in groups.items()
+    ]
+
+
+def tokens_of(history: History) -> int | None:
+    return tokens(usage_of(history.store.calls.of(history.id)))
+
+
+def measured(history: History, position: Position, given: Any) -> Result:
+    """`given` is the run's input."""
+    store, output = history.store, position.output
+    with store.transaction():
+        calls, events = store.calls.of(history.id), store.events.of(history.id)
+        steps = history.executions()
     longest: dict[int, float] = {}
     for row in steps:  # Parallel nodes overlap, and inner nodes are part of outer ones.
         longest[row.step] = max(longest.get(row.step, 0), row.seconds or 0)
+    seconds = sum(longest.values())
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
-    output, codec = position.output, history.values.codec
-    retries = sum(e.kind == "guard" and e.data["action"] == "retry" for e in events)
-    return {
-        "status": position.status,
-        "message": position.message,
-        "outcome": str(output["outcome"])
-        if isinstance(output, dict) and "outcome" in output
-        else None,
-        "seconds": sum(longest.values()),
-        "uncached_seconds": max(0, sum(longest.values()) + spared),
-        "usage": [
-            {
-                "node": node,
-                "model": model,
-                "live": live,
-                "calls": len(group),
-                "input_tokens": total(call.input_tokens for call in group),
-                "output_tokens": total(call.output_tokens for call in group),
-                "model_seconds": total(call.model_seconds for call in group),
-            }
-            for (node, model, live), group in by_node.items()
-        ],
-        "nodes": len(steps),
-        "failed_nodes": sum(row.status == "failed" for row in steps),
-        "tool_calls": sum(event.kind == "tool" for event in events),
-        "retries": retries or sum(call.finish == "error" for call in calls),
-        "cut": sum(call.finish in ("length", "aborted") for call in calls),
-        "sampled": any(is_sampled(call.request) for call in calls) if calls else None,
-        "used": sorted(map(list, overrides_used(calls, events))),
-        "requests": key_of(sorted(call.key or key_of(call.request) for call in calls)),
-        "result": key_of(codec.dumps(comparable(output))),
-    }
-
-
-def scored(gateway: Gateway, history: History, scorers: Scorers, case: Case) -> dict[str, Any]:
-    scores: dict[str, bool | float] = {}
-    errors: dict[str, str] = {}
-    run = RunScope(gateway, judging(history.id), Variant())
-    for name, scorer in scorers.items():
-        token = CURRENT.set(NodeScope(run, 0, name, name, threading.Event()))
-        try:
-            # Each gets its own copies, so that one cannot change what the next sees.
-            score = scorer(history.position().output, Case(case))
-            if isinstance(score, bool | np.bool_):
-                scores[name] = bool(score)
-            elif isinstance(score, int | float | np.number) and math.isfinite(score):
-                scores[name] = float(score)
-            else:
-                errors[name] = f"it returned {score!r:.60}, and not True, False or a number"
-        except Exception as error:
-            errors[name] = f"{type(error).__name__}: {error}"[:300]
-        finally:
-            CURRENT.reset(token)
-    return {"scores": scores, "errors": errors}
-
-
-def tokens(result: dict[str, Any], *, spent: bool = False) -> int | None:
-    parts = [part for part in result["usage"] if part["live"] or not spent]
-    count: int | None = total(
-        part[side] for part in parts for side in ("input_tokens", "output_tokens")
+    guards_retries = sum(e.kind == "guard" and e.data["action"] == "retry" for e in events)
+    has_outcome = isinstance(output, dict) and "outcome" in output
+    unseen = any(event.kind == "unseen_call" for event in events)
+    echoed, overwritten = _echoes(given, output, steps)
+    return Result(
+        status=position.status,
+        message=position.message,
+        outcome=str(output["outcome"]) if has_outcome else None,
+        seconds=seconds,
+        uncached_seconds=max(0, seconds + spared),
+        usage=usage_of(calls),
+        nodes=len(steps),
+        failed_nodes=sum(row.status == "failed" for row in steps),
+        tool_calls=sum(event.kind == "tool" for event in events),
+        retries=guards_retries or sum(call.finish == "error" for call in calls),
+        cut=sum(call.finish in ("length", "aborted") for call in calls),
+        sampled=any(is_sampled(call.request) for call in calls) if calls else None,
+        used=sorted(overrides_used(calls, events)),
+        requests=key_of(sorted(call.key or key_of(call.request) for call in calls)),
+        result=value_key(output),
+        unseen=unseen,
+        revision=position.revision,
+        last_step=position.step,
+        echoed=echoed,
+        overwritten=overwritten,
+        rewrote_case=_rewrote_case(history, calls, given),
+        settings=sorted({event.data["name"] for event in events if event.kind == "setting"}),
+        stale=_other_caches(history, events),
+        tool_results=_tool_results(events),
     )
-    return count
+
+
+def add_score(result: Result, name: str, score: Score) -> None:
+    if score.error is not None:
+        result.errors[name] = score.error
+        return
+    result.scores[name] = score.value
+    if score.reason is not None:
+        result.reasons[name] = score.reason
+    if echoes := sorted(score.fields_read & set(result.echoed or ())):
+        result.echoes_read[name] = echoes
+        # Looking for the topic in the report is fine. Checking an echo against its source is not.
+        read_nothing_else = len(echoes) == len(score.fields_read)
+        leaks = [each for each in echoes if read_nothing_else or plain(each) in score.columns_read]
+        if leaks and score.value is not None:
+            result.leaks[name] = leaks
+
+
+def _echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str], list[str]]:
+    """Of the input's fields in the output, those that no node wrote and those that one did."""
+    if not isinstance(given, Mapping) or not isinstance(output, Mapping):
+        return [], []
+    written = {name for row in steps for name in row.writes}
+    passed = [name for name in given if name in output]
+    return [n for n in passed if n not in written], [n for n in passed if n in written]
+
+
+def _rewrote_case(history: History, calls: list[CallRecord], given: Any) -> list[OverrideKey]:
+    rewrote = []
+    for node, swaps in history.variant.replace.items():
+        for old, new in swaps.items():
+            key = ("replace", node, old)
+            pieces = [piece.replace(old, new) for piece in _pieces_around(old, given)]
+            sent = (
+                text
+                for call in calls
+                if pieces and list(key) in call.details.get("used", ())
+                for text in _texts(messages_of(call.request))
+            )
+            if any(piece in text for text in sent for piece in pieces):
+                rewrote.append(key)
+    return rewrote
+
+
+def _pieces_around(old: str, given: Any) -> Iterator[str]:
+    for text in _texts(given):
+        if (start := text.find(old)) >= 0:
+            yield text[max(0, start - NEARBY) : start + len(old) + NEARBY].strip()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """The text in a value, and in its messages and documents, but for the names of roles."""
+    value = getattr(value, "page_content", getattr(value, "content", value))
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        is_message = "role" in value and "content" in value
+        yield from _texts(value["content"] if is_message else list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+
+
+def _other_caches(history: History, events: list[EventRecord]) -> dict[str, str]:
+    caches: dict[str, str] = {
+        name: "LangGraph's node cache" for name, node in history.structure.walk() if node.cached
+    }
+    for event in events:
+        if event.kind in ("unsafe_cache", "llm_cache_hit"):
+            caches[event.node] = "LangChain's LLM cache"
+    return caches
+
+
+def _tool_results(events: list[EventRecord]) -> dict[str, str]:
+    """The first result of each call. A tool may rightly answer a second call otherwise."""
+    results: dict[str, str] = {}
+    for event in events:
+        if event.kind in ("tool", "retriever") and event.data.get("digest"):
+            call = f"{event.data['tool']} {event.data['call']}"
+            results.setdefault(call, event.data["digest"])
+    return results

@@ -93,7 +93,7 @@ def _figures(history: History) -> dict[str, Any]:
     return {
         "success": position.status == "finished"
         and plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE,
-        "tokens": trial.tokens(trial.measured(history, position)),
+        "tokens": trial.tokens_of(history),
         "tool_calls": len(tools),
         "tool_failures": tools.count("error"),
         "loops_stopped": sum(event.data.get("action") == "stopped loop" for event in events),

@@ -128,7 +128,7 @@ class Workers:
         if not self._url:
             raise WorkbenchError("Give Workers a Redis URL, or set WORKBENCH_REDIS_URL.")
 
-    async def _execute(self, run: History, graph: Any) -> None:
+    async def execute(self, run: History, graph: Any) -> None:
         """`Bench.compare` calls this for each run."""
         store, pipeline = run.store, self._pipeline or graph.name
         with suppress(desk.Conflict):  # An interrupted experiment has queued it already.

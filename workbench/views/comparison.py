@@ -62,7 +62,7 @@ class Comparison:
 
     def on_rate(self, choice: str) -> None:
         run, rating = choice.split()
-        row = next(row for row in self.experiment._trials if row.run == run)
+        row = next(row for row in self.experiment.evidence.analysis().trials if row.run == run)
         self.experiment.rate(row.variant, row.case, int(rating), row.repeat)
         self.rated, self.again = [*self.rated, run], ""
         self.paint()
@@ -73,7 +73,7 @@ class Comparison:
 
     def on_open(self, run_id: str) -> None:
         """At the step where this run parts from its rival on the same case."""
-        trials = self.experiment._analysis.trials
+        trials = self.experiment.evidence.analysis().trials
         row = next(row for row in trials if row.run == run_id)
         run, at = self.experiment.run(row.variant, row.case, row.repeat), None
         rivals = [

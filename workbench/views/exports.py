@@ -22,7 +22,7 @@ def export(experiment: Experiment, path: Path) -> None:
             report = Report(experiment)
             body = report.overview() + "<h2>Comparisons</h2>" + markup.frame(experiment.comparisons)
             body += "<h2>Cases, by disagreement</h2>" + report.cases(report.by_disagreement())
-            title = experiment._row.name or f"Experiment {experiment.id}"
+            title = experiment.evidence.name or f"Experiment {experiment.id}"
             path.write_text(page.document(title, body), encoding="utf-8")
         case ".csv":
             table = _with_outputs(experiment).map(_defused).rename(columns=_defused)
@@ -37,7 +37,7 @@ def _with_outputs(experiment: Experiment) -> pd.DataFrame:
     results, extra = experiment.results, []
     for row in results.to_dict("records"):
         output = experiment.run(row["variant"], row["case"], row["repeat"]).output
-        parts = {"case": experiment._plan["cases"][row["case"]]}
+        parts = {"case": experiment.evidence.design.cases[row["case"]]}
         parts["output"] = output if isinstance(output, dict) else {"value": output}
         extra.append(
             {f"{p}.{k}": _cell(v) for p, fields in parts.items() for k, v in fields.items()}

@@ -14,7 +14,7 @@ from workbench.views.markup import button, muted, pill, tag, text
 
 class Report:
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.analysis = experiment, experiment._analysis
+        self.experiment, self.analysis = experiment, experiment.evidence.analysis()
 
     def overview(self) -> str:
         analysis = self.analysis
@@ -40,7 +40,7 @@ class Report:
         analysis = self.analysis
         outputs: dict[int, set[str]] = {}
         for row in analysis.trials:
-            outputs.setdefault(row.case, set()).add(row.result["result"])
+            outputs.setdefault(row.case, set()).add(row.result.output_key)
         gaps = pd.Series(0.0, index=list(outputs))
         for metric in analysis.scores if outputs else ():
             scores = analysis.by_case(metric)
@@ -49,13 +49,13 @@ class Report:
         return sorted(outputs, key=lambda case: (-gaps[case], len(outputs[case]) == 1, case))
 
     def case(self, case: int) -> str:
-        return markup.value(self.analysis.plan["cases"][case], depth=1)
+        return markup.value(self.analysis.design.cases[case], depth=1)
 
     def output(self, variant: str, case: int, repeat: int) -> str:
         run = self.experiment.run(variant, case, repeat)
         if run.status != "finished":
             return markup.notice(f"{run.status}: {run.message or 'it did not finish'}", "failed")
-        output, given = run.output, self.analysis.plan["cases"][case]
+        output, given = run.output, self.analysis.design.cases[case]
         if not isinstance(output, dict):
             return markup.value(output)
         made = {k: v for k, v in output.items() if k not in given or repr(given[k]) != repr(v)}
@@ -74,7 +74,7 @@ class Report:
 
     def _side(self, row: dict[Any, Any], buttons: bool) -> str:
         head = [tag("b", text(row["variant"]))]
-        head += [muted(f"repeat {row['repeat']}")] * (self.analysis.plan["repeats"] > 1)
+        head += [muted(f"repeat {row['repeat']}")] * (self.analysis.design.repeats > 1)
         for name in self.analysis.scores:
             if isinstance(score := row[name], bool):
                 good = score != self.analysis.lower_is_better(name)

@@ -1,0 +1,122 @@
+"""One attempt at one trial: a new run of an arm on a case, driven until it comes to rest."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Protocol
+
+from langchain_core.runnables import RunnableConfig
+
+from workbench.engine import creation
+from workbench.engine.driver import Driver
+from workbench.engine.registry import Registry
+from workbench.errors import RunBusyError, StoreError, WorkbenchError
+from workbench.experiments.cases import Case
+from workbench.experiments.plan import Answers, Plan, without_side_effects
+from workbench.experiments.records import TrialKey
+from workbench.history.history import History
+from workbench.history.structure import Graph
+
+MOST_ROUNDS_OF_QUESTIONS = 100  # A graph that keeps asking is left waiting.
+
+
+class Workers(Protocol):
+    def execute(self, run: History, graph: Graph) -> Awaitable[None]:
+        """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
+
+
+class Attempts:
+    """Starts and drives the runs of one plan."""
+
+    def __init__(self, registry: Registry, plan: Plan) -> None:
+        self.registry, self.plan = registry, plan
+        self.under_way: set[Driver] = set()
+        self.warnings: dict[str, None] = {}  # of the runs, each once
+
+    def create(self, key: TrialKey, *, side_effects: bool = True) -> Driver:
+        plan, arm = self.plan, self.plan.arms[key.variant]
+        config: RunnableConfig = plan.config
+        if plan.cases.from_runs or not side_effects:
+            config = without_side_effects(config)
+        history = creation.create(
+            self.registry.store,
+            arm.graph,
+            plan.cases.inputs[arm.graph][key.case],
+            variant=arm.variant,
+            config=config,
+            context=plan.context,
+            name=f"{key.variant} · case {key.case}",
+            repeat=key.repeat,
+        )
+        driver = self.registry.driver(history, arm.graph)
+        driver.use(config=config, context=plan.context)
+        return driver
+
+    async def drive(self, driver: Driver, key: TrialKey) -> None:
+        """A failure of the run is kept with it, and is not raised."""
+        answers = self.plan.answers
+        self.under_way.add(driver)
+        try:
+            if answers:  # A breakpoint that is compiled in waits for a person too.
+                driver.breakpoints.clear()
+            await _advance(driver)
+            for _ in range(MOST_ROUNDS_OF_QUESTIONS if answers else 0):
+                if not answers or driver.history.status() != "waiting":
+                    break
+                await self._answer(driver, answers, key.case)
+                await _advance(driver)
+        finally:
+            self.under_way.discard(driver)
+            self.warnings |= dict.fromkeys(driver.pending_warnings)
+            driver.pending_warnings.clear()
+            await driver.close()
+
+    async def _answer(self, driver: Driver, answers: Answers, case: int) -> None:
+        for question in driver.history.position().unanswered:
+            try:
+                reply = await asyncio.to_thread(
+                    answers, question, Case(self.plan.cases.cases[case])
+                )
+                if inspect.isawaitable(reply):
+                    reply = await reply
+            except Exception as error:
+                raise WorkbenchError(
+                    f"answers= raised {error!r} on case {case}, at the question "
+                    f"{question.value!r:.100}. Mend it, and the same compare() goes on."
+                ) from error
+            await driver.answer(reply, question.id)
+
+    def interrupt(self) -> None:
+        """From any thread."""
+        for driver in list(self.under_way):
+            driver.interrupt()
+
+
+async def _advance(driver: Driver) -> None:
+    try:
+        await driver.advance()
+    except (StoreError, RunBusyError):  # Neither is the variant's fault.
+        raise
+    except Exception as error:
+        if driver.history.status() != "failed" and not isinstance(error, WorkbenchError):
+            raise
+
+
+async def in_parallel(
+    keys: Iterator[TrialKey], work: Callable[[TrialKey], Awaitable[None]], width: int
+) -> None:
+    """The first error cancels the rest, and is raised as it is."""
+
+    async def worker() -> None:
+        for key in keys:
+            await work(key)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(width):
+                group.create_task(worker())
+    except ExceptionGroup as errors:
+        first = errors.exceptions[0]
+    else:
+        return
+    raise first

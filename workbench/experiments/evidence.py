@@ -1,0 +1,180 @@
+"""Reads a stored experiment: what was asked, what was scored, and how people rated it."""
+
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments.analysis import Analysis
+from workbench.experiments.cases import Case, plain
+from workbench.experiments.keys import value_key
+from workbench.experiments.records import Design, Result, Trial, TrialKey
+from workbench.experiments.scorers import label
+from workbench.history.frames import frame
+from workbench.history.history import History
+from workbench.models.gateway import Gateway
+from workbench.store.records import TrialRecord
+from workbench.store.values import Values
+
+CHANGES = {"variant": "str", "metric": "str", "case": "int64", "change": "str"}
+CHANGES |= {"baseline_score": "float64", "score": "float64"}
+CHANGES |= {"baseline_output": "object", "output": "object"}
+LABELS = {"variant": "str", "case": "int64", "repeat": "int64", "expected": "str", "given": "str"}
+NO_LABEL = "(none)"
+
+
+class Evidence:
+    def __init__(self, gateway: Gateway, id: str) -> None:
+        self._gateway, self._store = gateway, gateway.store
+        record = self._store.experiments.get(id)
+        self.id, self.name, self._plan = record.id, record.name, record.plan
+        self._records = {
+            TrialKey(each.variant, each.case, each.repeat): each
+            for each in self._store.trials.of(self.id)
+            if each.result
+        }
+
+    @cached_property
+    def design(self) -> Design:
+        design = Design.model_validate(Values(self._store).get(self._plan))
+        if not design.input_keys:  # An older store has the inputs only in the runs.
+            design.input_keys = [
+                value_key(self._input(case)) if case in self._first_runs else f"case {case}"
+                for case in range(len(design.cases))
+            ]
+        return design
+
+    @cached_property
+    def _first_runs(self) -> dict[int, str]:
+        return {key.case: record.run for key, record in reversed(self._records.items())}
+
+    def _input(self, case: int) -> Any:
+        return History(self._store, self._first_runs[case]).setup("input")
+
+    @cached_property
+    def _results(self) -> dict[TrialKey, Result]:
+        return {key: Result.model_validate(each.result) for key, each in self._records.items()}
+
+    def analysis(self) -> Analysis:
+        """With the ratings and the prices as they are now."""
+        ratings = self._store.ratings.all()
+        trials = []
+        for key, record in self._records.items():
+            result = self._results[key]
+            rating = ratings.get(self._rated(key), record.rating)
+            trials.append(Trial(*key, record.run, result, rating))
+        price = self._gateway.cost if self._gateway.prices else None
+        return Analysis(self.design, trials, price)
+
+    def _rated(self, key: TrialKey) -> tuple[str, str]:
+        """What a rating belongs to."""
+        return self.design.input_keys[key.case], self._results[key].output_key
+
+    def rate(self, key: TrialKey, rating: int) -> None:
+        self.record(key)
+        self._store.ratings.put(*self._rated(key), rating)
+
+    def check_variant(self, variant: str) -> None:
+        if variant not in self.design.variants:
+            hint = did_you_mean(variant, self.design.variants)
+            raise WorkbenchError(f"There is no variant {variant!r}. {hint}")
+
+    def record(self, key: TrialKey) -> TrialRecord:
+        self.check_variant(key.variant)
+        if key not in self._records:
+            raise WorkbenchError(
+                f"{key.variant!r} has no run for case {key.case!r}, repeat {key.repeat!r}. Cases "
+                f"go from 0 to {len(self.design.cases) - 1}, and repeats from 0 to "
+                f"{self.design.repeats - 1}."
+            )
+        return self._records[key]
+
+    def output(self, trial: Trial) -> Any:
+        """As it was scored, whatever has been done to the run since."""
+        history, ref = History(self._store, trial.run), self._records[trial.key].output
+        return history.position().output if ref is None else history.values.get(ref)
+
+    def written(self, trial: Trial) -> Any:
+        """The output, without the fields that only repeat the input."""
+        output, echoed = self.output(trial), trial.result.echoed
+        if not isinstance(output, dict):
+            return output
+        if echoed is None:  # An older store does not say.
+            steps = History(self._store, trial.run).executions()
+            wrote = {name for step in steps for name in step.writes}
+            echoed = [name for name in self.given(trial.case) if name not in wrote]
+        return {name: value for name, value in output.items() if name not in echoed}
+
+    def given(self, case: int) -> dict[str, Any]:
+        """The columns of a case that the graph got."""
+        columns = self.design.cases[case]
+        got = self._input(case) if case in self._first_runs else None
+        if not isinstance(got, dict):
+            return dict(columns)
+        names = set(map(plain, got))
+        return {name: value for name, value in columns.items() if plain(name) in names}
+
+    def expected(self, case: int) -> dict[str, Any]:
+        """The columns that only the scorers got, and those that a label scorer expects."""
+        given, traits = self.given(case), self.design.scorers.values()
+        labels = {plain(each.expected) for each in traits if each.expected}
+        return {
+            name: value
+            for name, value in self.design.cases[case].items()
+            if name not in given or plain(name) in labels
+        }
+
+    def labels(self, metric: str) -> pd.DataFrame:
+        """For a label scorer, a row per trial with both labels, as the scorer compares them."""
+        traits, rows = self.design.scorers[metric], []
+        for trial in self.analysis().trials if traits.field and traits.expected else ():
+            case = Case(self.design.cases[trial.case])
+            expected, given = _label_in(case, traits.expected), self.output(trial)
+            pair = {"expected": expected, "given": _label_in(given, traits.field)}
+            rows.append(trial.key._asdict() | pair)
+        return frame(rows, LABELS)
+
+    def changes(self) -> pd.DataFrame:
+        analysis, rows = self.analysis(), []
+        trials = {trial.key: trial for trial in analysis.trials}
+        for metric in analysis.scores:
+            means = analysis.by_case(metric)
+            scores = dict(zip(trials, analysis.values(metric), strict=True))
+            for variant in analysis.variants[1:]:
+                for case, change in analysis.changed(metric, variant).items():
+                    ours, theirs = self._telling_pair(scores, variant, analysis.baseline, case)
+                    rows.append(
+                        {
+                            "variant": variant,
+                            "metric": metric,
+                            "case": case,
+                            "change": change,
+                            "baseline_score": means[analysis.baseline][case],
+                            "score": means[variant][case],
+                            "baseline_output": self.output(trials[theirs]),
+                            "output": self.output(trials[ours]),
+                        }
+                    )
+        return frame(rows, CHANGES)
+
+    def _telling_pair(
+        self, scores: dict[TrialKey, float | None], variant: str, baseline: str, case: int
+    ) -> tuple[TrialKey, TrialKey]:
+        """A repeat of each: those that differ most, in the way that the means differ."""
+
+        def repeats(name: str) -> dict[TrialKey, float]:
+            keys = (TrialKey(name, case, repeat) for repeat in range(self.design.repeats))
+            return {key: score for key in keys if (score := scores.get(key)) is not None}
+
+        ours, theirs = repeats(variant), repeats(baseline)
+        if sum(ours.values()) / len(ours) > sum(theirs.values()) / len(theirs):
+            return max(ours, key=ours.__getitem__), min(theirs, key=theirs.__getitem__)
+        return min(ours, key=ours.__getitem__), max(theirs, key=theirs.__getitem__)
+
+
+def _label_in(holder: Any, name: str | None) -> str:
+    try:
+        return label(holder[name])
+    except (KeyError, TypeError):
+        return NO_LABEL

@@ -1,0 +1,137 @@
+"""What is stored of an experiment. A field with a default may be missing from an older store."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from workbench.history.frames import total
+from workbench.history.plain import SHORT_OF_COMPLETE
+from workbench.variant import OverrideKey
+
+
+class ScorerTraits(BaseModel):
+    """What is known of a scorer once its function is gone."""
+
+    lower_is_better: bool = False
+    judge: bool = False  # a model gives the score
+    field: str | None = None  # of a label scorer: the output's field that holds the label
+    expected: str | None = None  # and the case's column that holds the right one
+
+
+class Design(BaseModel):
+    """What an experiment was asked to run."""
+
+    cases: list[dict[str, Any]]
+    variants: dict[str, dict[str, Any]]  # each with its overrides. The first is the baseline.
+    scorers: dict[str, ScorerTraits]
+    repeats: int
+    node: str | None
+    input_keys: list[str] = []  # for each case. Cases with equal inputs have equal keys.
+    stop_early: bool = False
+    notes: list[str] = []  # what could not be checked when it went on after an interruption
+
+    def as_data(self) -> dict[str, Any]:
+        """Unlike `model_dump`, this leaves the values in cases and variants as they are."""
+        return dict(self) | {"scorers": {name: dict(each) for name, each in self.scorers.items()}}
+
+
+class Usage(BaseModel):
+    """The calls of one node to one model, either all sent or all answered from the store."""
+
+    node: str
+    model: str
+    live: bool
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    model_seconds: float | None
+
+
+class Result(BaseModel):
+    """The totals and scores of one run, as it was when it ended."""
+
+    status: str
+    message: str | None
+    outcome: str | None  # the output's own `outcome` field
+    seconds: float
+    uncached_seconds: float  # what it would have taken with no cache
+    usage: list[Usage]
+    nodes: int
+    failed_nodes: int
+    tool_calls: int
+    retries: int
+    cut: int  # replies that were cut off or aborted
+    sampled: bool | None  # None if it called no model
+    used: list[OverrideKey]
+    requests_key: str = Field(alias="requests")
+    output_key: str = Field(alias="result")
+    scores: dict[str, bool | float | None] = {}  # None where a scorer does not apply
+    errors: dict[str, str] = {}  # of scorers
+    reasons: dict[str, str] = {}
+    wasted: list[Usage] = []  # spent on attempts that an interruption or an outage cut short
+    refused: bool = False  # one of its requests kept failing while the server answered others
+    unseen: bool = False  # it made a model call that could not be counted
+    revision: int | None = None  # of the run, which tells whether it has been changed since
+    last_step: int | None = None
+    echoed: list[str] | None = None  # the output's fields that came from the input, unwritten
+    overwritten: list[str] = []  # the input's fields that a node did write
+    echoes_read: dict[str, list[str]] = {}  # by scorer, the echoed fields that it read
+    leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
+    rewrote_case: list[OverrideKey] = []  # replacements that changed the case's own text
+    settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
+    stale: dict[str, str] = {}  # by node, the cache other than ours that may have answered
+    tool_results: dict[str, str] = {}  # by "tool key-of-arguments", the key of the result
+
+    @property
+    def succeeded(self) -> bool:
+        """A pipeline that reports itself degraded or failed has not succeeded."""
+        return self.status == "finished" and self.outcome not in SHORT_OF_COMPLETE
+
+    @property
+    def spent(self) -> list[Usage]:
+        """What was really sent to a model."""
+        return [part for part in self.usage if part.live] + self.wasted
+
+
+@dataclass(frozen=True)
+class Score:
+    """What one scorer made of one run."""
+
+    value: bool | float | None = None  # None if the scorer does not apply, or if it has an error
+    reason: str | None = None
+    error: str | None = None
+    fields_read: frozenset[str] = frozenset()  # of the output
+    columns_read: frozenset[str] = frozenset()  # of the case, as `plain` spells them
+
+
+class TrialKey(NamedTuple):
+    variant: str
+    case: int
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One variant on one case, once it has ended."""
+
+    variant: str
+    case: int
+    repeat: int
+    run: str
+    result: Result
+    rating: int | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.variant, self.case, self.repeat)
+
+
+def tokens(usage: list[Usage]) -> int | None:
+    """In and out. Unknown if any part is."""
+    count: int | None = total(n for part in usage for n in (part.input_tokens, part.output_tokens))
+    return count
+
+
+def known_tokens(usage: list[Usage]) -> int:
+    return sum((part.input_tokens or 0) + (part.output_tokens or 0) for part in usage)

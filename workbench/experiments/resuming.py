@@ -1,0 +1,101 @@
+"""Whether the finished cases of an interrupted experiment are what today's code would give.
+
+Each is run again on its stored replies and tool results, with side effects off and no server.
+"""
+
+from workbench.experiments import scoring, trial
+from workbench.experiments.attempts import Attempts, in_parallel
+from workbench.experiments.outages import Patience
+from workbench.experiments.records import Result, TrialKey
+from workbench.experiments.wording import count
+from workbench.models.scope import RunScope
+from workbench.run import run_of
+from workbench.store.records import TrialRecord
+
+IN_FLIGHT = 8
+
+
+class Changed(Exception):
+    """Says how a finished case would now go otherwise."""
+
+
+class Replay:
+    def __init__(self, attempts: Attempts, experiment: str) -> None:
+        self.attempts, self.experiment = attempts, experiment
+        self.plan, self.store = attempts.plan, attempts.registry.store
+        self.records = {
+            TrialKey(each.variant, each.case, each.repeat): each
+            for each in self.store.trials.of(experiment)
+            if each.result
+        }
+        self.kept: dict[TrialKey, Result] = {}  # the results that still stand
+        self._unchecked = 0
+        self._scratch: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._unchecked:
+            return []
+        return [
+            f"It went on after an interruption, and {count(self._unchecked, 'finished run')} "
+            "called a model whose replies cannot be replayed. If the code changed in between, old "
+            "and new results are mixed: compare under a new name=."
+        ]
+
+    async def check(self) -> None:
+        """Raises `Changed` at the first difference."""
+        await in_parallel(iter(self.records), self._one, IN_FLIGHT)
+
+    def clean_up(self) -> None:
+        if self._scratch and hasattr(self.store, "delete"):
+            self.store.delete(self._scratch, shrink=False)
+
+    async def _one(self, key: TrialKey) -> None:
+        record = self.records[key]
+        before = Result.model_validate(record.result)
+        calls = self.store.calls.of(record.run) + self.store.calls.of(trial.judging(record.run))
+        tools = self.store.events.of(record.run, kind="tool")
+        has_failed_calls = any(call.finish in ("error", "aborted") for call in calls) or any(
+            event.data["status"] == "error" for event in tools
+        )
+        was_edited = self.store.runs.get(record.run).revision != before.revision
+        if has_failed_calls and not was_edited:
+            return  # A failure cannot be replayed, so this trial is run again.
+        if before.unseen or any(call.key is None for call in calls):
+            self._unchecked += 1
+        elif difference := await self._difference(key, record, before):
+            raise Changed(f"on case {key.case}, {key.variant!r} {difference}")
+        self.kept[key] = before
+
+    async def _difference(self, key: TrialKey, record: TrialRecord, before: Result) -> str | None:
+        with self.store.transaction():
+            driver = self.attempts.create(key, side_effects=False)
+            self.store.runs.set_owner(driver.history.id, self.experiment)
+        self._scratch.append(driver.history.id)
+        _replaying(driver.scope, record.run)
+        await self.attempts.drive(driver, key)
+        if driver.scope.not_stored:
+            return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
+        now = trial.measured(driver.history, driver.history.position(), None)
+        if now.requests_key != before.requests_key:
+            return "no longer makes all the model calls that it did"
+        if (now.status, now.output_key) != (before.status, before.output_key):
+            return "gives another output"
+        if now.status != "finished":
+            return None
+        run, case = run_of(self.attempts.registry, record.run), self.plan.cases.cases[key.case]
+        if self.store.runs.get(record.run).revision != before.revision:
+            run = run_of(self.attempts.registry, driver.history)
+        scope = scoring.judging_scope(run_of(self.attempts.registry, driver.history))
+        _replaying(scope, trial.judging(record.run))
+        for name, scorer in self.plan.scorers.items():
+            score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
+            is_same = score.value == before.scores.get(name) and not scope.not_stored
+            if not is_same or (score.error is None) == (name in before.errors):
+                return f"gets another score from {name!r}"
+        return None
+
+
+def _replaying(scope: RunScope, run: str) -> None:
+    scope.replay_only = scope.replay_tools = True
+    scope.earlier_runs = lambda: [run]

@@ -1,0 +1,5 @@
+"""Numbers in sentences."""
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
