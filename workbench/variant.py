@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar
 
+from langgraph.pregel import Pregel
 from ollama import Options
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from workbench.applying import applied
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.node_path import NodePath
 from workbench.patching.patch import patch
 
+G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 Think = bool | Literal["low", "medium", "high"]
 # Names one override: its field, then its keys there, as in ("replace", node, old).
 OverrideKey = tuple[str, ...]
@@ -92,6 +95,10 @@ class Variant(BaseModel):
         An override with no one exact place in the source is an error that names it.
         """
         return patch(self, graph)
+
+    def apply(self, graph: G) -> G:
+        """A copy of a compiled graph that runs with these overrides, with no Bench and no store."""
+        return applied(graph, self)
 
     def __repr__(self) -> str:
         return f"Variant({', '.join(f'{k}={v!r}' for k, v in self.overrides().items())})"

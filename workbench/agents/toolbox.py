@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from langchain_core.tools import BaseTool
@@ -14,13 +15,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from workbench.agents.work import WORK, guarded, setting
 from workbench.errors import WorkbenchError
-from workbench.models.callbacks import LONGEST_RESULT, WATCHER
+from workbench.models.callbacks import WATCHER
+from workbench.models.prompts import tool_description
 from workbench.models.request import key_of
-from workbench.models.scope import record
+from workbench.models.scope import CURRENT, record
+from workbench.models.tool_results import LONGEST_RESULT, ToolUse
 
 Tool = Callable[..., Any] | BaseTool
 F = TypeVar("F", bound=Callable[..., Any])
 KEY = "idempotency_key"
+SKIPPED = "Skipped: side effects are off in this run."
 
 
 class ToolError(WorkbenchError):
@@ -52,52 +56,85 @@ class Toolbox:
             return " ".join((text or "").split("\n\n")[0].split())
 
         return "\n".join(
-            f"- {name}({', '.join(self.schemas[name].model_fields)}): {about(tool)}"
+            f"- {name}({', '.join(self.schemas[name].model_fields)}): "
+            + tool_description(name, about(tool))
             for name, tool in self.tools.items()
         )
 
     def use(self, name: str, /, **arguments: Any) -> Any:
-        started = time.monotonic()
+        work, started = WORK.get(), time.monotonic()
 
         def write_down(result: Any, status: str) -> None:
-            WORK.get().stalled += (seconds := time.monotonic() - started)
-            facts = {"result": str(result)[:LONGEST_RESULT], "status": status, "seconds": seconds}
-            record("tool", tool=name, arguments=arguments, **facts)
+            text, seconds = str(result)[:LONGEST_RESULT], time.monotonic() - started
+            record(
+                "tool", tool=name, arguments=arguments, result=text, status=status, seconds=seconds
+            )
 
         try:
-            result, status = self._dispatch(name, arguments)
+            checked = self._checked(name, arguments)
+            tool = self.tools[name]
+            key = key_of(name, repr(sorted(checked.items())))
+            is_skipped = _has_side_effects(tool) and not setting("side_effects")
+            if _has_side_effects(tool):
+                checked[KEY] = key = key_of(key, work.task)
+            results = work.memory.tool_results
+            if setting("tool_cache") and (id(tool), key) in results:
+                write_down(results[id(tool), key], "cached")
+                return results[id(tool), key]
+            if not is_skipped:
+                _count_call()
         except ToolError as error:
             write_down(error, "refused" if isinstance(error, _Refusal) else "error")
             raise
-        write_down(result, status)
+        try:
+            run = None if is_skipped else partial(_within_time, name, tool, checked)
+            result = _run_or_replay(name, arguments, run)
+        finally:
+            work.stalled += time.monotonic() - started
+        if not is_skipped:
+            results[id(tool), key] = result
         return result
 
-    def _dispatch(self, name: str, arguments: dict[str, Any]) -> tuple[Any, str]:
-        work, limit = WORK.get(), setting("max_tool_calls")
+    def _checked(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if name not in self.tools:
             raise _refusal(
                 f"The tool {name!r} is not allowed. Allowed: {', '.join(self.tools) or 'none'}."
             )
-        tool = self.tools[name]
         try:
-            arguments = dict(self.schemas[name].model_validate(arguments))
+            return dict(self.schemas[name].model_validate(arguments))
         except ValidationError as error:
             raise ToolError(f"Wrong arguments for {name}: {faults(error)}") from None
-        key = key_of(name, repr(sorted(arguments.items())))
-        if KEY in (tool.args if isinstance(tool, BaseTool) else inspect.signature(tool).parameters):
-            if not setting("side_effects"):
-                return "Skipped: side effects are off in this run.", "skipped"
-            arguments[KEY] = key = key_of(key, work.task)
-        results = work.memory.tool_results
-        if setting("tool_cache") and (id(tool), key) in results:
-            return results[id(tool), key], "cached"
-        if limit and work.tool_calls >= limit:
-            raise _refusal(
-                f"The limit of {limit} tool calls is reached. Answer with what you have."
-            )
-        work.tool_calls += 1
-        results[id(tool), key] = _within_time(name, tool, arguments)
-        return results[id(tool), key], "ok"
+
+
+def _has_side_effects(tool: Tool) -> bool:
+    return KEY in (tool.args if isinstance(tool, BaseTool) else inspect.signature(tool).parameters)
+
+
+def _count_call() -> None:
+    work, limit = WORK.get(), setting("max_tool_calls")
+    if limit and work.tool_calls >= limit:
+        raise _refusal(f"The limit of {limit} tool calls is reached. Answer with what you have.")
+    work.tool_calls += 1
+
+
+def _run_or_replay(name: str, arguments: dict[str, Any], run: Callable[[], Any] | None) -> Any:
+    """With no `run` the tool is skipped, unless an earlier run's result stands in for it."""
+    scope = CURRENT.get()
+    if scope is None:
+        return run() if run else SKIPPED
+    use = ToolUse(scope, name, arguments)
+    use.may_run = run is not None
+    use.wait()
+    cause = None
+    with use.recorded():
+        try:
+            if not use.replayed:
+                use.result, use.status = (run(), "ok") if run else (SKIPPED, "skipped")
+        except ToolError as error:  # The agent is told of it, so it is a result like any other.
+            use.result, use.status, cause = str(error), "error", error.__cause__
+    if use.status == "error":
+        raise ToolError(use.result) from cause
+    return use.result
 
 
 def _refusal(reason: str) -> ToolError:

@@ -1,188 +1,259 @@
-"""One model call: from a recording, the cache or the server, and into the run's journal."""
+"""One model call of a run: from a recording, the cache or the server, and into the journal."""
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, nullcontext, suppress
 
 from workbench.errors import StoreError
-from workbench.loop import THREADS
-from workbench.models import request as body
-from workbench.models.failures import NotStored, is_outage
-from workbench.models.gate import Ticket
-from workbench.models.overrides import varied
-from workbench.models.scope import SEEN, LiveCall, NodeScope
-from workbench.models.wire import Busy, Json, Unreachable, Wire
-from workbench.store import tables
+from workbench.models import volatile
+from workbench.models.cache import Asker
+from workbench.models.connection import Connection
+from workbench.models.exchange import Exchange
+from workbench.models.failures import Broken, Busy, Failure, Unreachable, is_outage
+from workbench.models.overrides import Varied, varied
+from workbench.models.protocols.base import Json, ServerFacts
+from workbench.models.queue import Ticket
+from workbench.models.request import is_sampled, key_of, text_of
+from workbench.models.scope import INSIDE_TOOLS, LiveCall, NodeScope, Outage, Stopped
 
-# A chunk, an error, or None for the end.
-Item = Json | Exception | None
+SAMPLE_TEMPERATURE = 0.8  # Ollama's default, for sampling a request that is made at 0
+REPEATS_PER_SAMPLE = 1_000  # A sample is filed as a repeat that no experiment reaches.
+Chunks = Generator[Json, None, None]
 
 
 class Call:
-    """Fetches in a thread of its own, so that sync and async callers can both leave at once.
+    """`chunks` does the work, in whichever thread reads it. `end` may come from any thread.
 
-    With no `scope` it only forbids truncation, times out and explains failures.
+    A caller that `holds_loop` waits for no other call, since that one may need the loop to end.
     """
 
-    def __init__(self, wire: Wire, path: str, request: Json, scope: NodeScope | None, node: str):
-        self.wire, self.path, self.scope, self.node = wire, path, scope, node
-        self.request = {key: value for key, value in request.items() if key != "stream"}
-        self.chunks: list[Json] = []
-        self.source, self.turn = "live", 0
-        self.sent: float | None = None
+    def __init__(
+        self, scope: NodeScope, connection: Connection, request: Json, holds_loop: bool
+    ) -> None:
+        self._scope, self._run = scope, scope.run
+        self._connection, self._holds_loop = connection, holds_loop
+        self._server = self._run.gateway.servers.at(connection)
+        self._varied, self._edited_from = _prepared(scope, request)
+        self._request, self._protocol = self._varied.request, self._varied.protocol
+        self._key = key_of(self._request)
+        self._asker = Asker(self._request, self._run.sharing or self._run.run, connection.is_own)
+        self._inside_tools = INSIDE_TOOLS.get()
+        self._repeat, self._turn, self._has_turn = 0, 0, False
+        if self._protocol.generates:
+            self._repeat = self._run.repeat + self._run.sample * REPEATS_PER_SAMPLE
+        if is_sampled(self._request) and not self._run.fresh:
+            self._take_turn()
+
+        self._received: list[Json] = []
+        self._source = "live"
+        self._sent: float | None = None
         self._over = threading.Event()
-        self._logged = self._has_turn = False
-        if scope:
-            self.varied = varied(self.request, scope.variant, node)
-            self.request, self.edited_from = self.varied.request, None
-            self.key = body.key_of(self.request)
-            for edit in scope.run.edits:
-                if (edit.step, edit.lane, edit.key) == (scope.step, scope.lane, self.key):
-                    self.varied.change_messages(edit.messages, ("edit",))
-                    self.request, self.edited_from = self.varied.request, self.key
-            self.repeat = scope.run.repeat + scope.sample * 1_000
-            if scope.sample and not body.is_sampled(self.request):
-                self.request["options"] = {**self.request["options"], "temperature": 0.8}
-            self.key = body.key_of(self.request)
-            if body.is_sampled(self.request) and not scope.run.fresh:
-                self._take_turn(scope)
-            messages, model = body.messages_of(self.request), self.request["model"]
-            self.live = LiveCall(scope.step, node, model, messages)
-            prompt = "".join(str(message.get("content")) for message in messages)
-            context = self.request.get("options", {}).get("num_ctx")
-            self.ticket = Ticket(f"{model} {context}", prompt, scope.priority)
-            scope.calls += 1
-            SEEN.get([]).append(True)
-            scope.run.streaming.append(self.live)
-            scope.run.changed()
+        self._ending = threading.Lock()
 
-    def _take_turn(self, scope: NodeScope, known: Callable[[int], object] | None = None) -> None:
-        turns = scope.run.turns
-        if scope.again and (turn := turns.last(self.key, scope.task)) is not None:
-            self.turn = turn
+        messages, model = self._varied.messages, self._request["model"]
+        context = self._protocol.options(self._request).get("num_ctx")
+        prompt = "".join(map(text_of, messages))
+        self._ticket = Ticket(f"{model} {context}", prompt, scope.priority)
+        self._live = LiveCall(scope.step, scope.node, model, messages)
+        self._run.streaming.append(self._live)
+        self._run.changed()
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._scope.stopped.is_set()
+
+    def chunks(self) -> Chunks:
+        """The last chunks come after the call is stored, since a caller may leave on them."""
+        try:
+            last = yield from self._find()
+        except BaseException as error:
+            self.end(error)
+            raise
+        self.end()
+        yield from last
+
+    def _take_turn(self, known: Callable[[int], object] | None = None) -> None:
+        scope, turns = self._scope, self._run.turns
+        earlier = turns.last(self._key, scope.task) if scope.again else None
+        self._has_turn = earlier is None
+        if earlier is None:
+            self._turn = turns.take(self._key, scope.task, scope.lane, known)
         else:
-            self.turn, self._has_turn = turns.take(self.key, scope.task, scope.lane, known), True
+            self._turn = earlier
 
-    def start(self, post: Callable[[Item], object]) -> None:
-        def work() -> None:
-            outcome: Item = None
-            try:
-                self._find(self.scope, post) if self.scope else self._ask(self.request, post)
-            except Exception as error:
-                outcome = error
-            self._over.set()
-            with suppress(RuntimeError):  # The caller's event loop has closed.
-                post(outcome)
-
-        THREADS.submit(work)
-
-    def _find(self, scope: NodeScope, post: Callable[[Item], object]) -> None:
-        run, gateway = scope.run, scope.run.gateway
-
-        def recorded(turn: int) -> Json | None:
-            return gateway.recordings.get(body.key_of(self.key, self.repeat, turn))
-
-        def filed(turn: int) -> str:
-            return body.key_of(self.key, self.repeat, turn, self.path, digest)
-
+    def _find(self) -> Generator[Json, None, list[Json]]:
+        run, cache = self._run, self._run.gateway.cache
         if run.replay_only:
-            if stored := run.earlier_replies.get((self.key, self.turn)):
-                return self._replay(stored, "cache", post)
-            run.not_stored.append(NotStored(f"Node {self.node!r} made a new request."))
-            raise run.not_stored[-1]
-        if not run.fresh and (recording := recorded(self.turn)):
-            return self._replay(recording, "recording", post)
-        digest = gateway.digest(self.wire, self.request["model"])
-        if run.fresh and body.is_sampled(self.request):
-            self._take_turn(scope, lambda turn: recorded(turn) or gateway.cached(filed(turn)))
-        key = filed(self.turn)
-        with gateway.alone(key, self._over):
-            if digest and not run.fresh and (reply := gateway.cached(key)):
-                return self._replay(reply, "cache", post)
-            try:
-                if gateway.gate.enter(self.ticket):
-                    request = body.seeded(self.request, self.repeat, self.turn)
-                    for pause in run.back_off:
-                        with suppress(Busy):
-                            return self._ask(request, post, key if digest else None)
-                        if self._over.wait(pause):
-                            return None
-                    self._ask(request, post, key if digest else None)
-            finally:
-                gateway.gate.leave(self.ticket)
-        return None
+            return self._replay(self._earlier_response(), "cache")
+        if not run.fresh and (recording := self._recorded(self._turn)):
+            return self._replay(recording, "recording")
 
-    def _replay(self, reply: Json, source: str, post: Callable[[Item], object]) -> None:
-        self.source, self.sent = source, time.monotonic()
-        self.chunks = body.split(reply)
-        for chunk in self.chunks:
-            post(chunk)
+        digest = self._server.digest(self._connection, self._request["model"])
+        weights = digest or [self._connection.server, self._asker.sharing]
 
-    def _ask(self, request: Json, post: Callable[[Item], object], key: str | None = None) -> None:
-        self.sent = time.monotonic()
-        if self.scope:
-            self.live.sent = True
-        with closing(self.wire.stream(self.path, request, self.node)) as stream:
-            for chunk in stream:
-                if self._over.is_set():  # Closing the connection stops the model.
-                    return
-                self.chunks.append(chunk)
-                if self.scope:
-                    said = body.reply_of(self.request, chunk)
-                    self.live.reply += said.text
-                    self.live.thinking += said.thinking
-                    self.scope.run.changed()
-                    if key and chunk.get("done"):
-                        self.scope.run.gateway.keep(key, body.joined(self.chunks))
-                post(chunk)
+        def cache_key(turn: int) -> str:
+            return key_of(self._key, self._repeat, turn, self._connection.ending, weights)
+
+        if run.fresh and is_sampled(self._request):
+            self._take_turn(lambda n: self._recorded(n) or cache.get(cache_key(n), self._asker))
+        key = cache_key(self._turn)
+        with nullcontext() if self._holds_loop else cache.alone(key, self._over):
+            if not run.fresh and (response := cache.get(key, self._asker)):
+                return self._replay(response, "cache")
+            last = yield from self._ask()
+            if last:
+                cache.put(key, self._asker, self._protocol.joined(self._received))
+            return last
+
+    def _recorded(self, turn: int) -> Json | None:
+        recordings = self._run.gateway.recordings
+        return recordings.get(key_of(self._key, self._repeat, turn)) if recordings else None
+
+    def _earlier_response(self) -> Json:
+        if call := self._run.earlier_answers.get((self._key, self._turn)):
+            return call.response or {}
+        new = f"Node {self._scope.node!r} made a request that it did not make before."
+        raise self._run.missing(volatile.explanation(self._scope, self._request) or new, self._key)
+
+    def _replay(self, response: Json, source: str) -> list[Json]:
+        self._source, self._sent = source, time.monotonic()
+        self._received = self._protocol.split(response)
+        return self._received
+
+    def _ask(self) -> Generator[Json, None, list[Json]]:
+        if warning := volatile.explanation(self._scope, self._request):
+            self._run.warn(warning)
+        exchange = self._exchange(self._server.facts(self._connection))
+        self._ticket.slots = self._run.slots or self._server.slots
+        try:
+            if not self._holds_loop and not self._server.queue.enter(self._ticket):
+                raise Stopped
+            for pause in self._run.back_off:
+                with suppress(Busy):
+                    return (yield from self._receive(exchange))
+                self._over.wait(pause)
+            return (yield from self._receive(exchange))
+        finally:
+            self._server.queue.leave(self._ticket)
+
+    def _exchange(self, facts: ServerFacts) -> Exchange:
+        return Exchange(self._connection, self._protocol, facts, self._scope.node, self._run.warn)
+
+    def _receive(self, exchange: Exchange) -> Generator[Json, None, list[Json]]:
+        """Yields the reply as it is written, and returns the chunks from its end on."""
+        self._check_wanted()
+        self._sent, self._live.sent = time.monotonic(), True
+        last: list[Json] = []
+        with closing(exchange.chunks(self._seeded())) as chunks:
+            for chunk in chunks:
+                self._check_wanted()  # Leaving closes the connection, which stops the model.
+                self._received.append(chunk)
+                said = self._protocol.reply(chunk)
+                self._live.reply += said.text
+                self._live.thinking += said.thinking
+                if last or said.finish != "aborted":
+                    last.append(chunk)
+                else:
+                    self._run.changed()
+                    yield chunk
+        if last:
+            exchange.check(self._request, last[-1])
+        return last
+
+    def _check_wanted(self) -> None:
+        if self._over.is_set() or self.is_stopped:
+            raise Stopped
+
+    def _seeded(self) -> Json:
+        """Repeat 0 is the request itself. Each later one has its own seed."""
+        if not self._repeat:
+            return self._request
+        base = self._protocol.options(self._request).get("seed", self._turn)
+        seed = (base + self._repeat * 1_000_003) % 2**31
+        return self._protocol.with_option(self._request, "seed", seed) or self._request
 
     def end(self, error: BaseException | None = None) -> None:
-        """The caller has the last chunk, or has left."""
-        scope, answer = self.scope, body.joined(list(self.chunks))
-        if not answer.get("done"):
+        """The reply is whole, or the call has failed, or the caller has left."""
+        with self._ending:
+            if self._over.is_set():
+                return
             self._over.set()
-        if scope is None or self._logged:
+            self._server.queue.leave(self._ticket)
+            try:
+                with suppress(StoreError) if error else nullcontext():
+                    self._account(error if isinstance(error, Exception) else None)
+            finally:
+                self._run.streaming.remove(self._live)
+                self._run.changed()
+
+    def _account(self, error: Exception | None) -> None:
+        scope, now = self._scope, time.monotonic()
+        response = self._protocol.joined(list(self._received))
+        reply = self._protocol.reply(response)
+        scope.queued += (self._sent or now) - self._ticket.since
+        if self._has_turn and (error or reply.finish == "aborted"):
+            self._run.turns.give_back(self._key, self._turn)
+        if isinstance(error, Unreachable | Broken):
+            self._server.went_down()
+        if error and is_outage(error):
+            self._run.outages.append(Outage(error, self._key, self._probe))
+
+        was_stopped_in_queue = self._sent is None and error is None
+        was_counted_before = scope.again and self._source != "live"
+        if was_stopped_in_queue or was_counted_before:
             return
-        self._logged = True
-        run, now = scope.run, time.monotonic()
-        run.gateway.gate.leave(self.ticket)
-        run.streaming.remove(self.live)
-        scope.queued += (self.sent or now) - self.ticket.since
-        failed = isinstance(error, Exception)
-        if isinstance(error, Exception) and is_outage(error):
-            run.outages.append(error)
-        if not answer.get("done") and self._has_turn:
-            run.turns.give_back(self.key, self.turn)
-        if self.sent is None and not failed:  # It was stopped in the queue.
-            return
-        if scope.again and self.source != "live":  # It was counted when it was first asked.
-            return
-        durations = [answer.get(name) for name in ("prompt_eval_duration", "eval_duration")]
-        unread = 0 if isinstance(error, Busy | Unreachable) else None  # It never reached a model.
-        busy = answer.get("total_duration") or sum(filter(None, durations))
-        with suppress(*([StoreError] if error else [])):
-            scope.log(
-                tables.calls,
-                model=self.request["model"],
-                key=self.key,
-                request=self.request,
-                response=answer or None,
-                reply=body.text_of(answer),
-                input_tokens=answer.get("prompt_eval_count", unread),
-                output_tokens=answer.get("eval_count", unread),
-                seconds=now - (self.sent or now),
-                model_seconds=busy / 1e9 if busy else None,
-                source=self.source,
-                finish="error" if failed else body.finish_of(answer),
-                error=str(error) if failed else None,
-                details={
-                    "repeat": self.repeat,
-                    "turn": self.turn,
-                    "lane": scope.lane,
-                    "used": self.varied.used,
-                    "hits": [list(hit) for hit in self.varied.hits],
-                    "edited_from": self.edited_from,
-                    "outage": is_outage(error),
-                },
-            )
+        reached_no_model = self._sent is None or isinstance(error, Busy | Unreachable)
+        self._run.gateway.store.calls.add(
+            scope.place,
+            model=self._request["model"],
+            key=self._key,
+            request=self._request,
+            response=response or None,
+            reply=reply.text,
+            input_tokens=0 if reached_no_model else reply.input_tokens,
+            output_tokens=0 if reached_no_model else reply.output_tokens,
+            seconds=now - (self._sent or now),
+            model_seconds=reply.model_seconds,
+            source=self._source,
+            finish="error" if error else reply.finish,
+            error=str(error) if error else None,
+            details=self._details(error),
+        )
+
+    def _details(self, error: Exception | None) -> Json:
+        always = {
+            "repeat": self._repeat,
+            "turn": self._turn,
+            "lane": self._scope.lane,
+            "used": [list(key) for key in (*self._varied.used, *self._scope.used)],
+        }
+        if_any = {
+            "hits": [list(hit) for hit in self._varied.hits],
+            "edited_from": self._edited_from,
+            "inside_tools": list(self._inside_tools),
+            "outage": is_outage(error),
+        }
+        return always | {name: value for name, value in if_any.items() if value}
+
+    def _probe(self) -> bool:
+        try:
+            return self._exchange(self._server.facts(self._connection)).answers(self._request)
+        except Failure:
+            return False
+
+
+def _prepared(scope: NodeScope, request: Json) -> tuple[Varied, str | None]:
+    """The request as this run makes it, and its key before a CallEdit, if one changed it."""
+    run, edited_from = scope.run, None
+    call = varied(request, run.variant, scope.node)
+    for edit in run.edits:
+        if (edit.step, edit.lane, edit.key) == (scope.step, scope.lane, key_of(call.request)):
+            call.change_messages(edit.messages, ("edit",))
+            edited_from = edit.key
+    if run.sample and call.protocol.generates and not is_sampled(call.request):
+        warmer = call.protocol.with_option(call.request, "temperature", SAMPLE_TEMPERATURE)
+        call.request = warmer or call.request
+    for warning in call.warnings:
+        run.warn(warning)
+    return call, edited_from

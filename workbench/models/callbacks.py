@@ -1,110 +1,171 @@
-"""Sees what the seam cannot: LangChain's tools, and its chat models that are not Ollama's."""
+"""Sees LangChain's models where no request is read: other protocols, and its own LLM cache."""
 
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.globals import get_llm_cache
-from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langchain_core.language_models import llms
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai_messages
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.errors import GraphBubbleUp
 
-from workbench.models.scope import CURRENT, SEEN, NodeScope
-from workbench.store import tables
+from workbench.models.scope import CURRENT, NodeScope
 
-LONGEST_RESULT = 20_000
+
+@dataclass(eq=False)
+class _Asking:
+    """A LangChain model that has been called, and has not yet answered."""
+
+    scope: NodeScope
+    model: str
+    messages: list[BaseMessage]
+    is_ollama: bool
+    around: "_Asking | None"  # a model that wraps this one, or the one before it in a batch
+    started: float = field(default_factory=time.monotonic)
+    made_request: bool = False
+    is_open: bool = True
+
+
+_ASKING: ContextVar[_Asking | None] = ContextVar("workbench_asking", default=None)
+
+
+def saw_request() -> None:
+    """The transport has this call, so it must not be counted here too."""
+    asking = _ASKING.get()
+    while asking:
+        asking.made_request, asking = True, asking.around
+
+
+def will_count() -> bool:
+    """Whether a request made now belongs to a LangChain model, whose usage is seen here."""
+    asking = _ASKING.get()
+    return asking is not None and asking.is_open and not asking.made_request
 
 
 class Watcher(BaseCallbackHandler):
-    run_inline = True
-    ignore_chain = True
+    run_inline = raise_error = True
+    ignore_chain = ignore_agent = ignore_retriever = True
 
     def __init__(self) -> None:
-        self._open: dict[UUID, tuple[NodeScope, float, dict[str, Any]]] = {}
-
-    def _begin(self, run_id: UUID, **facts: Any) -> None:
-        if scope := CURRENT.get():
-            self._open[run_id] = scope, time.monotonic(), {**facts, "seen": scope.calls}
+        self._open: dict[UUID, _Asking] = {}
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
+        scope = CURRENT.get()
+        if scope is None:
+            return
         about = kwargs.get("metadata") or {}
-        ours = about.get("ls_provider") == "ollama"
+        is_ollama = about.get("ls_provider") == "ollama"
         model = about.get("ls_model_name") or (serialized or {}).get("name") or "unknown"
-        SEEN.set(wraps := list[bool]())
-        self._begin(run_id, model=model, messages=messages[0], ours=ours, wraps=wraps)
-        if ours and get_llm_cache() is not None and (scope := CURRENT.get()):
+        if scope.run.replay_only:
+            _refuse_if_unread(scope, model)
+        around = _ASKING.get()
+        around = around if around and around.is_open else None
+        self._open[run_id] = _Asking(scope, model, messages[0], is_ollama, around)
+        _ASKING.set(self._open[run_id])
+        if is_ollama and get_llm_cache() is not None:
             _warn_of_cache(scope)
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **kwargs)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        self._end_call(run_id, response.generations[0][0], None)
+        self._end(run_id, response.generations[0][0], None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self._end_call(run_id, None, error)
+        self._end(run_id, None, error)
 
-    def _end_call(self, run_id: UUID, generation: Any, error: BaseException | None) -> None:
-        if run_id not in self._open:
+    def _end(self, run_id: UUID, generation: Any, error: BaseException | None) -> None:
+        asking = self._open.pop(run_id, None)
+        if asking is None:
             return
-        scope, started, facts = self._open.pop(run_id)
-        if facts["wraps"] or (facts["ours"] and (error or scope.calls != facts["seen"])):
-            return  # The seam has it.
-        if facts["ours"]:
-            _warn_of_cache(scope)
+        asking.is_open = False
         message = getattr(generation, "message", None)
-        usage = getattr(message, "usage_metadata", None) or {}
-        about = getattr(message, "response_metadata", {})
-        cut = {about.get("finish_reason"), about.get("stop_reason")} & {"length", "max_tokens"}
-        failure = "error" if isinstance(error, Exception) else "aborted"
-        said: dict[str, Any] = {"content": generation.text if generation else ""}
-        for call in getattr(message, "tool_calls", ()):
-            function = {"name": call["name"], "arguments": call["args"]}
-            said.setdefault("tool_calls", []).append({"function": function})
-        scope.log(
-            tables.calls,
-            model=facts["model"],
-            request={"messages": convert_to_openai_messages(facts["messages"])},
-            response={"message": said},
-            reply=said["content"],
-            input_tokens=usage.get("input_tokens"),
-            output_tokens=usage.get("output_tokens"),
-            seconds=time.monotonic() - started,
-            source="cache" if facts["ours"] else "live",
-            finish=failure if error else "length" if cut else "stop",
-            error=error and str(error),
-        )
+        # LangChain marks a reply from its cache by setting the cost to nothing.
+        is_cached = (getattr(message, "usage_metadata", None) or {}).get("total_cost") == 0
+        if is_cached and not asking.made_request:
+            _note_cache_hit(asking.scope, asking.model)
+        elif asking.made_request or asking.is_ollama:
+            return
+        _store(asking, generation, error, "cache" if is_cached else "live")
 
-    def on_tool_start(
-        self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any
-    ) -> None:
-        arguments = kwargs.get("inputs")
-        arguments = input_str if arguments is None else arguments
-        self._begin(run_id, tool=serialized.get("name"), arguments=arguments)
 
-    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        failed = getattr(output, "status", None) == "error"
-        self._end_tool(run_id, getattr(output, "content", output), "error" if failed else "ok")
+def _store(asking: _Asking, generation: Any, error: BaseException | None, source: str) -> None:
+    message = getattr(generation, "message", None)
+    usage = getattr(message, "usage_metadata", None) or {}
+    about = getattr(message, "response_metadata", {})
+    if error:
+        finish = "error" if isinstance(error, Exception) else "aborted"
+    else:
+        reasons = {about.get("finish_reason"), about.get("stop_reason")}
+        finish = "length" if reasons & {"length", "max_tokens"} else "stop"
+    said: dict[str, Any] = {"content": generation.text if generation else ""}
+    for call in getattr(message, "tool_calls", ()):
+        function = {"name": call["name"], "arguments": call["args"]}
+        said.setdefault("tool_calls", []).append({"function": function})
+    scope = asking.scope
+    scope.run.gateway.store.calls.add(
+        scope.place,
+        model=asking.model,
+        request={"messages": convert_to_openai_messages(asking.messages)},
+        response={"message": said},
+        reply=said["content"],
+        input_tokens=usage.get("input_tokens"),
+        output_tokens=usage.get("output_tokens"),
+        seconds=time.monotonic() - asking.started,
+        source=source,
+        finish=finish,
+        error=str(error) if error else None,
+    )
+    scope.run.changed()
 
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self._end_tool(run_id, error, "waiting" if isinstance(error, GraphBubbleUp) else "error")
 
-    def _end_tool(self, run_id: UUID, result: Any, status: str) -> None:
-        if run_id in self._open:
-            scope, started, facts = self._open.pop(run_id)
-            data = {"tool": facts["tool"], "arguments": facts["arguments"], "status": status}
-            data |= {"result": str(result)[:LONGEST_RESULT], "seconds": time.monotonic() - started}
-            scope.log(tables.events, kind="tool", data=data)
+def _refuse_if_unread(scope: NodeScope, model: str) -> None:
+    if any(call.key is None and call.model == model for call in scope.run.earlier_calls):
+        raise scope.run.missing(f"Node {scope.node!r} calls {model}, which cannot be replayed.")
+
+
+def _note_cache_hit(scope: NodeScope, model: str) -> None:
+    scope.record("llm_cache_hit", model=model)
+    _warn_of_cache(scope)
 
 
 def _warn_of_cache(scope: NodeScope) -> None:
-    scope.log(tables.events, kind="unsafe_cache", data={})
+    scope.record("unsafe_cache")
     scope.run.warn(
-        f"Node {scope.node!r} uses LangChain's LLM cache, which ignores Ollama's model and "
-        "options and can serve a stale reply. Switch it off: the workbench has its own cache."
+        f"Node {scope.node!r} uses LangChain's LLM cache, which does not see a Variant or "
+        "Ollama's model and options, and can serve a stale reply. Switch it off: the workbench "
+        "has its own cache."
     )
+
+
+def install() -> None:
+    """A model that is not a chat model calls no callback when its reply is cached."""
+    plain: Callable[..., Any] = llms.get_prompts
+    plain_async: Callable[..., Any] = llms.aget_prompts
+
+    def noted(found: Any, params: dict[str, Any]) -> Any:
+        if scope := CURRENT.get():
+            for _ in found[0]:
+                _note_cache_hit(scope, params.get("model") or params.get("_type", "unknown"))
+        return found
+
+    @wraps(plain)
+    def get_prompts(params: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return noted(plain(params, *args, **kwargs), params)
+
+    @wraps(plain_async)
+    async def aget_prompts(params: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return noted(await plain_async(params, *args, **kwargs), params)
+
+    llms.get_prompts, llms.aget_prompts = get_prompts, aget_prompts
 
 
 # A hook, since a node that passes its own `callbacks` would hide its calls from ours.

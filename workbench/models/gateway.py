@@ -1,37 +1,28 @@
-"""A bench's way to its models: recordings, the cache of replies, the gate and the prices."""
+"""A bench's way to its models: recordings, the cache of replies, the servers and the prices."""
 
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import sqlalchemy as sa
-
 from workbench.models import recordings as recorded
-from workbench.models.gate import Gate
-from workbench.models.wire import Json, Wire, full_name
+from workbench.models.cache import ReplyCache
+from workbench.models.servers import Servers, full_name
 from workbench.settings import settings
 from workbench.store.database import Store
-from workbench.store.tables import replies
-
-DIGEST_SECONDS = 5
-_REPLY = sa.select(replies.c.response).where(replies.c.key == sa.bindparam("key"))
 
 
 class Gateway:
     """One per bench."""
 
-    def __init__(self, store: Store, recordings: recorded.Source | None = None) -> None:
+    def __init__(
+        self, store: Store, recordings: recorded.Source | None = None, replay_tools: bool = False
+    ) -> None:
         self.store = store
         self.recordings = {} if recordings is None else recorded.load(recordings)
-        self.gate = Gate(settings().concurrency)
+        self.replay_tools = replay_tools
+        self.cache = ReplyCache(store)
+        self.servers = Servers()
         self.prices = dict(settings().prices)
         self.drivers: set[Any] = set()  # those with a live graph, to be closed with the bench
-        self.digests: dict[str, tuple[float, dict[str, str]]] = {}
-        self._in_flight: dict[str, threading.Event] = {}
-        self._mutex = threading.Lock()
-        self._listing = threading.Lock()
+        self.tools_under_way: dict[tuple[str, str], str] = {}  # {(sharing, tool call): run}
 
     def cost(self, model: str, input_tokens: int | None, output_tokens: int | None) -> float | None:
         prices = {full_name(name): price for name, price in self.prices.items()}
@@ -40,34 +31,15 @@ class Gateway:
             return None
         return (input_tokens * price[0] + output_tokens * price[1]) / 1_000_000
 
-    def digest(self, wire: Wire, model: str) -> str | None:
-        """What tells one set of weights from another under the same name."""
-        with self._listing:
-            listed, digests = self.digests.get(wire.url, (0, {}))
-            if full_name(model) not in digests or time.monotonic() - listed > DIGEST_SECONDS:
-                digests = wire.digests()
-                self.digests[wire.url] = time.monotonic(), digests
-        return digests.get(full_name(model))
+    def most_slots(self) -> int:
+        """The most calls at once that any server has taken so far."""
+        return self.servers.most_slots()
 
-    def cached(self, key: str) -> Json | None:
-        rows = self.store.rows(_REPLY, {"key": key})
-        return rows[0].response if rows else None
+    # TRANSITION
+    @property
+    def digests(self) -> Any:
+        return type("D", (), {"clear": staticmethod(self.servers.forget)})
 
-    def keep(self, key: str, response: Json) -> None:
-        self.store.add(replies, {"key": key, "response": response}, replace=True)
-
-    @contextmanager
-    def alone(self, key: str, over: threading.Event) -> Iterator[None]:
-        """Wait while the same request is under way. Its reply will then be in the cache."""
-        while (first := self._in_flight.setdefault(key, over)) is not over:
-            first.wait()
-            self._forget(key, first)
-        try:
-            yield
-        finally:
-            self._forget(key, over)
-
-    def _forget(self, key: str, flight: threading.Event) -> None:
-        with self._mutex:
-            if self._in_flight.get(key) is flight:
-                del self._in_flight[key]
+    @property
+    def gate(self) -> Any:
+        return type("G", (), {"slots": self.most_slots()})

@@ -38,6 +38,14 @@ class Varied:
     def messages(self) -> list[Json]:
         return self.protocol.messages(self.request)
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"The request of node {self.node!r} has no place for {what}, so that part of the "
+            "Variant was left out. ChatOllama takes every override."
+            for what in self.unsent
+        ]
+
     def change(self, request: Json | None, key: OverrideKey, what: str = "") -> None:
         if request is None:
             self.unsent.append(what or key[0])
@@ -58,8 +66,9 @@ class Varied:
 
 def varied(request: Json, variant: Variant, node: str) -> Varied:
     call = Varied(request, protocol_of(request), node)
-    for step in _STEPS:
-        step(call, variant)
+    if call.protocol.generates and variant.model_fields_set:
+        for step in _STEPS:
+            step(call, variant)
     return call
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from workbench.applying import APPLIED
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, record
+from workbench.variant import Variant
 
 JINJA = ImmutableSandboxedEnvironment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -20,8 +22,9 @@ def prompt(name: str, default: str, /, **values: Any) -> str:
     >>> prompt("write", "Three sentences on {{ topic }}.", topic="coal")
     'Three sentences on coal.'
     """
-    scope = CURRENT.get()
-    template = scope.variant.prompts.get(name, default) if scope else default
+    template = default
+    for variant in _variants():
+        template = variant.prompts.get(name, template)
     record("prompt", name=name, template=template, values=sorted(values))
     try:
         return compiled(template).render(values)
@@ -34,6 +37,23 @@ def prompt(name: str, default: str, /, **values: Any) -> str:
             f"The prompt {name!r} cannot be filled in: {error.message}. It may use: "
             f"{', '.join(values) or 'nothing'}."
         ) from None
+
+
+def tool_description(name: str, default: str) -> str:
+    """For a prompt that lists its tools as text, where the transport cannot find them."""
+    scope = CURRENT.get()
+    if scope and name in scope.run.variant.tools and ("tools", name) not in scope.used:
+        scope.used.append(("tools", name))
+    description = default
+    for variant in _variants():
+        description = variant.tools.get(name, description)
+    return description
+
+
+def _variants() -> list[Variant]:
+    """Those in force. The last wins."""
+    scope = CURRENT.get()
+    return [*(each.variant for each in APPLIED.get()), *([scope.run.variant] if scope else [])]
 
 
 @lru_cache(maxsize=256)

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.files import write_atomically
 from workbench.models.request import key_of
-from workbench.models.wire import Json
+from workbench.models.turns import is_answered
+from workbench.store.records import CallRecord, Json
 
 FORMAT = 1
 Source = str | Path | Iterable[Json]
@@ -40,12 +42,12 @@ def _read(file: Path) -> list[Json]:
         raise WorkbenchError(f"{file} is not a file that bench.record() wrote.") from None
 
 
-def entries(calls: Iterable[Any]) -> list[Json]:
-    """Rows of `calls` as a recording holds them: the finished ones, once each."""
+def entries(calls: Iterable[CallRecord]) -> list[Json]:
+    """Calls as a recording holds them: the finished ones, once each."""
     found = {
         (call.node, call.key, call.details["repeat"], call.details["turn"]): call
         for call in calls
-        if call.key and call.finish in ("stop", "length")
+        if is_answered(call)
     }
     return [
         {"node": node, "repeat": repeat, "turn": turn, "request": c.request, "response": c.response}
@@ -55,5 +57,7 @@ def entries(calls: Iterable[Any]) -> list[Json]:
 
 def save(path: Path, calls: list[Json]) -> None:
     text = json.dumps({"format": FORMAT, "calls": calls}, indent=1, ensure_ascii=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    with suppress(OSError):  # The next line says what is wrong with the folder.
+        path.expanduser().parent.mkdir(parents=True, exist_ok=True)
+    with write_atomically(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

@@ -1,22 +1,18 @@
 """What code inside a node can know about the run around it. Outside a run there is nothing."""
 
 import threading
-import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import Table
-
-from workbench.models.protocols.base import Json
-from workbench.models.turns import Turns
-from workbench.store import tables
-from workbench.variant import Variant
-
-if TYPE_CHECKING:
-    from workbench.models.gateway import Gateway
+from workbench.models.failures import NotStored
+from workbench.models.gateway import Gateway
+from workbench.models.turns import Turns, is_answered
+from workbench.store.records import CallRecord, Json, Place
+from workbench.variant import OverrideKey, Variant
 
 
 class Stopped(BaseException):
@@ -46,17 +42,26 @@ class CallEdit:
     messages: list[Json]
 
     @classmethod
-    def of(cls, call: Any, messages: list[Json]) -> "CallEdit":
+    def of(cls, call: CallRecord, messages: list[Json]) -> "CallEdit":
         """For the call that stands where the stored `call` stood."""
-        key = call.details.get("edited_from") or call.key
+        key = call.details.get("edited_from") or call.key or ""
         return cls(call.step, call.details.get("lane", ""), key, messages)
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A call that failed because its server was down, hung or broke."""
+
+    error: Exception
+    key: str  # of the request
+    probe: Callable[[], bool]  # Does the same model answer a tiny request now? It blocks.
 
 
 @dataclass(eq=False)
 class RunScope:
     """One per run."""
 
-    gateway: "Gateway"
+    gateway: Gateway
     run: str
     variant: Variant
     repeat: int = 0
@@ -65,8 +70,9 @@ class RunScope:
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
     warn: Callable[[str], None] = lambda message: None  # warns the user, once
-    parents_calls: Callable[[], Iterable[Any]] = list  # whose replies a fork should get too
+    parents_calls: Callable[[], Iterable[CallRecord]] = list  # whose replies a fork should get too
     edits: list[CallEdit] = field(default_factory=list)
+    slots: int | None = None  # calls at once, in place of each server's own number
 
     # The ids of the runs whose tool and retriever results this one may get, the first preferred.
     earlier_runs: Callable[[], Iterable[str]] = list
@@ -75,29 +81,33 @@ class RunScope:
     replay_only: bool = False
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0
-    # Where `variant` and `sample` apply. Every other node runs under `elsewhere`.
-    only: Callable[["NodeScope"], bool] = lambda node: True
-    elsewhere: Variant = field(default_factory=Variant)
     # Runs with the same value share the replies of a server that cannot name its weights.
     sharing: str = ""
 
     # What went wrong in calls, even if the node caught the error.
-    outages: list[Exception] = field(default_factory=list)
-    not_stored: list[Exception] = field(default_factory=list)
-
-    @cached_property
-    def earlier_replies(self) -> dict[tuple[str, int], Json]:
-        """By request key and turn."""
-        replies: dict[tuple[str, int], Json] = {}
-        for run in self.earlier_runs():
-            for call in self.gateway.store.rows(tables.calls.select().filter_by(run=run)):
-                if call.key and call.finish in ("stop", "length"):
-                    replies.setdefault((call.key, call.details["turn"]), call.response)
-        return replies
+    outages: list[Outage] = field(default_factory=list)
+    not_stored: list[NotStored] = field(default_factory=list)
 
     @cached_property
     def turns(self) -> Turns:
-        return Turns(self.gateway.store, self.run, self.parents_calls())
+        return Turns(self.gateway.store.calls.of(self.run), self.parents_calls())
+
+    @cached_property
+    def earlier_calls(self) -> list[CallRecord]:
+        """As they were when first asked for, so only for a run whose earlier runs have ended."""
+        return [call for run in self.earlier_runs() for call in self.gateway.store.calls.of(run)]
+
+    @cached_property
+    def earlier_answers(self) -> dict[tuple[str | None, int], CallRecord]:
+        """By request key and turn."""
+        answered = filter(is_answered, reversed(self.earlier_calls))
+        return {(call.key, call.details["turn"]): call for call in answered}
+
+    def missing(self, message: str, key: str | None = None) -> NotStored:
+        """The error for a call that may only be replayed, and cannot be."""
+        error = NotStored(message, key)
+        self.not_stored.append(error)
+        return error
 
 
 @dataclass(eq=False)
@@ -112,31 +122,34 @@ class NodeScope:
     priority: bool = False  # its model calls may use the slots that are kept free
     lane: str = ""  # its place in the run, which unlike `task` is the same in a fork
     again: bool = False  # it repeats work that is done, and wants the same replies
-    calls: int = 0
     queued: float = 0  # seconds spent waiting for a turn at the model
+    used: list[OverrideKey] = field(default_factory=list)  # while its prompts were written
+    tool_calls: Counter[str] = field(default_factory=Counter)  # how often it has made each
 
     @property
-    def variant(self) -> Variant:
-        return self.run.variant if self.run.only(self) else self.run.elsewhere
+    def place(self) -> Place:
+        return Place(self.run.run, self.step, self.node, self.task)
 
-    @property
-    def sample(self) -> int:
-        return self.run.sample if self.run.only(self) else 0
+    def record(self, kind: str, **data: Any) -> None:
+        """Keep an event with this node, as JSON."""
+        self.run.gateway.store.events.add(self.place, kind, data)
+        self.run.changed()
 
-    def log(self, table: Table, **columns: Any) -> None:
-        """Add a row to one of the run's journals."""
+    def log(self, table: Any, **columns: Any) -> None:  # TRANSITION
+        import time
+
         place = {"run": self.run.run, "step": self.step, "node": self.node, "task": self.task}
         self.run.gateway.store.add(table, {**place, "time": time.time(), **columns})
         self.run.changed()
 
 
 CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=None)
-# Not empty once the seam has seen a call made on behalf of the chat model that is being asked.
-SEEN: ContextVar[list[bool]] = ContextVar("workbench_seen")
 ACTIVE: set[NodeScope] = set()
+# The ids of the tool calls that are under way around this code, the outermost first.
+INSIDE_TOOLS: ContextVar[tuple[str, ...]] = ContextVar("workbench_tools", default=())
 
 
 def record(kind: str, **data: Any) -> None:
-    """Keep a note with the current node, as JSON. Outside a run this does nothing."""
+    """Keep an event with the current node, as JSON. Outside a run this does nothing."""
     if scope := CURRENT.get():
-        scope.log(tables.events, kind=kind, data=data)
+        scope.record(kind, **data)

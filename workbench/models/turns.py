@@ -6,29 +6,23 @@ A request that recurs in a run takes a new turn. A fork takes the turns that its
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count
-from typing import Any
+from itertools import chain, count
 
-import sqlalchemy as sa
+from workbench.store.records import CallRecord
 
-from workbench.store.database import Store
-from workbench.store.tables import calls
 
-_ANSWERED = (
-    sa.select(calls.c.key, calls.c.task, calls.c.details)
-    .where(calls.c.run == sa.bindparam("run"), calls.c.key.is_not(None))
-    .where(calls.c.finish.in_(("stop", "length")))
-    .order_by(calls.c.id)
-)
+def is_answered(call: CallRecord) -> bool:
+    """Whether its request was seen and its reply is whole, so that it can be given again."""
+    return call.key is not None and call.finish in ("stop", "length")
 
 
 class Turns:
-    def __init__(self, store: Store, run: str, parents: Iterable[Any]) -> None:
+    def __init__(self, own: Iterable[CallRecord], parents: Iterable[CallRecord]) -> None:
         self._mutex = threading.Lock()
-        self._taken: dict[str, dict[int, str]] = defaultdict(dict)  # each with its task
-        for call in store.rows(_ANSWERED, {"run": run}):
+        self._taken: dict[str | None, dict[int, str]] = defaultdict(dict)  # each with its task
+        for call in filter(is_answered, own):
             self._taken[call.key][call.details["turn"]] = call.task
-        self._parents: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self._parents: dict[tuple[str | None, str], list[int]] = defaultdict(list)
         for call in parents:
             self._parents[call.key, call.details.get("lane", "")].append(call.details["turn"])
 
@@ -36,9 +30,12 @@ class Turns:
         """With `known`, a turn that has no reply yet, so that no other run's is replaced."""
         with self._mutex:
             taken = self._taken[key]
-            same = [] if known else [n for n in self._parents[key, lane] if n not in taken]
-            new = (n for n in count() if n not in taken and not (known and known(n)))
-            taken[turn := same[0] if same else next(new)] = task
+            if known is None:
+                candidates = chain(self._parents[key, lane], count())
+            else:
+                candidates = chain(turn for turn in count() if not known(turn))
+            turn = next(turn for turn in candidates if turn not in taken)
+            taken[turn] = task
             return turn
 
     def last(self, key: str, task: str) -> int | None:

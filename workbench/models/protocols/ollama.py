@@ -1,17 +1,44 @@
 """Ollama's own protocol."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from workbench.models.protocols.base import Finish, Json, Protocol, Reply, ToolCall
+from workbench.models.protocols.base import Finish, Json, Protocol, Reply, ServerFacts, ToolCall
 from workbench.variant import Think
 
 # Where /api/generate, which takes no messages, has the text of each role.
 _GENERATE_FIELDS = {"system": "system", "user": "prompt"}
+_READS_TRUNCATE = (0, 12, 6)
+# From this version on `shift` belongs to the loaded model, and another value reloads it.
+_RELOADS_FOR_SHIFT = (0, 30)
 
 
 class OllamaChat(Protocol):
     """/api/chat and /api/generate."""
+
+    name = ""
+    paths = ("/api/chat", "/api/generate")
+    prompt_fields = ("messages", "prompt")
+    generates = True
+    content_type = "application/x-ndjson"
+
+    def body_of(self, request: Json, server: ServerFacts) -> Json:
+        # Without `truncate` and `shift`, Ollama drops what does not fit and says nothing.
+        body = {**request, "stream": True, "truncate": False}
+        if server.version is None or server.version < _RELOADS_FOR_SHIFT:
+            body["shift"] = False
+        return body
+
+    def may_cut_prompts(self, server: ServerFacts) -> bool:
+        return server.version is not None and server.version < _READS_TRUNCATE
+
+    def smallest(self, request: Json) -> Json:
+        hello = [{"role": "user", "content": "Hi"}]
+        prompt: Json = {"messages": hello} if "messages" in request else {"prompt": "Hi"}
+        # Another context size would reload the model.
+        options = {name: size for name, size in self.options(request).items() if name == "num_ctx"}
+        return {"model": request["model"], **prompt, "options": {**options, "num_predict": 1}}
 
     def messages(self, request: Json) -> list[Json]:
         if "messages" in request:
@@ -52,6 +79,37 @@ class OllamaChat(Protocol):
             output_tokens=response.get("eval_count"),
             model_seconds=nanoseconds / 1e9 if nanoseconds else None,
         )
+
+    def decode(self, lines: Iterable[bytes]) -> Iterator[Json]:
+        return (json.loads(line) for line in lines if line.strip())
+
+    def joined(self, chunks: list[Json]) -> Json:
+        whole = _joined(chunks, "response", "thinking", "logprobs")
+        if messages := [chunk["message"] for chunk in chunks if chunk.get("message")]:
+            whole["message"] = _joined(messages, "content", "thinking", "tool_calls")
+        return whole
+
+    def split(self, response: Json) -> list[Json]:
+        content = ("message", "response", "thinking", "logprobs")
+        first = {key: response[key] for key in ("model", "created_at", *content) if key in response}
+        last = {key: value for key, value in response.items() if key not in content}
+        if "message" in response:
+            last["message"] = {"role": "assistant", "content": ""}
+        else:
+            last["response"] = ""
+        return [{**first, "done": False}, last]
+
+    def is_streamed(self, body: Json) -> bool:
+        return body.get("stream") is not False
+
+
+def _joined(parts: list[Json], *growing: str) -> Json:
+    whole = dict(parts[-1]) if parts else {}
+    for key in growing:
+        if pieces := [part[key] for part in parts if part.get(key)]:
+            texts = isinstance(pieces[0], str)
+            whole[key] = "".join(pieces) if texts else [item for each in pieces for item in each]
+    return whole
 
 
 def _finish(response: Json) -> Finish:

@@ -14,7 +14,7 @@ import workbench as wb
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn
-from workbench.models.gate import Gate, Ticket
+from workbench.models.queue import CallQueue, Ticket
 
 
 async def by_ainvoke(state):
@@ -169,11 +169,11 @@ def test_a_misspelt_override_is_refused(overrides):
 
 
 def test_the_gate_keeps_slots_for_planners_and_reviewers():
-    gate, ordinary = Gate(10), [Ticket("m", "") for _ in range(8)]
+    gate, ordinary = CallQueue(), [Ticket("m", "", slots=10) for _ in range(8)]
     for ticket in ordinary:
         threading.Thread(target=gate.enter, args=[ticket], daemon=True).start()
     eventually(lambda: len(gate._waiting) == 1)
-    assert gate.enter(Ticket("m", "", priority=True))
+    assert gate.enter(Ticket("m", "", priority=True, slots=10))
     assert sum(ticket.decided.is_set() for ticket in ordinary) == 7
 
 

@@ -1,4 +1,4 @@
-"""Whose turn it is at the model. A loaded Ollama queues without limit, so the queue is ours."""
+"""The calls that wait for one server. A loaded Ollama queues without limit, so we queue."""
 
 import threading
 import time
@@ -15,15 +15,15 @@ class Ticket:
     model: str  # with its context size, since a change of either reloads the model
     prompt: str
     priority: bool = False
+    slots: int = 1  # It is admitted while fewer calls than this are under way.
     since: float = field(default_factory=time.monotonic)
     decided: threading.Event = field(default_factory=threading.Event)
 
 
-class Gate:
+class CallQueue:
     """Admits a few calls at a time, in the order that spares the server most work."""
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self) -> None:
         self._waiting: list[Ticket] = []
         self._inside: set[Ticket] = set()
         self._last = Ticket("", "")
@@ -48,10 +48,9 @@ class Gate:
             self._admit()
 
     def _admit(self) -> None:
-        ordinary = self.slots - int(self.slots * RESERVED_SHARE)
-        while self._waiting and len(self._inside) < self.slots:
-            room = sum(not each.priority for each in self._inside) < ordinary
-            allowed = [each for each in self._waiting if room or each.priority]
+        while self._waiting:
+            ordinary = sum(not each.priority for each in self._inside)
+            allowed = [each for each in self._waiting if self._has_room(each, ordinary)]
             if not allowed:
                 return
             overdue = time.monotonic() - allowed[0].since > LONGEST_OVERTAKING
@@ -59,6 +58,10 @@ class Gate:
             self._waiting.remove(self._last)
             self._inside.add(self._last)
             self._last.decided.set()
+
+    def _has_room(self, ticket: Ticket, ordinary: int) -> bool:
+        unreserved = ticket.slots - int(ticket.slots * RESERVED_SHARE)
+        return len(self._inside) < ticket.slots and (ticket.priority or ordinary < unreserved)
 
     def _merit(self, ticket: Ticket) -> tuple[bool, int, bool]:
         # Ollama keeps the last prompt, and reads only what follows the part that is the same.
