@@ -37,6 +37,7 @@ class Call:
         self._varied, self._edited_from = _prepared(scope, request)
         self._request, self._protocol = self._varied.request, self._varied.protocol
         self._key = key_of(self._request)
+        self._own_key = None if self._request is request else key_of(request)
         self._asker = Asker(self._request, self._run.sharing or self._run.run, connection.is_own)
         self._inside_tools = INSIDE_TOOLS.get()
         self._repeat, self._turn, self._has_turn = 0, 0, False
@@ -230,6 +231,7 @@ class Call:
         }
         if_any = {
             "hits": [list(hit) for hit in self._varied.hits],
+            "own_key": self._own_key,  # of the request before it was changed
             "edited_from": self._edited_from,
             "inside_tools": list(self._inside_tools),
             "outage": is_outage(error),
@@ -248,7 +250,8 @@ def _prepared(scope: NodeScope, request: Json) -> tuple[Varied, str | None]:
     run, edited_from = scope.run, None
     call = varied(request, run.variant, scope.node)
     for edit in run.edits:
-        if (edit.step, edit.lane, edit.key) == (scope.step, scope.lane, key_of(call.request)):
+        is_here = (edit.step, edit.lane) == (scope.step, scope.lane)
+        if is_here and edit.key in (key_of(request), key_of(call.request)):
             call.change_messages(edit.messages, ("edit",))
             edited_from = edit.key
     if run.sample and call.protocol.generates and not is_sampled(call.request):

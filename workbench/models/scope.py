@@ -38,13 +38,13 @@ class CallEdit:
 
     step: int
     lane: str
-    key: str  # of the request that the node makes, under the run's Variant
+    key: str  # of the request as the node makes it, so that the fork may have another Variant
     messages: list[Json]
 
     @classmethod
     def of(cls, call: CallRecord, messages: list[Json]) -> "CallEdit":
         """For the call that stands where the stored `call` stood."""
-        key = call.details.get("edited_from") or call.key or ""
+        key = call.details.get("own_key") or call.key or ""
         return cls(call.step, call.details.get("lane", ""), key, messages)
 
 
