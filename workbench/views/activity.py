@@ -1,139 +1,185 @@
 """What the nodes did, as HTML: their model calls, tasks and tokens."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import Any
 
-from workbench.engine.tasks import task_records
-from workbench.history import frames
-from workbench.history.history import Row
-from workbench.run import Run
-from workbench.store import tables
+from workbench.engine.tasks import Task
+from workbench.history.plain import short
+from workbench.models.request import messages_of, reply_of
+from workbench.models.scope import LiveCall
+from workbench.store.records import CallRecord, EventRecord
 from workbench.views import markup
-from workbench.views.markup import button, fold, muted, number, pill, tag, text
-from workbench.views.panels import MOST_CARDS, Panels, call_tokens
+from workbench.views.markup import Renderer, button, counted, fold, muted, number, pill, tag, text
+from workbench.views.panels import Panels
 
+MOST_CARDS = 30
+MOST_STREAMS = 3
+BAR = 160  # pixels, for the node with most tokens
 _SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
 _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
 
 def calls(panels: Panels, at: int) -> str:
     """The model calls, tool calls and guards of one step."""
-    steps = sorted({at, panels.reach(at)}, reverse=True)
-    cards = [card for step in steps for card in _activity(panels, step)]
-    more = muted(f"{len(cards) - MOST_CARDS} more are in run.calls.") * (len(cards) > MOST_CARDS)
-    asked = sorted({call.step for call in panels.counts})
-    if not set(asked) & set(steps):
-        nearest = sorted(sorted(asked, key=lambda step: abs(step - at))[:3])
-        links = [button(f"See step {step}", "go", step) for step in nearest]
-        more += tag("div", [muted(f"No model was called in step {at}."), *links], "event")
-    return "".join(cards[:MOST_CARDS]) + more
+    steps = range(panels.reach(at), at - 1, -1)
+    entries: list[CallRecord | EventRecord] = []
+    for step in steps:
+        events = [event for event in panels.events[step] if event.kind in ("tool", "guard")]
+        theirs: list[CallRecord | EventRecord] = [*panels.calls[step], *events]
+        entries += sorted(theirs, key=lambda entry: entry.time)
+    cards = [
+        _call(panels, entry) if isinstance(entry, CallRecord) else _event(panels, entry)
+        for entry in entries[: _most_cards(panels)]
+    ]
+    cards.append(_left_out(panels, len(entries)))
+    if not any(panels.calls[step] for step in steps):
+        links = [button(f"See step {step}", "go", step) for step in _nearest_calls(panels, at)]
+        cards.append(tag("div", [muted(f"No model was called in step {at}."), *links], "event"))
+    return "".join(cards)
 
 
-def _activity(panels: Panels, step: int) -> Iterator[str]:
-    cards = []
-    for row in panels.history.rows(tables.calls, step=step):
-        call = frames.call_record(row, panels.run._driver.gateway)
-        used = f"{number(row.input_tokens)} in · {number(row.output_tokens)} out"
-        title = [tag("b", text(row.node)), muted(f"{row.model} · {used} · {row.seconds:.1f} s")]
-        title += [pill(_SOURCES[row.source])]
-        title += [pill(_FLAWS[row.finish], "failed")] if row.finish in _FLAWS else []
-        reply = (row.response or {}).get("message") or {"content": row.reply}
-        said = (
-            markup.notice(row.error, "failed")
-            if row.error
-            else markup.message({"role": "assistant", **reply})
+def _most_cards(panels: Panels) -> int:
+    return MOST_CARDS * max(1, panels.room // markup.ROOM)
+
+
+def _left_out(panels: Panels, count: int) -> str:
+    rest = count - _most_cards(panels)
+    return muted(f"… and {rest:,} more") + panels.action("Show more", "more") if rest > 0 else ""
+
+
+def _nearest_calls(panels: Panels, at: int) -> list[int]:
+    """The step before and the step after in which a model was called, where there is one."""
+    directions = range(at - 1, -1, -1), range(at + 1, panels.last + 2)
+    found = (next(filter(panels.calls.get, steps), None) for steps in directions)
+    return [step for step in found if step is not None]
+
+
+def _call(panels: Panels, call: CallRecord) -> str:
+    request, renderer = call.request, panels.renderer()
+    title = f"{tag('b', text(call.node))} {muted(f'{call.model} ·')} {facts(call)}"
+    return markup.card(title, [renderer.messages(messages_of(request)), reply(call, request)])
+
+
+def facts(call: CallRecord) -> str:
+    used = f"{number(call.input_tokens)} in · {number(call.output_tokens)} out"
+    parts = [muted(f"{used} · {call.seconds:.1f} s"), pill(_SOURCES.get(call.source, call.source))]
+    if call.finish in _FLAWS:
+        parts.append(pill(_FLAWS[call.finish], "failed"))
+    return " ".join(parts)
+
+
+def reply(call: CallRecord, request: dict[str, Any]) -> str:
+    """What the model said, thought and called."""
+    if call.error:
+        return markup.notice(call.error, "failed")
+    said = reply_of(request, call.response)
+    tool_calls = [{"name": each.name, "args": each.arguments} for each in said.tool_calls]
+    message = {"role": "assistant", "content": said.text or call.reply, "thinking": said.thinking}
+    return markup.message({**message, "tool_calls": tool_calls})
+
+
+def _event(panels: Panels, event: EventRecord) -> str:
+    node, data = tag("b", text(event.node)), event.data
+    if event.kind == "guard":
+        return tag(
+            "div", f"{node} {pill(data['action'], 'guarded')} {text(data['reason'])}", "event"
         )
-        cards.append(
-            (row.time, markup.card(" ".join(title), [*map(markup.message, call["messages"]), said]))
-        )
-    for row in panels.history.rows(tables.events, step=step):
-        node, data = tag("b", text(row.node)), row.data
-        if row.kind == "tool":
-            given = muted(repr(data["arguments"])[:120])
-            use = f"{node} {text(data['tool'])} {given} {pill(data['status'])}"
-            cards.append(
-                (
-                    row.time,
-                    tag("div", fold(use, markup.prose(data["result"], False)), "event"),
-                )
-            )
-        elif row.kind == "guard":
-            words = f"{node} {pill(data['action'], 'waiting')} {text(data['reason'])}"
-            cards.append((row.time, tag("div", words, "event")))
-    return (card for _, card in sorted(cards))
+    given = muted(short(markup.spelt(data["arguments"]), 120))
+    status = "replayed" if data.get("replayed") else data["status"]
+    use = f"{node} {text(data['tool'])} {given} {pill(status)}"
+    return tag("div", fold(use, panels.renderer().prose(data["result"], markdown=False)), "event")
 
 
 def tasks(panels: Panels, at: int) -> str:
     cards = []
-    for step in sorted({at, panels.reach(at)} - {0}, reverse=True):
-        records = task_records(panels.run._driver, step)[:MOST_CARDS]
-        nodes = Counter(task["node"] for task in records)
-        for task in records:
-            title = [
-                tag("b", text(task["node"])),
-                muted(f"step {step}"),
-                pill(task["status"], task["status"]),
-            ]
-            if task.get("sent") or nodes[task["node"]] > 1:
-                title.append(muted(markup.gist(task["input"])))
-            if task.get("sent"):
-                title.append(panels.action("Edit payload", "edit_task", task["id"]))
-            elif task["status"] == "finished" and "/" not in task["node"]:
-                title.append(panels.action("Run again on a fork", "rerun", task["id"]))
-            body = [tag("pre", text(task["traceback"]))] if task.get("traceback") else []
-            body += [
-                fold(muted(part), markup.value(task[part]))
-                for part in ("input", "writes")
-                if task[part]
-            ]
-            cards.append(markup.card(" ".join(title), body))
+    for step in range(panels.reach(at), max(0, at - 1), -1):
+        theirs = panels.driver.tasks(step)
+        nodes = Counter(task.node for task in theirs)
+        cards += [_task(panels, task, nodes[task.node]) for task in theirs[: _most_cards(panels)]]
+        cards.append(_left_out(panels, len(theirs)))
     return "".join(cards) or muted("No node has run yet.")
 
 
-def tokens(panels: Panels) -> str:
-    nodes = defaultdict(list)
-    for call in panels.counts:
-        nodes[call.node].append(call)
-    widest = max(
-        (sum(call_tokens(call) or 0 for call in calls) for calls in nodes.values()), default=0
-    )
-    rows, scale = [], 160 / (widest or 1)
-    for node, calls in nodes.items():
-        bars = "".join(
-            f'<span class="bar {side}" style="width:{scale * (count or 0):.0f}px"></span>'
-            for side, count in zip(frames.TOKENS, _sums(calls), strict=True)
-        )
-        rows.append([text(node), *_figures(calls), bars])
-    if not rows:
+def _task(panels: Panels, task: Task, siblings: int) -> str:
+    title = [tag("b", text(task.node)), muted(f"step {task.step}"), pill(task.status, task.status)]
+    if task.sent or siblings > 1:
+        title.append(muted(markup.gist(task.input)))
+    if task.sent:
+        title.append(panels.action("Edit payload", "edit_task", task.id))
+    elif task.status == "finished" and not task.node.is_nested:
+        title.append(panels.action("Run again on a fork", "rerun", task.id))
+    body = [tag("pre", text(task.traceback))] if task.traceback else []
+    for name, part in (("input", task.input), ("writes", task.writes)):
+        if part:
+            body.append(fold(muted(name), panels.renderer().value(part)))
+    return markup.card(" ".join(title), body)
+
+
+def tokens(panels: Panels, at: int) -> str:
+    """Of the calls that had been made by step `at`."""
+    made, nodes = panels.calls_until(at), defaultdict(list)
+    if not made:
         return muted("No model has been called yet.")
-    key = (
-        f'<span class="bar {side} key"></span> {side.removesuffix("put_tokens")} '
-        for side in frames.TOKENS
-    )
-    rows.append([tag("b", "all"), *_figures(panels.counts), "".join(key)])
-    table = markup.table(["node", "calls", "in", "out", "sent live", ""], rows)
-    return table + muted("Tokens that were not sent live came from the cache or a recording.")
-
-
-def _sums(calls: list[Row]) -> list[int | None]:
-    return [frames.total(getattr(call, side) for call in calls) for side in frames.TOKENS]
-
-
-def _figures(calls: list[Row]) -> list[str]:
-    sent = frames.total(call_tokens(call) for call in calls if call.source == "live")
-    return [str(len(calls)), *map(number, [*_sums(calls), sent])]
-
-
-def streaming(run: Run) -> str:
-    """The replies that are being written."""
-    return "".join(
-        markup.card(
-            f"{tag('b', text(call.node))} {muted(call.model)} "
-            + pill("writing" if call.reply else "reading" if call.sent else "queued", "running"),
-            [
-                fold(muted("messages sent"), markup.value(call.messages)),
-                tag("div", text(call.reply[-markup.FOLD :]), "text stream"),
-            ],
+    for call in made:
+        nodes[call.node].append(call)
+    widest = max(_known(_inputs(calls) + _outputs(calls)) for calls in nodes.values())
+    rows = []
+    for node, calls in nodes.items():
+        bars = (
+            f'<span class="bar {side}" style="width:{BAR * _known(counts) / (widest or 1):.0f}px">'
+            "</span>"
+            for side, counts in (("in", _inputs(calls)), ("out", _outputs(calls)))
         )
-        for call in list(run._driver.scope.streaming)[:3]
+        rows.append([text(node), *_figures(calls), "".join(bars)])
+    key = " ".join(f'<span class="bar {side} key"></span> {side}' for side in ("in", "out"))
+    rows.append([tag("b", "all"), *_figures(made), key])
+    notes = ["Tokens that were not sent live came from the cache or a recording."]
+    if unknown := sum(None in (call.input_tokens, call.output_tokens) for call in made):
+        notes.append(f"The server gave no count for {counted(unknown, 'call')}, as after a Stop.")
+    return markup.table(["node", "calls", "in", "out", "sent live", ""], rows) + muted(
+        " ".join(notes)
     )
+
+
+def _inputs(calls: list[CallRecord]) -> list[int | None]:
+    return [call.input_tokens for call in calls]
+
+
+def _outputs(calls: list[CallRecord]) -> list[int | None]:
+    return [call.output_tokens for call in calls]
+
+
+def _known(counts: Iterable[int | None]) -> int:
+    return sum(filter(None, counts))
+
+
+def _total(counts: list[int | None]) -> str:
+    if None not in counts:
+        return number(_known(counts))
+    return f"at least {_known(counts):,}" if any(counts) else "unknown"
+
+
+def _figures(calls: list[CallRecord]) -> list[str]:
+    live = [call for call in calls if call.source == "live"]
+    columns = _inputs(calls), _outputs(calls), _inputs(live) + _outputs(live)
+    return [str(len(calls)), *map(_total, columns)]
+
+
+def streaming(live: list[LiveCall], where: str = "") -> str:
+    """The replies that are being written."""
+    return "".join(_stream(call, where) for call in live[:MOST_STREAMS])
+
+
+def _stream(call: LiveCall, where: str) -> str:
+    if call.reply or call.thinking:
+        doing = "writing" if call.reply else "thinking"
+    else:
+        doing = "reading" if call.sent else "queued"
+    title = [tag("b", text(call.node)), muted(f"{call.model} {where}"), pill(doing, "running")]
+    body = [
+        fold(muted("messages sent"), Renderer(room=0).messages(call.messages)),
+        tag("div", tag("div", text(call.thinking[-markup.FOLD :]), "thinking"), "tail"),
+        tag("div", tag("div", text(call.reply[-markup.FOLD :]), "text stream"), "tail"),
+    ]
+    return markup.card(" ".join(title), body)

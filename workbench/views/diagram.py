@@ -9,17 +9,19 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from html import escape
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import graphviz
 import pygraphviz
 from langgraph.constants import END, START
 
 from workbench.errors import WorkbenchError
+from workbench.files import write_atomically
 from workbench.history.structure import Edge, Graph, GraphStructure
+from workbench.node_path import NodePath
 
 Theme = Literal["light", "dark"]
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # an edge's ends
 # Background, node, text and line. With no theme, the colours can be read on any background.
 _COLOURS = {
     None: ("transparent", "#e8eefb", "#1c2430", "#7d8795"),
@@ -85,6 +87,13 @@ def canvas(theme: Theme | None = None) -> graphviz.Digraph:
     )
 
 
+class Look(NamedTuple):
+    """How a node or an edge is painted."""
+
+    classes: str = ""
+    caption: str = ""
+
+
 class Layout:
     """The DOT of a structure. `seen` are transitions that ran, declared or not."""
 
@@ -98,80 +107,86 @@ class Layout:
         self.ids: dict[str | Pair, str] = {}
         self._seen, self._live, self._line = sorted(seen), live, _COLOURS[theme][3]
         dot = canvas(theme)
-        self._add(dot, structure, "")
+        self._add(dot, structure, NodePath())
         self.source: str = dot.source
 
     def _id(self, key: str | Pair) -> str:
         return self.ids.setdefault(key, f"n{len(self.ids)}")
 
-    def _add(self, dot: graphviz.Digraph, structure: GraphStructure, prefix: str) -> None:
-        edges = list(structure.edges)
-        declared = {(edge.source, edge.target) for edge in edges}
-        for pair in self._seen:
-            source, target = (each.removeprefix(prefix) for each in pair)
-            here = pair[0].startswith(prefix) and {source, target} <= {*structure.nodes, START, END}
-            if here and (source, target) not in declared:
-                edges.append(Edge(source=source, target=target, kind="goto"))
-        if prefix:  # A subgraph is left from a node that leads nowhere.
-            last = sorted(structure.nodes.keys() - {edge.source for edge in edges})
-            edges += [Edge(source=name, target=END) for name in last]
-        ends = prefix or any(edge.target == END for edge in edges)
-        for name in (START, END) if ends else (START,):
-            id = self._id(prefix + name)
+    def _add(self, dot: graphviz.Digraph, structure: GraphStructure, around: NodePath) -> None:
+        edges = self._edges(structure, around)
+        has_end = bool(around) or any(edge.target == END for edge in edges)
+        for name in (START, END) if has_end else (START,):
+            id = self._id(around.child(name))
             point = {"shape": "point", "height": "0.1", "fillcolor": self._line}
             word = {"shape": "plain", "style": "", "fontcolor": self._line, "height": "0.2"}
-            dot.node(id, name.strip("_"), id=id, **(point if prefix else word))
+            dot.node(id, name.strip("_"), id=id, **(point if around else word))
         for name, node in structure.nodes.items():
-            id = self._id(prefix + name)
+            id = self._id(around.child(name))
             shown = "on error" if "_error_handler__" in name else name
-            shown = label(shown + " (deferred)" * node.deferred)
+            shown = label(f"{shown} (deferred)" if node.deferred else shown)
             if node.subgraph:
                 with dot.subgraph(name=f"cluster_{id}") as cluster:
                     cluster.attr(label=shown, id=id)
-                    self._add(cluster, node.subgraph, f"{prefix}{name}/")
+                    self._add(cluster, node.subgraph, around.child(name))
             else:
-                dot.node(id, graphviz.nohtml(shown + f"\\n{_CAPTION}" * self._live), id=id)
+                words = f"{shown}\\n{_CAPTION}" if self._live else shown
+                dot.node(id, graphviz.nohtml(words), id=id)
 
         def port(name: str, inner: str) -> str:
-            nested = name in structure.nodes and structure.nodes[name].subgraph
-            return self._id(f"{prefix}{name}/{inner}" if nested else prefix + name)
+            is_subgraph = name in structure.nodes and structure.nodes[name].subgraph
+            return self._id(around.child(name).child(inner) if is_subgraph else around.child(name))
 
         merged: dict[tuple[str, str | None], list[Edge]] = {}
         for edge in edges:
             merged.setdefault((edge.source, edge.target), []).append(edge)
         for (source, goal), same in merged.items():
             if goal is None:  # Where this router leads is only known once it has run.
-                head = self._id(f"{prefix}{source}/?")
+                head = self._id(around.child(source).child("?"))
                 dot.node(head, "?", id=head, shape="plain", style="", fontcolor=self._line)
             else:
                 head = port(goal, START)
-            words = " / ".join(filter(None, (e.label or "all" * (e.kind == "join") for e in same)))
+            labels = (edge.label or ("all" if edge.kind == "join" else "") for edge in same)
+            words = " / ".join(filter(None, labels))
             dot.edge(
-                *(port(source, END), head, label(f"  {words} ") if words else None),
-                id=self._id((prefix + source, prefix + (goal or "?"))),
+                port(source, END),
+                head,
+                label(f"  {words} ") if words else None,
+                id=self._id((around.child(source), around.child(goal or "?"))),
                 style=_STYLES.get(same[0].kind, "solid"),
             )
 
-    def painted(self, classes: Mapping[Any, Iterable[str]], captions: Mapping[str, str]) -> str:
+    def _edges(self, structure: GraphStructure, around: NodePath) -> list[Edge]:
+        edges = list(structure.edges)
+        declared = {(edge.source, edge.target) for edge in edges}
+        names = {around.child(name): name for name in (*structure.nodes, START, END)}
+        for source, target in self._seen:
+            pair = names.get(NodePath(source)), names.get(NodePath(target))
+            if pair[0] and pair[1] and pair not in declared:
+                edges.append(Edge(source=pair[0], target=pair[1], kind="goto"))
+        if around:  # A subgraph is left from a node that leads nowhere.
+            last = sorted(structure.nodes.keys() - {edge.source for edge in edges})
+            edges += [Edge(source=name, target=END) for name in last]
+        return edges
+
+    def painted(self, looks: Mapping[str | Pair, Look]) -> str:
         """The SVG, with CSS classes on nodes and edges, and with nodes that can be clicked."""
         keys = {id: key for key, id in self.ids.items()}
 
         def paint(group: re.Match[str]) -> str:
-            key, kind, body = keys[group[1]], group[2], group[3]
-            action = ""
-            if isinstance(key, str) and key.rpartition("/")[2] in (START, END, "?"):
+            id, kind, body = group.groups()
+            key, action = keys[id], ""
+            look = looks.get(key, Look())
+            if isinstance(key, str) and NodePath(key).name in (START, END, "?"):
                 kind = "terminal"
             elif isinstance(key, str):
-                name = escape(key)
-                action = f' data-act="select" data-arg="{name}" tabindex="0" role="button"'
-                body = body.replace(f">{_CAPTION}<", f' class="caption">{captions.get(key, "")}<')
-                if kind == "node" and key not in captions:
-                    body = body.replace("<text ", '<text dy="6" ', 1)
-                body += _badges(body, "flagged" in classes.get(key, ()))
-            return f'<g class="{" ".join([kind, *classes.get(key, ())])}"{action}>{body}</g>'
+                action = f' data-act="select" data-arg="{escape(key)}" tabindex="0" role="button"'
+                body = body.replace(f">{_CAPTION}<", f' class="caption">{look.caption}<')
+                body = body.replace("<text ", '<text class="name" ', 1) + _badges(body)
+            return f'<g class="{kind} {look.classes}" data-id="{id}"{action}>{body}</g>'
 
-        # A large graph shrinks to fit, and scrolls before its text gets too small to read.
-        least = r"min-width:calc(\1px * 0.8);max-height:max(540px,calc(\2px * 0.9))"
+        # A large graph shrinks to fit, but only until its text is 11 px high. Then it scrolls.
+        least = r"min-width:\1px;min-height:\2px"
         svg = _SIZE.sub(rf'\g<0> style="{least}"', as_svg(self.source), count=1)
         return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
 
@@ -179,15 +194,19 @@ class Layout:
 def column_width(svg: str) -> str:
     """In CSS, the room that a painted graph should have beside the blackboard."""
     size = _SIZE.search(svg)
-    return f"clamp(250px, {size[1] if size else 0}px, 52%)"
+    return f"clamp(260px, {int(size[1]) + 36 if size else 0}px, 52%)"
 
 
-def _badges(node: str, flagged: bool) -> str:
-    """A breakpoint's dot at the top left of an outline, and a finding's sign at the top right."""
+def _badges(node: str) -> str:
+    """Signs at an outline's corners, which CSS shows: of a breakpoint, a finding and a guard."""
     points = re.findall(r"(-?[\d.]+),(-?[\d.]+)", node.partition("<text")[0])
-    xs, top = [float(x) for x, _ in points], min(float(y) for _, y in points)
-    dot = f'<circle class="dot" cx="{min(xs) + 3:g}" cy="{top + 3:g}" r="5" fill="none"/>'
-    return dot + f'<text class="flag" x="{max(xs) - 10:g}" y="{top + 7:g}">⚠</text>' * flagged
+    xs, ys = ([float(each) for each in axis] for axis in zip(*points, strict=True))
+    left, right, top, bottom = min(xs), max(xs), min(ys), max(ys)
+    return (
+        f'<circle class="dot" cx="{left + 3:g}" cy="{top + 3:g}" r="5" display="none"/>'
+        f'<text class="flag" x="{right - 10:g}" y="{top + 7:g}" display="none">⚠</text>'
+        f'<text class="guard" x="{right - 8:g}" y="{bottom + 3:g}" display="none">◆</text>'
+    )
 
 
 @dataclass(frozen=True)
@@ -203,11 +222,13 @@ class Diagram:
 
     def save(self, path: str | Path) -> Path:
         """Write the picture as a .svg or .png file."""
-        path = Path(path)
+        path = Path(path).expanduser()
         if path.suffix.lower() not in (".svg", ".png"):
             raise WorkbenchError(f"A diagram is saved as .svg or .png, not as {path.name!r}.")
         vector = path.suffix.lower() == ".svg"
-        path.write_bytes(self.svg.encode() if vector else render(self.source, "png", "-Gdpi=144"))
+        picture = self.svg.encode() if vector else render(self.source, "png", "-Gdpi=144")
+        with write_atomically(path) as draft:
+            draft.write_bytes(picture)
         return path
 
     def _repr_html_(self) -> str:

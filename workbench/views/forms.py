@@ -1,95 +1,89 @@
-"""The debugger's forms: editing a value, and answering a question."""
+"""The forms that edit a field of the blackboard, or the payload of a Send."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from typing import Any
 
-import ipywidgets as w
-from langgraph.types import Interrupt
-
-from workbench import loop
 from workbench.errors import WorkbenchError
-from workbench.views import editors, markup
-from workbench.views.markup import muted, tag, text
-from workbench.views.widgets import Panel, area, box, press
-
-if TYPE_CHECKING:
-    from workbench.views.debugger import Debugger
+from workbench.run import Run, driver_of, history_of
+from workbench.views import markup
+from workbench.views.editors import Editor, has_orphans
+from workbench.views.markup import button, muted, tag, text
 
 
-def edit_form(view: "Debugger", field: str) -> w.Box:
-    """Edits a field at the step that is shown. Editing the past forks."""
-    run, at = view.run, view.at
-    past, kind = at < run._history.step, run._history.structure.fields[field]
+class Form(ABC):
+    """It keeps to the run and the step at which it was opened, whatever is shown meanwhile."""
 
-    opened = run._history.step, run._history.refs(at).get(field)
+    def __init__(self, run: Run, title: str, editor: Editor, protected: bool) -> None:
+        self.run, self.title, self.editor, self.protected = run, title, editor, protected
+        self.id = editor.id
 
-    def preview(value: Any) -> str:
-        if not past and opened != (run._history.step, run._history.refs(at).get(field)):
+    @abstractmethod
+    def preview(self, value: Any) -> str:
+        """Check `value`, and say what applying it would do."""
+
+    @abstractmethod
+    def apply(self, value: Any) -> Run:
+        """Returns the run that was changed."""
+
+    def html(self) -> str:
+        actions = [
+            button("Apply", "apply", kind="primary"),
+            button("Cancel", "cancel", kind="cancel"),
+        ]
+        foot = tag("div", [*actions, markup.slot("verdict")], "wb-actions")
+        about = f'data-typing="check" data-reveal="{self.id}"'
+        return (
+            f'<div class="wb-form" {about}>{tag("div", self.title)}{self.editor.html()}{foot}</div>'
+        )
+
+
+class FieldForm(Form):
+    """Editing the past forks, and so does editing a protected run."""
+
+    def __init__(self, run: Run, at: int, field: str, protected: bool) -> None:
+        self.history, self.at, self.field = history_of(run), at, field
+        self.past = at < self.history.step
+        self.ref = self.history.refs(at).get(field)
+        kind = self.history.structure.fields[field]
+        title = f"{tag('b', text(field))} {muted(f'{kind} · at step {at}')}"
+        editor = Editor(self.history.state(at).get(field), field, kind)
+        super().__init__(run, title, editor, protected)
+
+    def preview(self, value: Any) -> str:
+        now = self.history.step, self.history.refs(self.at).get(self.field)
+        if not self.past and now != (self.at, self.ref):
             raise WorkbenchError(
                 "The run has moved on since this form was opened, so it shows an old value. "
                 "Copy what you need, and click Edit again."
             )
-        upcoming = loop.wait(run._driver.edit({field: value}, reroute=not past, apply=False))
-        then = f"Next: {', '.join(dict.fromkeys(upcoming)) or 'the end'}."
-        return (f"This will fork the run at step {at}." if past else then) + editors.orphans(value)
+        upcoming = driver_of(self.run).preview_edit({self.field: value}, reroute=not self.past)
+        if self.past or self.protected:
+            words = f"This will fork the run at step {self.at}."
+        else:
+            words = f"Next: {', '.join(dict.fromkeys(upcoming)) or 'the end'}."
+        if has_orphans(value):
+            words += " A tool's result has lost its call, which most models refuse."
+        return words
 
-    def apply(value: Any) -> None:
-        preview(value)
-        view.switch((run.fork(at=at) if past else run).edit({field: value}))
-
-    title = f"{tag('b', text(field))} {muted(kind)}"
-    return _form(view, title, run._history.state(at).get(field), kind, preview, apply)
-
-
-def payload_form(view: "Debugger", task: str) -> w.Box:
-    run = view.run
-    row = run.tasks().set_index("id").loc[task]
-    given: Any = row["input"]
-    title = f"Payload of the Send to {tag('b', text(row['node']))} {muted(markup.gist(given))}"
-    value = given.get("__root__", given)
-    return _form(view, title, value, "", lambda value: "", lambda value: run.edit_task(task, value))
+    def apply(self, value: Any) -> Run:
+        self.preview(value)
+        if self.past:
+            return self.run.fork(at=self.at).edit({self.field: value})
+        return (self.run.fork() if self.protected else self.run).edit({self.field: value})
 
 
-def _form(
-    view: "Debugger",
-    title: str,
-    value: Any,
-    kind: str,
-    preview: Callable[[Any], str],
-    apply: Callable[[Any], object],
-) -> w.Box:
-    def attempt(work: Callable[[], str]) -> None:
-        try:
-            verdict.html = muted(work())
-        except WorkbenchError as error:
-            verdict.html = markup.notice(error, "failed")
+class PayloadForm(Form):
+    def __init__(self, run: Run, task_id: str, protected: bool) -> None:
+        tasks = driver_of(run).tasks(history_of(run).step + 1)
+        self.task = next(task for task in tasks if task.id == task_id)
+        given = self.task.input
+        title = (
+            f"Payload of the Send to {tag('b', text(self.task.node))} {muted(markup.gist(given))}"
+        )
+        super().__init__(run, title, Editor(given.get("__root__", given), "payload"), protected)
 
-    def applied() -> str:
-        apply(read())
-        view.close_form()
-        return ""
+    def preview(self, value: Any) -> str:
+        return "This will fork the run." if self.protected else ""
 
-    def check() -> None:
-        view.start(lambda: attempt(lambda: preview(read())), queue=True)
-
-    verdict = Panel()
-    widget, read = editors.editor(value, kind, check)
-    ok = press(
-        "Apply", lambda: view.start(lambda: attempt(applied), queue=True), button_style="primary"
-    )
-    actions = box("", [ok, press("Cancel", view.close_form)], across=True)
-    return box("wb-form", [Panel(html=tag("div", title, "form-title")), widget, verdict, actions])
-
-
-def answer_form(view: "Debugger", question: Interrupt) -> w.Box:
-    run, reply = view.run, area(rows=1)
-    as_json = w.Checkbox(description="as JSON", indent=False, layout={"width": "auto"})
-
-    def answer() -> None:
-        if not reply.value.strip():
-            raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')
-        run.answer(editors.parsed(reply.value) if as_json.value else reply.value, question.id)
-
-    asked = Panel(html=tag("b", "The graph asks") + tag("div", markup.value(question.value)))
-    send = press("Answer", lambda: view.start(answer), button_style="primary")
-    return box("wb-form", [asked, box("", [reply, as_json, send], across=True)])
+    def apply(self, value: Any) -> Run:
+        return (self.run.fork() if self.protected else self.run).edit_task(self.task.id, value)

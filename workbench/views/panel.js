@@ -1,77 +1,156 @@
 // Shows HTML made in Python, and sends back clicks on anything that has data-act.
+// Each Panel loads this module anew, so these two are shared by the views of one Panel alone.
+const typed = {}; // by the name of the input
+let views = 0;
+
+const all = (root, selector) => [...root.querySelectorAll(selector)];
+const key = (node) => node.name || `${node.dataset.act ?? node.dataset.choose} ${node.dataset.arg}`;
+const title = (fold) => `${fold.parentElement.textContent.slice(0, 120)} ${fold.firstChild.textContent}`;
+const centre = (target, frame) => {
+  const [inner, outer] = [target, frame].map((each) => each.getBoundingClientRect());
+  frame.scrollBy(
+    inner.x - outer.x - (outer.width - inner.width) / 2,
+    inner.y - outer.y - (outer.height - inner.height) / 2,
+  );
+};
+
+// A diagram that is too large to read whole gets a small map of all of it, which scrolls it.
+function overview(frame) {
+  const [picture, map] = [frame.querySelector("svg"), frame.nextElementSibling];
+  const fits = frame.scrollHeight <= frame.clientHeight + 2 && frame.scrollWidth <= frame.clientWidth + 2;
+  map.replaceChildren();
+  if (!picture || fits) return;
+  const [copy, window] = [picture.cloneNode(true), document.createElement("div")];
+  copy.removeAttribute("style");
+  all(copy, "text").forEach((text) => text.remove());
+  all(copy, "[data-act]").forEach((node) => ["data-act", "data-arg", "tabindex", "role"].forEach((name) => node.removeAttribute(name)));
+  map.append(copy, window);
+  frame.onscroll = () => {
+    const share = (part, whole) => `${(100 * part) / whole}%`;
+    Object.assign(window.style, {
+      left: share(frame.scrollLeft, frame.scrollWidth),
+      width: share(frame.clientWidth, frame.scrollWidth),
+      top: share(frame.scrollTop, frame.scrollHeight),
+      height: share(frame.clientHeight, frame.scrollHeight),
+    });
+  };
+  frame.onscroll();
+  map.onpointerdown = map.onpointermove = (event) => {
+    if (!event.buttons) return;
+    const box = map.getBoundingClientRect();
+    frame.scrollTo(
+      ((event.clientX - box.x) / box.width) * frame.scrollWidth - frame.clientWidth / 2,
+      ((event.clientY - box.y) / box.height) * frame.scrollHeight - frame.clientHeight / 2,
+    );
+  };
+}
+
 function render({ model, el }) {
   el.classList.add("wb", "mathjax_ignore");
-  const key = (node) => `${node.dataset.act} ${node.dataset.arg}`;
-  const title = (fold) => `${fold.parentElement.textContent.slice(0, 120)} ${fold.firstChild.textContent}`;
-  const nodes = () => [...el.querySelectorAll("svg [data-act]")];
-  let followed; // the next node, which a large diagram scrolls to
+  el.dataset.lmSuppressShortcuts = "true";
+  const send = (act, arg = "") => model.send({ act, arg, typed });
+  const nodes = () => all(el, "svg [data-act]");
+  const rules = document.head.appendChild(document.createElement("style"));
+  const watched = new Set(); // slots
+  let followed, revealed, typing;
 
   function follow() {
-    const next = el.querySelector(".next");
-    if (!next || !el.clientWidth || key(next) === followed) return;
-    followed = key(next);
-    const [node, frame] = [next, el].map((each) => each.getBoundingClientRect());
-    el.scrollBy(node.x - frame.x - (frame.width - node.width) / 2, node.y - frame.y - frame.height / 2);
+    const frame = el.querySelector(".wb-diagram");
+    if (!frame?.clientWidth) return;
+    const node = frame.querySelector(".marked") ?? frame.querySelector(".next");
+    overview(frame);
+    if (node && key(node) !== followed) centre(node, frame);
+    followed = node && key(node);
+    const chip = el.querySelector(".timeline .current");
+    if (chip) centre(chip, chip.parentElement);
   }
 
-  // A form opens at the top of its pane, takes the focus, and answers to the notebook's keys.
-  function enter(form) {
-    form.closest(".wb-pane").scrollTop = 0;
-    form.querySelector("textarea, input")?.focus();
-    form.addEventListener("keydown", (event) => {
-      const name = event.key === "Escape" ? "Cancel" : event.key === "Enter" && event.shiftKey && "Apply";
-      if (!name) return;
-      event.preventDefault();
-      event.stopPropagation();
-      event.target.blur(); // sends a number that is being typed
-      [...form.querySelectorAll("button")].find((each) => each.textContent.trim() === name).click();
-    }, { capture: true }); // A text area keeps its keys to itself.
-    form.dataset.lmSuppressShortcuts = "true";
+  // What has just opened, such as a form or a field's history, is brought into sight.
+  function reveal(part) {
+    const opened = part.querySelector("[data-reveal]");
+    if (!opened || opened.dataset.reveal === revealed) return;
+    revealed = opened.dataset.reveal;
+    const pane = opened.closest(".wb-pane");
+    pane.scrollBy(0, opened.getBoundingClientRect().y - pane.getBoundingClientRect().y - 8);
+    opened.querySelector("textarea, select")?.focus({ preventScroll: true });
   }
 
-  function paint() {
-    const open = new Set([...el.querySelectorAll("details[open]")].map(title));
-    const was = el.contains(document.activeElement) && document.activeElement;
-    el.innerHTML = model.get("html");
-    el.querySelectorAll("details").forEach((fold) => (fold.open = open.has(title(fold))));
-    follow();
-    const all = [...el.querySelectorAll("[data-act]")];
-    const alike = (node) => node.dataset.act === was.dataset.act && node.textContent === was.textContent;
-    if (was) (all.find((node) => key(node) === key(was)) ?? all.find(alike))?.focus();
+  function paint(part, html) {
+    const open = new Set(all(part, "details[open]").map(title));
+    const was = part.contains(document.activeElement) && document.activeElement;
+    part.innerHTML = html;
+    all(part, "details").forEach((fold) => (fold.open = open.has(title(fold))));
+    all(part, "[name]").forEach((input) => (input.value = typed[input.name] ?? input.value));
+    all(part, "[data-slot]").forEach((slot) => fill(slot.dataset.slot));
+    if (was) {
+      const targets = all(part, "[data-act], [data-choose], [name]");
+      const alike = (node) => node.dataset.act === was.dataset.act && node.textContent === was.textContent;
+      const now = targets.find((node) => key(node) === key(was)) ?? targets.find(alike);
+      now?.focus({ preventScroll: true });
+      if (was.name) now?.setSelectionRange?.(was.selectionStart, was.selectionEnd);
+    }
+    reveal(part);
+    if (part.querySelector("svg, .timeline")) follow();
     nodes().slice(1).forEach((node) => node.setAttribute("tabindex", "-1"));
+  }
+
+  function fill(name) {
+    if (!watched.has(name)) model.on(`change:slot_${name}`, () => fill(name));
+    watched.add(name);
+    const slot = el.querySelector(`[data-slot=${name}]`);
+    if (slot) paint(slot, model.get(`slot_${name}`));
   }
 
   function act(event) {
     const target = event.target.closest("[data-act]");
-    if (!target) return;
-    model.send({ act: target.dataset.act, arg: target.dataset.arg });
-    if (target.dataset.act === "origin") el.closest(".wb-pane").scrollTop = 0;
+    if (!target || target.ariaDisabled === "true" || el.closest(".jupyter-widgets-disconnected")) return;
+    if (event.detail > 1 && target.classList.contains("once")) return; // the rest of a double click
+    clearTimeout(typing);
+    send(target.dataset.act, target.dataset.arg);
   }
 
   el.addEventListener("click", act);
+  el.addEventListener("input", ({ target }) => {
+    if (target.dataset.choose) return send(target.dataset.choose, target.value);
+    if (!target.name) return;
+    typed[target.name] = target.value;
+    const check = target.closest("[data-typing]")?.dataset.typing;
+    clearTimeout(typing);
+    if (check) typing = setTimeout(() => send(check), 150);
+  });
   el.addEventListener("keydown", (event) => {
+    if (event.repeat && event.target.classList.contains("once")) return event.preventDefault();
+    const role = event.key === "Escape" ? "cancel" : event.key === "Enter" && event.shiftKey && "primary";
+    const pressed = role && !event.isComposing && event.target.closest(".wb-form")?.querySelector(`button.${role}`);
     const move = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
     const onNode = event.target instanceof SVGElement; // The diagram is one tab stop, with arrows.
-    if (event.key !== "Enter" && event.key !== " " && !(move && onNode)) return;
-    event.stopPropagation(); // or the notebook takes the key
-    if (!onNode) return;
+    const presses = event.key === "Enter" || event.key === " ";
+    if (pressed || presses || (move && onNode)) event.stopPropagation(); // or the notebook takes the key
+    if (pressed) pressed.click();
+    else if (onNode && move) nodes().at((nodes().indexOf(event.target) + move) % nodes().length).focus();
+    else if (onNode && presses) act(event);
+    else return;
     event.preventDefault();
-    if (move) nodes().at((nodes().indexOf(event.target) + move) % nodes().length).focus();
-    else act(event);
   });
-  if (model.get("html").includes('class="form-title"')) {
-    const ready = setInterval(() => {
-      const form = el.closest(".wb-form");
-      if (!form?.isConnected || !form.querySelector(".mod-primary")) return;
-      clearInterval(ready);
-      enter(form);
-    }, 20);
-    setTimeout(() => clearInterval(ready), 10000);
-  }
-  el.dataset.lmSuppressShortcuts = "true";
-  new ResizeObserver(follow).observe(el);
-  model.on("change:html", paint);
-  paint();
+
+  const resized = new ResizeObserver(follow);
+  const show = () => paint(el, model.get("html"));
+  const restyle = () => (rules.textContent = model.get("rules"));
+  model.on("change:html", show);
+  model.on("change:rules", restyle);
+  show();
+  restyle();
+  resized.observe(el.querySelector(".wb-left") ?? el);
+  views += 1;
+  model.send({ act: "(shown)" });
+
+  return () => {
+    resized.disconnect();
+    rules.remove();
+    views -= 1;
+    // A cell that is moved loses its view, and gets another at once.
+    setTimeout(() => views || model.send({ act: "(gone)" }), 1000);
+  };
 }
 
 export default { render };

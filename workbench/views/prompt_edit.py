@@ -1,93 +1,136 @@
-"""From a prompt that was edited by hand to the Variant that says the same."""
+"""From a prompt that was edited by hand to a fork on which that edit, and no other, is made."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from typing import Any, Literal
 
-from workbench.engine import creation
-from workbench.history.frames import event_records
+from workbench.history.history import History
+from workbench.models.overrides import system_position
 from workbench.models.request import messages_of
-from workbench.run import Run
-from workbench.store import tables
-from workbench.variant import Variant
+from workbench.models.scope import CallEdit
+from workbench.node_path import NodePath
+from workbench.run import Run, driver_of, fork_before, history_of
+from workbench.store.records import CallRecord
+from workbench.variant import Variant, for_node
+from workbench.views.said import Said
 
 
-@dataclass
+@dataclass(frozen=True)
+class Text:
+    """One text of a prompt, which can be edited."""
+
+    title: str
+    words: str
+    # What an edit reaches: a template wherever it is used, a node's system message, or one call.
+    reach: Literal["template", "system", "call"]
+    template: str = ""
+    message: int | None = None  # its position, unless it is a template or has yet to be added
+    part: int | None = None  # in a message whose content is a list
+
+
 class Attempt:
-    """What a node sent in one step: its templates if it has any, or else its messages."""
+    """One model call, and the texts that made its prompt."""
 
-    run: Run
-    node: str
-    step: int
-    task: str
-    model: str
-    templated: bool
-    texts: dict[str, str]
-    hints: dict[str, str]
+    def __init__(self, run: Run, call: CallRecord) -> None:
+        self.run, self.call, self.history = run, call, history_of(run)
+        self.messages = messages_of(call.request)
+        self.was_edited = bool(call.details.get("edited_from"))
+        self.texts = list(self._templates()) or list(self._messages())
 
-    @staticmethod
-    def last(run: Run, node: str, at: int) -> "Attempt | None":
-        """The latest call of `node` (or of any node) up to step `at`."""
-        history = run._history
-        reach = at + (at == history.step)
-        calls = history.rows(tables.calls, "id", "step", "node")
-        calls = [call for call in calls if call.step <= reach and node in ("", call.node)]
-        if not calls:
-            return None
-        call = history.rows(tables.calls, id=calls[-1].id)[0]
-        prompts = event_records(history, "prompt", step=call.step, task=call.task)
-        texts = {each["name"]: each["template"] for each in prompts}
-        hints = {
-            p["name"]: f"Template {p['name']!r}. It may use: {', '.join(p['values'])}"
-            for p in prompts
-        }
-        for n, message in enumerate([] if prompts else messages_of(call.request)):
-            if isinstance(message.get("content"), str) and message["content"]:
-                texts[str(n)], hints[str(n)] = message["content"], f"The {message['role']} message"
-        return Attempt(
-            run, call.node, call.step, call.task, call.model, bool(prompts), texts, hints
+    def _templates(self) -> Iterator[Text]:
+        events = self.history.store.events.of(self.run.id, kind="prompt", step=self.call.step)
+        prompts = {each.data["name"]: each.data for each in events if each.task == self.call.task}
+        for name, prompt in prompts.items():
+            title = f"Template {name!r}, which may use {', '.join(prompt['values'])}"
+            yield Text(title, prompt["template"], "template", template=name)
+
+    def _messages(self) -> Iterator[Text]:
+        if self.call.key is None or not self.messages:  # Its request was never ours to change.
+            return
+        system, carries = system_position(self.messages), self._system_carries()
+        if system is None and carries:
+            yield Text("A system message, which it does not send now", "", "system")
+        for n, message in enumerate(self.messages):
+            title, content = f"The {message.get('role')} message", message.get("content")
+            if isinstance(content, list):
+                for at, part in enumerate(content):
+                    if part.get("type") == "text":
+                        yield Text(title, part["text"], "call", message=n, part=at)
+            elif content or not message.get("tool_calls"):
+                reach: Literal["system", "call"] = "system" if n == system and carries else "call"
+                yield Text(title, content or "", reach, message=n)
+
+    def _system_carries(self) -> bool:
+        """Whether `Variant.system` would replace this text alone, by all that the run has shown."""
+        node = self.call.node
+        reached = [
+            call
+            for call in self.history.store.calls.of(self.run.id)
+            if for_node({node: ""}, call.node)
+        ]
+        ours = _system_text(self.messages)
+        return not self.was_edited and all(
+            call.node == node and _system_text(messages) == ours
+            for call in reached
+            if (messages := messages_of(call.request))
         )
 
-    def variant(self, texts: Mapping[str, str], model: str) -> Variant:
-        overrides = self.run.variant.overrides()
-        for name, new in texts.items():
-            if new != self.texts[name] and self.templated:
-                overrides.setdefault("prompts", {})[name] = new
-            elif new != self.texts[name]:
-                own = overrides.setdefault("replace", {}).setdefault(self.node, {})
-                others = [words for key, words in self.texts.items() if key != name]
-                own.update(swaps(self.texts[name], new, "\0".join(others)))
-        if model.strip() not in ("", self.model):
+    def variant(self, edits: Mapping[Text, str], model: str) -> Variant:
+        """The run's own, with those of the edits that other calls get too."""
+        overrides, node = self.run.variant.overrides(), self.call.node
+        for text, new in edits.items():
+            if text.reach == "template":
+                overrides.setdefault("prompts", {})[text.template] = new
+            elif text.reach == "system":
+                overrides.setdefault("system", {})[node] = new
+        if model not in ("", self.call.model):
             models = overrides.get("model") or {}
             if isinstance(models, str):
-                models = dict.fromkeys(self.run._history.structure.nodes, models)
-            overrides["model"] = {**models, self.node: model.strip()}
+                models = dict.fromkeys(self.history.structure.nodes, models)
+            overrides["model"] = {**models, node: model}
         return Variant(**overrides)
 
-    def fork(self, variant: Variant) -> Run:
-        """Paused before the node. Its parallel siblings keep their results."""
-        outer = self.node.partition("/")[0]
-        name = self.task if outer == self.node else outer
-        _, task = creation.find_task(self.run._history, name, self.step)
-        return self.run._forked(self.step - 1, variant, None, task)
+    def edits_one_call(self, edits: Mapping[Text, str]) -> bool:
+        return self.was_edited or any(text.reach == "call" for text in edits)
+
+    def fork(self, edits: Mapping[Text, str], model: str) -> Run:
+        """Paused before the tasks that the edits reach. Their siblings keep their results."""
+        variant, call = self.variant(edits, model), self.call
+        reached = [call] if variant == self.run.variant else siblings(self.history, call)
+        tasks = list(dict.fromkeys(each.task for each in reached))
+        fork = fork_before(
+            self.run,
+            NodePath(call.node).top if NodePath(call.node).is_nested else tasks[-1],
+            call.step,
+            variant=variant,
+        )
+        if self.edits_one_call(edits):
+            driver_of(fork).scope.edits.append(CallEdit.of(call, self._edited_messages(edits)))
+        return fork
+
+    def _edited_messages(self, edits: Mapping[Text, str]) -> list[dict[str, Any]]:
+        messages, added = list(self.messages), []
+        for text, new in edits.items():
+            if text.message is None:
+                added.append({"role": "system", "content": new})
+                continue
+            content: Any = new
+            if text.part is not None:
+                content = list(messages[text.message]["content"])
+                content[text.part] = {**content[text.part], "text": new}
+            messages[text.message] = {**messages[text.message], "content": content}
+        return [*added, *messages]
 
 
-def swaps(old: str, new: str, elsewhere: str = "") -> dict[str, str]:
-    """Replacements that turn `old` into `new`. Short ones also fit other cases' prompts."""
-    found = dict(_short_swaps(old, new, elsewhere))
-    result = old
-    for before, after in found.items():
-        result = result.replace(before, after)
-    return found if result == new else {old: new}
+def siblings(history: History, call: CallRecord) -> list[CallRecord]:
+    """The calls that its node made in its step."""
+    return [
+        each
+        for each in history.store.calls.of(history.id, step=call.step)
+        if each.node == call.node
+    ]
 
 
-def _short_swaps(old: str, new: str, elsewhere: str) -> Iterator[tuple[str, str]]:
-    a, b = (re.findall(r"[A-Za-z0-9]+\s*|.", each, re.DOTALL) for each in (old, new))
-    for kind, i, j, k, m in SequenceMatcher(None, a, b).get_opcodes():
-        for margin in range(len(a) + 1) if kind != "equal" else ():
-            left, right = "".join(a[max(0, i - margin) : i]), "".join(a[j : j + margin])
-            before = left + "".join(a[i:j]) + right
-            if before.strip() and f"{old}\0{elsewhere}".count(before) == 1:
-                yield before, left + "".join(b[k:m]) + right
-                break
+def _system_text(messages: list[dict[str, Any]]) -> str | None:
+    position = system_position(messages)
+    return None if position is None else Said.of(messages[position]).text

@@ -8,7 +8,7 @@ from typing import Any
 import anywidget
 import ipywidgets as w
 import traitlets
-from IPython.display import display
+from IPython.display import display, update_display
 
 STYLE = (Path(__file__).parent / "style.css").read_text(encoding="utf-8")
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -16,17 +16,43 @@ _OUTPUT = ".jp-OutputArea-child"
 
 
 class Panel(anywidget.AnyWidget):
-    """HTML whose buttons call the methods of `owner` that are named `on_` and their `data-act`."""
+    """HTML whose buttons call the methods of `owner` that are named `on_` and their `data-act`.
+
+    Each of `slots` names a `markup.slot` in that HTML, which `fill` draws without the rest.
+    """
 
     _esm = (Path(__file__).parent / "panel.js").read_text(encoding="utf-8")
     _css = STYLE
     html = traitlets.Unicode().tag(sync=True)
+    rules = traitlets.Unicode().tag(sync=True)  # CSS that holds for as long as it is shown
 
-    def __init__(self, owner: object = None, html: str = "", kind: str = "") -> None:
+    def __init__(
+        self, owner: object = None, html: str = "", kind: str = "", slots: Iterable[str] = ()
+    ) -> None:
         super().__init__(html=html)
-        self.on_msg(lambda _, click, __: getattr(owner, f"on_{click['act']}")(click["arg"]))
+        if traits := {f"slot_{name}": traitlets.Unicode().tag(sync=True) for name in slots}:
+            self.add_traits(**traits)
+        self.owner = owner
+        self.typed: dict[str, str] = {}  # by the name of the input, as of the last click
+        self.was_shown = False  # in a browser
+        self.when_gone: Callable[[], object] = lambda: None  # once no output shows it any more
+        self.on_msg(lambda _, message, __: self.receive(**message))
         if kind:
             self.add_class(kind)
+
+    def receive(self, act: str, arg: str = "", typed: dict[str, str] | None = None) -> None:
+        self.typed = self.typed if typed is None else typed
+        if act == "(shown)":
+            self.was_shown = True
+        elif act == "(gone)":
+            self.when_gone()
+        else:
+            getattr(self.owner, f"on_{act}")(arg)
+
+    def fill(self, **slots: str) -> None:
+        with self.hold_sync():
+            for name, html in slots.items():
+                setattr(self, f"slot_{name}", html)
 
 
 def press(words: str, action: Callable[[], object], icon: str = "", **looks: Any) -> w.Button:
@@ -42,13 +68,16 @@ def box(kind: str, children: Iterable[w.Widget] = (), across: bool = False) -> w
     return made
 
 
-def area(value: str = "", rows: int = 0) -> w.Textarea:
-    rows = rows or min(14, 2 + value.count("\n") + len(value) // 70)
-    return w.Textarea(value, rows=rows, layout={"width": "auto", "flex": "1 1 auto"})
-
-
-def visible(widget: w.Widget, shown: object) -> None:
-    widget.layout.display = None if shown else "none"
+def close(widget: w.Widget) -> None:
+    """With all that is inside it. ipywidgets keeps a widget alive until it is closed."""
+    if widget.comm is None:
+        return
+    own = [getattr(widget, name, None) for name in ("layout", "style")]
+    widget.close()
+    for each in (*getattr(widget, "children", ()), *filter(None, own)):
+        close(each)
+    if isinstance(widget, Panel):
+        widget.when_gone()
 
 
 class Tabs:
@@ -67,16 +96,37 @@ class Tabs:
         self.changed()
 
 
-def present(widget: w.Box, still: str, plain: str) -> None:
+def present(widget: w.Box | Panel, still: str, plain: str) -> Callable[[str, str], None]:
     """Show a widget and, in an output of its own, a picture of it for when there is no kernel.
 
     JupyterLab ignores a fallback beside a dead widget. Each of the two hides the other.
+    The widget is closed when its output is cleared. Returns a function that replaces the picture.
     """
     mark = f"wb-still-{widget.model_id}"
-    hiding = f"<style>.{mark}, {_OUTPUT}:has(.{mark}) {{ display: none }}</style>"
-    widget.children = [*widget.children, Panel(html=hiding)]
-    dead = f"{_OUTPUT}:has(+ {_OUTPUT} .{mark}):not(:has(.wb-frame)) {{ display: none }}"
-    still = f'<div class="{mark} tex2jax_ignore mathjax_ignore"><style>{dead}</style>{still}</div>'
+    if isinstance(widget, Panel):
+        panel = widget
+    else:
+        panel = Panel()
+        widget.children = [*widget.children, panel]
+    panel.rules = f".{mark}, {_OUTPUT}:has(.{mark}) {{ display: none }}"
+    tidy = panel.when_gone
+
+    def gone() -> None:
+        close(widget)
+        tidy()
+
+    panel.when_gone = gone
+
+    def bundle(still: str, plain: str) -> dict[str, str]:
+        dead = f"{_OUTPUT}:has(+ {_OUTPUT} .{mark}):not(:has(.wb-frame)) {{ display: none }}"
+        classes = f"{mark} tex2jax_ignore mathjax_ignore"
+        html = f'<div class="{classes}"><style>{dead}</style>{still}</div>'
+        return {"text/html": html, "text/plain": plain}
+
+    def replace(still: str, plain: str) -> None:
+        update_display(bundle(still, plain), raw=True, display_id=mark)  # type: ignore[no-untyped-call]
+
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    for bundle in ({WIDGET_VIEW: view}, {"text/html": still, "text/plain": plain}):
-        display(bundle, raw=True)  # type: ignore[no-untyped-call]
+    display({WIDGET_VIEW: view}, raw=True)  # type: ignore[no-untyped-call]
+    display(bundle(still, plain), raw=True, display_id=mark)  # type: ignore[no-untyped-call]
+    return replace

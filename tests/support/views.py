@@ -1,0 +1,58 @@
+"""Uses a debugger as its page would, with no browser."""
+
+from bs4 import BeautifulSoup
+
+from tests.support.needs import eventually
+from workbench.views.debugger import Debugger
+from workbench.views.painter import PAINTER
+
+
+class Screen:
+    def __init__(self, run, *arguments, **options):
+        self.view, self.typed = Debugger(run, *arguments, **options), {}
+
+    @property
+    def run(self):
+        return self.view.run
+
+    def settle(self):
+        eventually(lambda: not self.view.is_busy and PAINTER.is_idle)
+
+    def select(self, selector):
+        return self._drawn(self.view.widget.html).select(selector)
+
+    def _drawn(self, html):
+        page = BeautifulSoup(html, "html.parser")
+        for slot in page.select("[data-slot]"):
+            slot.append(self._drawn(getattr(self.view.widget, f"slot_{slot['data-slot']}")))
+        return page
+
+    def text(self, slot=None):
+        parts = self.select(f"[data-slot={slot}]" if slot else ".wb-bar, .wb-notices, .wb-columns")
+        return " ".join(" ".join(part.get_text(" ") for part in parts).split())
+
+    def click(self, name, nth=0, wait=True):
+        """`name` is a button's words or label, or a node's name."""
+        target = [
+            each
+            for each in self.select("[data-act]")
+            if name in (each.text, each.get("aria-label"))
+            or (each.name == "g" and name == each["data-arg"])
+        ][nth]
+        assert target.get("aria-disabled") != "true", f"{name} is disabled"
+        self.send(target["data-act"], target["data-arg"], wait)
+
+    def send(self, act, arg="", wait=True):
+        self.view.widget.receive(act, arg, dict(self.typed))
+        if wait:
+            self.settle()
+
+    def _input(self, label, nth):
+        return [each for each in self.select("[name]") if each["aria-label"] == label][nth]
+
+    def type(self, label, words, nth=0):
+        self.typed[self._input(label, nth)["name"]] = words
+
+    def value(self, label, nth=0):
+        box = self._input(label, nth)
+        return self.typed.get(box["name"], box.text.removeprefix("\n"))

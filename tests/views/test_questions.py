@@ -1,0 +1,104 @@
+"""Answering an interrupt, and approving a tool call, from the debugger."""
+
+import inspect
+from collections import Counter
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langgraph.types import interrupt
+
+from tests.support.shapes import wired
+from tests.support.views import Screen
+
+MODES = [{}]
+if "interrupt_mode" in inspect.signature(HumanInTheLoopMiddleware).parameters:
+    MODES.append({"interrupt_mode": "per_call"})
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture(params=MODES, ids=lambda mode: mode.get("interrupt_mode", "batched"))
+def waiting(request, bench, paid):
+    def pay(amount: int) -> str:
+        """Pay."""
+        paid.append(amount)
+        return "paid"
+
+    def start(*amounts, allowed=("approve", "edit", "reject")):
+        calls = [{"name": "pay", "args": {"amount": n}, "id": f"call{n}"} for n in amounts]
+        llm = Scripted(messages=iter([AIMessage("", tool_calls=calls), AIMessage("done")]))
+        rules = {"pay": {"allowed_decisions": list(allowed)}}
+        agent = create_agent(
+            llm, [pay], middleware=[HumanInTheLoopMiddleware(rules, **request.param)]
+        )
+        return Screen(bench.debug(agent, {"messages": ["Pay."]}).resume())
+
+    return start
+
+
+def test_a_call_is_approved_with_a_button(waiting, paid):
+    screen = waiting(50)
+    screen.click("Approve")
+    screen.click("Continue")
+    assert (paid, screen.run.status) == ([50], "finished")
+
+
+def test_each_of_several_calls_is_edited_or_rejected(waiting, paid):
+    screen = waiting(50, 60)
+    screen.type("pay['amount']", "5")
+    screen.type("Message about pay", "Too much.", nth=1)
+    screen.click("Approve")
+    assert screen.run.status == "waiting"
+    screen.click("Reject", nth=-1)
+    screen.click("Continue")
+    assert paid == [5]
+    assert any("Too much." in each.text for each in screen.run.state["messages"])
+
+
+def test_only_the_allowed_decisions_are_offered(waiting):
+    screen = waiting(50, allowed=["approve"])
+    assert [each.text for each in screen.select("[data-slot=questions] button")] == ["Approve"]
+    assert not screen.select("[data-slot=questions] textarea")
+
+
+@pytest.mark.skip("The engine does not ask again yet.")
+def test_the_card_never_approves_another_amount_than_it_shows(waiting, paid):
+    screen = waiting(50)
+    stale = screen.select("[data-act=answer]")[0]["data-arg"]
+    screen.send("edit", "messages")
+    screen.type("messages[1].tool_calls[0]['args']['amount']", "5000")
+    screen.click("Apply")
+    if screen.run.status != "waiting":
+        screen.click("Continue")
+    assert screen.value("pay['amount']") == "5000"
+    screen.send("answer", stale)
+    assert "no longer open" in screen.text("notices")
+    screen.click("Approve")
+    screen.click("Continue")
+    assert paid == [5000]
+
+
+def test_answering_one_question_keeps_what_was_typed_for_another(bench):
+    asks = {name: lambda s, name=name: {"log": [interrupt(name)]} for name in "ab"}
+    graph = wired(Counter(), "START>a START>b", nodes=asks).compile()
+    screen = Screen(bench.debug(graph, {"n": 0}).resume())
+    screen.click("Answer")
+    assert "Type an answer first" in screen.text("notices")
+    screen.type("Answer", "one")
+    screen.type("Answer", '"two"', nth=1)
+    screen.type("Format", "json", nth=1)
+    screen.click("Answer")
+    screen.click("Answer")
+    assert "Step or Continue delivers it" in screen.text("notices")
+    assert sorted(screen.run.resume().output["log"]) == ["one", "two"]
