@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, need
 from tests.support.ollama import StandIn
+from workbench.models import hub
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +19,7 @@ def ollama(monkeypatch, tmp_path):
     monkeypatch.setenv("OLLAMA_BASE_URL", server.url)
     monkeypatch.setenv("OLLAMA_MODEL", "stand-in")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(hub, "DOWNLOADS", tmp_path / ".downloads")
     monkeypatch.chdir(tmp_path)
     yield server
     server.close()
@@ -31,6 +33,6 @@ def bench(tmp_path):
 
 @pytest.fixture(scope="session")
 def public_data():
-    if not (folder := os.environ.get("WORKBENCH_PUBLIC_DATA")):
-        pytest.skip("WORKBENCH_PUBLIC_DATA does not name the public data.")
+    folder = os.environ.get("WORKBENCH_PUBLIC_DATA")
+    need(folder and Path(folder).is_dir(), "WORKBENCH_PUBLIC_DATA does not name the public data.")
     return Path(folder)

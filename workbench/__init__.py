@@ -16,6 +16,7 @@ from workbench.errors import (
 from workbench.experiments import scorers
 from workbench.experiments.cases import add_case, read_cases
 from workbench.experiments.experiment import Experiment
+from workbench.loading import load_graph
 from workbench.models.chat import chat_model
 from workbench.models.prompts import prompt
 from workbench.run import Run
@@ -41,6 +42,7 @@ __all__ = [
     "chat_model",
     "draw",
     "isolate",
+    "load_graph",
     "prompt",
     "read_cases",
     "scorers",

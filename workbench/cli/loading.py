@@ -1,11 +1,9 @@
 """What the command line names: pipelines, graphs in modules, and files of variants."""
 
-import inspect
 import json
-import sys
+import re
 import tomllib
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +11,8 @@ import typer
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import scorers
-from workbench.history.structure import Graph, GraphStructure
+from workbench.history.structure import Graph
+from workbench.loading import graph_names, imported, load_graph, project_file
 from workbench.variant import Variant
 
 Store = Annotated[str | None, typer.Option(help="A SQLite file or a PostgreSQL URL.")]
@@ -24,6 +23,7 @@ Before = Annotated[Path | None, typer.Option(help="For competitor_watch: the ear
 After = Annotated[Path | None, typer.Option(help="For competitor_watch: the later folder.")]
 Recordings = Annotated[Path | None, typer.Option(help="Replay recorded replies from here.")]
 VariantFile = Annotated[Path | None, typer.Option(help="A Variant, as a JSON or TOML file.")]
+OWN_GRAPH = "langgraph.json or its folder, file.py:name or module:name"
 NEEDS = {
     **dict.fromkeys(("research", "industry_report", "agent_team", "orchestrator"), ("corpus",)),
     "content": (),
@@ -41,56 +41,45 @@ class Sources:
     after: Path | None
 
     def graph(self, name: str) -> Graph:
-        if ":" in name:
-            graph = imported(name)
-            if callable(graph):
-                try:
-                    inspect.signature(graph).bind()
-                except TypeError as error:
-                    raise WorkbenchError(f"{name} must need no arguments: {error}.") from None
-                graph = graph()
-            GraphStructure.of(graph)
-            return graph  # type: ignore[no-any-return]
-        if (name := name.replace("-", "_")) not in NEEDS:
+        if is_shipped(name):
+            return self._shipped(name.replace("-", "_"))
+        if re.fullmatch(r"[\w-]+", name) and not project_file(name):
             hint = did_you_mean(name, NEEDS)
-            raise WorkbenchError(f"There is no pipeline {name!r}. {hint} Or give module:graph.")
+            raise WorkbenchError(f"There is no pipeline {name!r}. {hint} Or give {OWN_GRAPH}.")
+        return load_graph(name)
+
+    def _shipped(self, name: str) -> Graph:
         if missing := [f"--{each}" for each in NEEDS[name] if not getattr(self, each)]:
             raise WorkbenchError(f"{name} needs {' and '.join(missing)}.")
-        given = [getattr(self, each) for each in NEEDS[name]]
+        arguments = [getattr(self, each) for each in NEEDS[name]]
         if name == "triage":
-            given = [
-                [each.strip() for each in given[0].replace("，", ",").split(",") if each.strip()]
-            ]
-        given += [self.database] if name == "agent_team" else []
-        built: Graph = getattr(import_module("workbench.pipelines"), name)(*given)
+            categories = [each.strip() for each in re.split("[,，]", arguments[0])]
+            arguments = [[each for each in categories if each]]
+        if name == "agent_team":
+            arguments.append(self.database)
+        from workbench import pipelines  # slow to import, and of no use to the user's own graph
+
+        built: Graph = getattr(pipelines, name)(*arguments)
         return built
 
     def catalogue(self, own: list[str]) -> dict[str, Graph]:
         """The user's graphs, then each shipped pipeline that has what it needs."""
+        graphs = {}
+        for where in own:
+            if not is_shipped(where) and (file := project_file(where)):
+                graphs |= {name: load_graph(file, name) for name in graph_names(file)}
+            else:
+                graphs[where.rpartition(":")[2]] = self.graph(where)
         ready = [name for name, needs in NEEDS.items() if all(getattr(self, n) for n in needs)]
-        if not own and ready == ["content"]:
-            raise WorkbenchError("Give --corpus DIR, or a graph of your own as module:graph.")
-        graphs = {name.rpartition(":")[2]: self.graph(name) for name in own}
-        if ready == ["content"]:
-            return graphs
-        return graphs | {name: self.graph(name) for name in ready if name not in graphs}
+        if ready != ["content"]:  # It needs nothing, so alone it is no sign that any is wanted.
+            graphs |= {name: self._shipped(name) for name in ready if name not in graphs}
+        if not graphs:
+            raise WorkbenchError(f"Give --corpus DIR, or a graph of your own as {OWN_GRAPH}.")
+        return graphs
 
 
-def imported(name: str) -> Any:
-    module, _, attribute = name.rpartition(":")
-    if module.endswith(".py") or "/" in module:
-        file = Path(module).resolve().with_suffix("")
-        root = next(each for each in file.parents if not (each / "__init__.py").exists())
-        sys.path.insert(0, str(root))
-        module = ".".join(file.relative_to(root).parts)
-    try:
-        found = import_module(module)
-    except (ImportError, ValueError, TypeError) as error:
-        raise WorkbenchError(f"Cannot import {name!r}: {error}. Write it as module:name.") from None
-    if not hasattr(found, attribute):
-        public = [each for each in vars(found) if each[0] != "_"]
-        raise WorkbenchError(f"{module} has no {attribute!r}. {did_you_mean(attribute, public)}")
-    return getattr(found, attribute)
+def is_shipped(name: str) -> bool:
+    return name.replace("-", "_") in NEEDS
 
 
 def scorer(name: str) -> Any:

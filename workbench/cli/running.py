@@ -2,7 +2,8 @@
 
 import json
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -11,20 +12,29 @@ import typer
 from workbench.bench import Bench
 from workbench.cli import loading
 from workbench.engine.validation import as_input
-from workbench.errors import WorkbenchError
+from workbench.errors import ModelUnavailableError, WorkbenchError
 from workbench.history import plain
 from workbench.models import server
 from workbench.run import Run
 
-Pipeline = Annotated[str, typer.Argument(help="A shipped pipeline's name, or module:graph.")]
+Pipeline = Annotated[str, typer.Argument(help=f"A shipped pipeline, {loading.OWN_GRAPH}.")]
 
 
 def say(message: str) -> None:
     typer.echo(message, err=True)
 
 
-def _ollama(recordings: Path | None) -> AbstractContextManager[None]:
-    return nullcontext() if recordings else server.running()
+@contextmanager
+def ollama_for(pipeline: str, recordings: Path | None) -> Iterator[None]:
+    """Starts Ollama if none answers. The user's own graph may well do without it."""
+    with ExitStack() as stack:
+        try:
+            if not recordings:
+                stack.enter_context(server.running())
+        except ModelUnavailableError:
+            if loading.is_shipped(pipeline):
+                raise
+        yield
 
 
 def run(
@@ -42,7 +52,7 @@ def run(
     """Run a pipeline and print its result. Progress and tokens go to standard error."""
     graph = loading.Sources(corpus, database, categories, before, after).graph(pipeline)
     given = as_input(graph, sys.stdin.read() if text == "-" else text)
-    with _ollama(recordings), Bench(store, recordings=recordings) as bench:
+    with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
         job = bench.debug(graph, given, variant=loading.read_variant(variant))
         say(f"Run {job.id}")
         while job.status != "finished":
@@ -103,7 +113,7 @@ def compare(
     scorers = {each.rpartition(":")[2]: loading.scorer(each) for each in scorer or ()}
     if export and export.suffix.lower() not in (".csv", ".xlsx", ".html"):
         raise WorkbenchError("--export takes a .csv, .xlsx or .html file.")
-    with _ollama(recordings), Bench(store, recordings=recordings) as bench:
+    with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
         stored = bench.experiment(baseline) if baseline else None
         experiment = bench.compare(
             graph, cases, variants=arms, scorers=scorers, repeats=repeats, name=name, budget=budget

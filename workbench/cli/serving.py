@@ -13,7 +13,7 @@ from workbench.cli import loading
 from workbench.errors import WorkbenchError
 from workbench.settings import LOOPBACK, settings
 
-Graphs = Annotated[list[str] | None, typer.Argument(help="Graphs of your own, as module:graph.")]
+Graphs = Annotated[list[str] | None, typer.Argument(help=f"Your own graphs: {loading.OWN_GRAPH}.")]
 Redis = Annotated[str | None, typer.Option(help="Redis's URL, or WORKBENCH_REDIS_URL.")]
 Timeout = Annotated[float, typer.Option(min=1, help="Seconds of work before a task is dead.")]
 Lines = Annotated[list[str] | None, typer.Option(help="A business line. Repeatable.")]

@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Collection
+from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -14,12 +15,12 @@ from typing import Annotated
 import typer
 from dotenv import dotenv_values
 
-from workbench.bench import Bench
 from workbench.cli.running import say
 from workbench.errors import WorkbenchError
 from workbench.models import hub, server
 from workbench.models.wire import full_name
 from workbench.settings import settings
+from workbench.store.database import Store
 
 _PACKAGE = Path(__file__).parents[1]
 FIRST_LESSON = "notebooks/01_first_run.ipynb"
@@ -91,20 +92,32 @@ def get(name: Annotated[str, typer.Argument(help="An Ollama name or a Hugging Fa
 
 def doctor() -> None:
     """Check the set-up, and say what to do about anything that is wrong."""
-    now, found = settings(), server.models()
+    current, models = settings(), server.models()
     packages = ("langgraph-workbench", "langgraph", "langchain-ollama", "ollama", "jupyterlab")
     typer.echo(", ".join(f"{name} {version(name)}" for name in packages))
-    start = "Run `ollama serve`." if server.program("ollama") else "Install it: https://ollama.com"
-    problems = {f"Ollama at {now.base_url}": "" if found is not None else f"No answer. {start}"}
-    if found is not None:
-        missing = f"Missing. Run `workbench model get {now.model}`."
-        problems[f"Model {now.model}"] = "" if full_name(now.model) in found else missing
+    problems = {f"Ollama at {current.base_url}": _server_problem() if models is None else ""}
+    if models is not None:
+        problems[f"Model {current.model}"] = _model_problem(current.model, models)
     try:
-        with Bench() as bench:
-            problems[f"Store {bench._store}"] = ""
+        with closing(Store(current.store)) as store:
+            problems[f"Store {store}"] = ""
     except WorkbenchError as error:
         problems["Store"] = str(error)
     for what, problem in problems.items():
         typer.echo(f"{what}: {problem or 'ok'}")
     if any(problems.values()):
         raise typer.Exit(1)
+
+
+def _server_problem() -> str:
+    if server.ollama_program():
+        return "No answer. Run `ollama serve`."
+    return "No answer. Install it: https://ollama.com"
+
+
+def _model_problem(name: str, models: Collection[str]) -> str:
+    if full_name(name) in models:
+        return ""
+    if hub.is_downloading(name):
+        return "Downloading. Meanwhile the lessons work from recordings."
+    return f"Missing. Run `workbench model get {name}`."

@@ -32,13 +32,20 @@ def program(name: str) -> str | None:
     return shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
 
 
+def ollama_program() -> str | None:
+    """The user's own Ollama, which may use a GPU, before the CPU build in this environment."""
+    ours = Path(sys.executable).parent
+    elsewhere = os.pathsep.join(each for each in os.get_exec_path() if Path(each) != ours)
+    return shutil.which("ollama", path=elsewhere) or program("ollama")
+
+
 @contextmanager
 def running() -> Iterator[None]:
     """Use the Ollama that answers, or else start one on loopback and stop it afterwards."""
     if models() is not None:
         yield
         return
-    url, ollama = settings().base_url, program("ollama")
+    url, ollama = settings().base_url, ollama_program()
     if not is_local(url) or not ollama:
         advice = "Install it from https://ollama.com" if is_local(url) else "Start it there"
         raise ModelUnavailableError(
