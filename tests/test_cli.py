@@ -56,6 +56,82 @@ def test_compare_exits_with_the_gate(new, code):
     assert cli("compare", GRAPH, "cases.csv", "arms.json").exit_code == code
 
 
+@pytest.fixture
+def compare(monkeypatch):
+    """The command, on a variant that is right unless it is given other words."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "marks", raising=False)
+    Path("marks.py").write_text("def right(output, case): return 'briefly' in output['report']")
+    Path("cases.csv").write_text("topic\ncoal\noil")
+
+    def command(*options, words=None):
+        overrides = {"replace": {"write": {"briefly": words}}} if words else {}
+        Path("arms.json").write_text(json.dumps({"now": overrides}))
+        files = ("cases.csv", "arms.json")
+        return cli("compare", GRAPH, *files, "--scorer", "marks.py:right", *options)
+
+    return command
+
+
+def test_a_json_baseline_gates_a_new_store_and_a_failure_does_not_replace_it(compare):
+    assert compare("--export", "baseline.json").exit_code == 0
+    kept = Path("baseline.json").read_text()
+    gated = ("--baseline", "baseline.json", "--p95", "none", "--store", "new.db")
+    assert compare(*gated).exit_code == 0
+    worse = compare(*gated, "--export", "baseline.json", words="shortly")
+    assert (worse.exit_code, "FAILED  now, right" in worse.stdout) == (1, True)
+    assert Path("baseline.json").read_text() == kept
+
+
+def test_each_limit_of_the_gate_can_be_set(compare):
+    compare("--export", "baseline.json")
+    wordy = {"words": "briefly " * 20}
+    gated = ("--baseline", "baseline.json", "--p95", "none")
+    assert "FAILED  now, tokens" in compare(*gated, **wordy).stdout
+    assert compare(*gated, "--tokens", "50", **wordy).exit_code == 0
+    assert "tokens:" not in compare(*gated, "--tokens", "none", **wordy).stdout
+    assert "9 times" in compare("--baseline", "baseline.json", "--p95", "9").stdout
+    assert "and 50% must be" in compare("--success", "0.5").stdout
+    assert compare("--score", "right=0.9").exit_code == 0
+    assert compare("--score", "right=0.9", words="shortly").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--score", "rihgt=0.9"], "Did you mean 'right'"),
+        (["--score", "right=90%"], "needs a number, not '90%'"),
+        (["--tokens", "lots"], "needs a number"),
+        (["--baseline", "gone.json"], "gone.json"),
+        (["--export", "gone/baseline.json"], "no folder gone"),
+        (["--export", "arms.json"], "would overwrite"),
+        (["--scorer", "marks:right"], "Two scorers"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_any_model_call(compare, ollama, options, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        compare(*options)
+    assert not ollama.requests
+
+
+def test_compare_stops_early_once_the_verdict_is_settled(compare):
+    Path("many.csv").write_text("topic\n" + "\n".join(f"topic {n}" for n in range(60)))
+    worse = {"replace": {"write": {"briefly": "shortly"}}}
+    Path("two.json").write_text(json.dumps({"worse": worse, "better": {}}))
+    options = (
+        "--scorer",
+        "marks.py:right",
+        "--stop-early",
+        "--concurrency",
+        "2",
+        "--name",
+        "early",
+    )
+    cli("compare", GRAPH, "many.csv", "two.json", *options)
+    with wb.Bench() as bench:
+        assert 0 < len(bench.experiment("early").results) < 120
+
+
 def test_doctor_names_a_missing_model_and_model_get_fetches_it(monkeypatch):
     monkeypatch.setenv("OLLAMA_MODEL", "large")
     sick = cli("doctor")

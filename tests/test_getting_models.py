@@ -27,6 +27,7 @@ WEIGHTS = f"sha256-{hashlib.sha256(b'weights').hexdigest()}"
 @pytest.fixture
 def library(monkeypatch, tmp_path):
     state = SimpleNamespace(models=set(), errors={}, downloaded=[], on_pull=lambda: None)
+    state.credentials = set()
     blobs = tmp_path / "ollama" / "blobs"
     blobs.mkdir(parents=True)
 
@@ -36,8 +37,13 @@ def library(monkeypatch, tmp_path):
 
         def handle_request(self):
             body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            if self.headers.get("Transfer-Encoding") == "chunked":
+                while size := int(self.rfile.readline(), 16):
+                    self.rfile.read(size + 2)
+                self.rfile.readline()
+            state.credentials.add(self.headers.get("Authorization"))
             action, _, digest = self.path.removeprefix("/api/").partition("/")
-            reply = self.act(action, digest, json.loads(body) if body else {})
+            reply = self.act(action, digest, json.loads(body) if body and not digest else {})
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps({"status": "success", **reply}).encode())
@@ -50,16 +56,13 @@ def library(monkeypatch, tmp_path):
             if action == "pull":
                 state.on_pull()
             if action == "blobs":
-                while size := int(self.rfile.readline(), 16):
-                    self.rfile.read(size + 2)
-                self.rfile.readline()
                 (blobs / digest.replace(":", "-")).touch()
             elif action in ("pull", "create", "copy"):
                 state.models.add(request.get("destination") or request["model"])
             elif action == "delete":
                 state.models.remove(request["model"])
             named = [name if ":" in name else f"{name}:latest" for name in state.models]
-            listed = [{"model": name, "digest": "digest"} for name in named]
+            listed = [{"model": name, "digest": "digest", "size": 7} for name in named]
             modelfile = f"FROM {blobs}/sha256-result"
             return {"models": listed, "modelfile": modelfile, "model_info": {}, "version": "0.24.0"}
 
@@ -144,3 +147,18 @@ def test_the_users_own_ollama_comes_before_the_environments(monkeypatch, tmp_pat
     assert server.ollama_program() == str(theirs)
     theirs.unlink()
     assert server.ollama_program() == str(ours)
+
+
+def test_every_request_carries_the_credentials(library, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "made-up-key")
+    library.errors["pull"] = OFFLINE
+    CliRunner().invoke(app, ["model", "get", STARTER], catch_exceptions=False)
+    assert (library.models, library.credentials) == ({STARTER}, {"Bearer made-up-key"})
+
+
+def test_sizes_are_given_by_full_name_or_not_at_all(library, ollama, monkeypatch):
+    library.models.add("Small")
+    assert server.sizes() == {"small:latest": 7}
+    monkeypatch.setenv("OLLAMA_BASE_URL", ollama.url)
+    ollama.close()
+    assert server.sizes() == {}

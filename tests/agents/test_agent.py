@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 import workbench as wb
 from tests.support.graphs import chain, looping
-from workbench.agents import GuardError, Passage, calculator, side_effect
+from tests.support.ollama import Reply
+from workbench.agents import GuardError, Passage, calculator, note, side_effect
 from workbench.agents.privacy import masked
 from workbench.agents.untrusted import as_data, cleaned
 
@@ -191,7 +192,67 @@ def test_a_model_that_cannot_run_gives_way_to_its_backup(bench):
     done = run(bench, agent(model="gone", backup_model="other"))
     assert done.calls.model.tolist() == ["gone", "other"]
     with pytest.raises(wb.ModelError, match="no model 'gone'"):
-        run(bench, agent(model="gone", fallback=lambda values: "by rule"))
+        run(bench, agent(model="gone"))
+
+
+@pytest.mark.parametrize(
+    ("declared", "reply", "reason"),
+    [
+        ({"model": "gone"}, "unused", "no model 'gone'"),
+        ({"model": "gone", "backup_model": "also-gone"}, "unused", "no model 'also-gone'"),
+        ({}, Reply("the runner crashed", status=500), "the runner crashed"),
+        ({}, Reply("the prompt exceeds the context", status=400), "more than fits"),
+    ],
+)
+def test_a_refused_call_falls_back_to_the_rule_or_a_person(bench, ollama, declared, reply, reason):
+    ollama.script = lambda request: reply
+    done = run(bench, agent(fallback=lambda values: "by rule", **declared))
+    assert done.output["report"] == "by rule"
+    assert reason in done.guards.reason.iloc[-1]
+    (question,) = run(bench, agent(ask_person=True, **declared)).interrupts
+    assert reason in question.value["why"]
+
+
+def test_a_busy_server_is_not_papered_over_by_the_rule(ollama):
+    ollama.script = lambda request: Reply("the queue is full", status=503)
+    with pytest.raises(wb.ModelUnavailableError):
+        agent(fallback=lambda values: "by rule").ask(topic="x")
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"untrusted": ["topics"]}, "`untrusted` of 'a' names 'topics'.*Did you mean 'topic'"),
+        ({"untrusted": "topics"}, "names 'topics'"),
+        ({"mask": {"reports": ["amounts"]}}, "`mask` of 'a' names 'reports'.*mean 'report'"),
+        ({"mask": {"topic": ["amounts"]}}, "not in its `writes`"),
+        ({"mask": {"report": "amount"}}, "Did you mean 'amounts'"),
+        ({"final": ["Report"]}, "`final` of 'a' names 'Report'"),
+    ],
+)
+def test_a_misspelt_field_does_not_switch_a_guard_off(declared, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        agent(**declared)
+
+
+def test_a_tool_call_and_an_answer_in_a_code_fence_are_understood(bench, ollama):
+    said = [use("calculator", expression="2+3"), {"answer": {"count": 5}}]
+    replies(ollama, *(f"```json\n{json.dumps(each)}\n```\n" for each in said))
+    done = run(bench, agent(output=Count, tools=[calculator]))
+    assert (done.tools.result.tolist(), done.output["count"]) == (["5.0"], 5)
+
+
+def test_a_budget_spans_the_nodes_of_one_invocation_and_no_more(ollama):
+    graph = chain(("first", agent()), ("second", agent()))
+    for _ in range(2):
+        graph.invoke({"topic": "x"}, {"configurable": {"max_calls": 2}})
+    with pytest.raises(GuardError, match="1 model calls in this run"):
+        graph.invoke({"topic": "x"}, {"configurable": {"max_calls": 1}})
+
+
+def test_a_note_outside_a_guarded_node_says_what_to_do():
+    with pytest.raises(wb.WorkbenchError, match="@node"):
+        note("Nobody reads this.")
 
 
 @pytest.mark.parametrize("wrap", [tool, lambda function: function])

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextvars import copy_context
 from typing import Any
 
 import jinja2
@@ -11,16 +10,16 @@ import jinja2.meta
 from langgraph.types import interrupt
 from pydantic import BaseModel, ValidationError
 
-from workbench.agents import privacy
 from workbench.agents.conversation import Conversation, Messages, Rejected
+from workbench.agents.execution import EXECUTION, NodeExecution, current, note
+from workbench.agents.guarded_node import STATUS, GuardedNode, State, as_names
+from workbench.agents.guards import GuardError, record_guard, setting
 from workbench.agents.language import is_chinese
-from workbench.agents.node import STATUS, GuardedNode, State
 from workbench.agents.toolbox import Tool, Toolbox, faults
 from workbench.agents.untrusted import as_data
-from workbench.agents.work import WORK, GuardError, Work, guarded, setting
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.models import prompts
-from workbench.models.wire import Busy, Refused
+from workbench.models.failures import Busy, Refused
 
 
 class Agent(GuardedNode):
@@ -39,7 +38,7 @@ class Agent(GuardedNode):
         inputs: A pydantic model that what it reads must fit, or the node upstream is blamed.
         check: `f(answer, values)` raises ValueError with a reason, and may return a better answer.
         backup_model: Tried once when the retries are spent, or Ollama cannot run the model.
-        fallback: `f(values)` gives an answer by rule when the models have failed.
+        fallback: `f(values)` gives an answer by rule when the models have failed or cannot run.
         ask_person: As a last resort, `interrupt()` for an answer instead of raising.
         untrusted: Fields that hold documents. They are cleaned and delimited.
         final: Fields that are final products, and so are never condensed.
@@ -66,14 +65,13 @@ class Agent(GuardedNode):
         final: Collection[str] = (),
         mask: Mapping[str, Collection[str]] | None = None,
     ) -> None:
-        reads, writes = ([each] if isinstance(each, str) else each for each in (reads, writes))
         super().__init__(name, self._update, reads, writes, final, mask)
         self.__doc__ = prompt.strip().split("\n")[0]
         self.prompt, self.output, self.toolbox = prompt, output, Toolbox(tools)
         self.model, self.backup_model = model, backup_model
         self.options = {"temperature": 0, "num_predict": 512, **(options or {})}
         self.inputs, self.check, self.fallback = inputs, check, fallback
-        self.ask_person, self.untrusted = ask_person, untrusted
+        self.ask_person, self.untrusted = ask_person, as_names(untrusted)
         self._check_declaration()
 
     def _check_declaration(self) -> None:
@@ -88,10 +86,7 @@ class Agent(GuardedNode):
                 f"The prompt of {self.__name__!r} uses {field!r}, which is not in its `reads`. "
                 + did_you_mean(field, self.reads)
             )
-        for option in {each for options in self.mask.values() for each in options} - {
-            *privacy.OPTIONS
-        }:
-            raise WorkbenchError(f"Cannot mask {option!r}. {did_you_mean(option, privacy.OPTIONS)}")
+        self._check_names("untrusted", self.untrusted, "reads", self.reads)
         if len(self._products) > 1 and set(self._products) - set(self._fields):
             raise WorkbenchError(
                 f"{self.__name__!r} writes several fields, so it needs an `output` model with each "
@@ -116,39 +111,47 @@ class Agent(GuardedNode):
 
     def ask(self, output: type[BaseModel] | None = None, /, **values: Any) -> Any:
         """The checked answer to the prompt, filled in with `values`. `output` replaces its own."""
-        token = WORK.set(WORK.get() if WORK in copy_context() else Work(self.__name__))
-        try:
-            return self._ask(output, values)
-        finally:
-            WORK.reset(token)
+        with (EXECUTION.get() or NodeExecution(self.__name__)).as_current():
+            self._check_input(values)
+            output, prompt = output or self.output, self._prompt(values)
+            conversation = Conversation(self.__name__, output, self.toolbox)
+            try:
+                return self._attempts(conversation, prompt, values)
+            except Busy:  # The same call may soon succeed, so it is for the caller to wait.
+                raise
+            except (Rejected, GuardError, Refused) as error:
+                reason = str(error)
+                guard = error.guard if isinstance(error, GuardError) else "contract"
+                if guard == "contract" and not isinstance(error, Refused):
+                    record_guard("contract", "output failed", reason)
+                if self.fallback:
+                    record_guard("recovery", "fallback", f"By rule, since: {reason}")
+                    note(f"{self.__name__!r} fell back to a rule. {reason}")
+                    return self.fallback(values)
+                if not self.ask_person:
+                    if isinstance(error, Refused):
+                        raise
+                    message = f"{self.__name__!r} got no usable answer. {reason}"
+                    raise GuardError(message, guard) from error
+            return self._from_person(output, prompt, reason)
 
-    def _ask(self, output: type[BaseModel] | None, values: State) -> Any:
-        output, work = output or self.output, WORK.get()
-        self._check_input(values)
-        shown = {k: as_data(v, repr(k)) if k in self.untrusted else v for k, v in values.items()}
-        first = next((v for v in values.values() if isinstance(v, str) and v), "")
-        shown.setdefault("language", "Chinese" if is_chinese(first) else "English")
+    def _prompt(self, values: State) -> str:
+        shown = {
+            name: as_data(value, repr(name)) if name in self.untrusted else value
+            for name, value in values.items()
+        }
+        texts = [value for value in values.values() if isinstance(value, str) and value]
+        shown.setdefault("language", "Chinese" if texts and is_chinese(texts[0]) else "English")
         prompt = prompts.prompt(self.__name__, self.prompt, **shown)
-        rest = {name: value for name, value in work.in_view.items() if name not in values}
-        if rest:
-            board = json.dumps(rest, ensure_ascii=False, default=_content)
-            prompt = f"The blackboard: {board}\n\n{prompt}"
-        try:
-            return self._attempts(Conversation(self.__name__, output, self.toolbox), prompt, values)
-        except (Rejected, GuardError) as error:
-            reason, guard = str(error), getattr(error, "guard", "contract")
-            if guard == "contract":
-                guarded("contract", "output failed", reason)
-            if self.fallback:
-                guarded("recovery", "fallback", f"By rule, since: {reason}")
-                work.note(f"{self.__name__!r} fell back to a rule. {reason}")
-                return self.fallback(values)
-            if not self.ask_person:
-                raise GuardError(
-                    f"{self.__name__!r} got no usable answer. {reason}", guard
-                ) from error
-        guarded("recovery", "asked a person", reason)
-        work.note(f"A person answered for {self.__name__!r}. {reason}")
+        rest = {name: value for name, value in current().in_view.items() if name not in values}
+        if not rest:
+            return prompt
+        board = json.dumps(rest, ensure_ascii=False, default=_content)
+        return f"The blackboard: {board}\n\n{prompt}"
+
+    def _from_person(self, output: type[BaseModel] | None, prompt: str, reason: str) -> Any:
+        record_guard("recovery", "asked a person", reason)
+        note(f"A person answered for {self.__name__!r}. {reason}")
         while True:
             given = interrupt(
                 {"question": f"Answer for {self.__name__!r}.", "why": reason, "prompt": prompt}
@@ -164,7 +167,7 @@ class Agent(GuardedNode):
                 self.inputs.model_validate(values)
             except ValidationError as error:
                 field = next(iter(error.errors()[0]["loc"]), None)
-                guarded("contract", "input failed", faults(error), field=field)
+                record_guard("contract", "input failed", faults(error), field=field)
                 raise GuardError(
                     f"The input of {self.__name__!r} broke its contract: {faults(error)} "
                     "The fault lies upstream.",
@@ -175,16 +178,16 @@ class Agent(GuardedNode):
         models = [self.model] * (1 + (setting("retries") or 0))
         models += [self.backup_model] if self.backup_model else []
         complaint: Messages = []
-        reason, broken = "", False
+        reason, cannot_run = "", False
         for attempt, model in enumerate(models):
-            if broken and model == self.model:
+            if cannot_run and model == self.model:
                 continue
             if attempt and model == self.model:
-                guarded("recovery", "retry", reason)
+                record_guard("recovery", "retry", reason)
                 time.sleep((setting("backoff_seconds") or 0) * 2 ** (attempt - 1))
             elif attempt:
-                guarded("recovery", "fallback", f"To {model}, since: {reason}")
-                WORK.get().note(f"{self.__name__!r} fell back to {model}. {reason}")
+                record_guard("recovery", "fallback", f"To {model}, since: {reason}")
+                note(f"{self.__name__!r} fell back to {model}. {reason}")
             try:
                 options = {**self.options, **({"model": model} if model else {})}
                 answer = conversation.answer(prompt, complaint, options)
@@ -193,7 +196,7 @@ class Agent(GuardedNode):
             except Refused as error:  # such as a missing model, which no retry mends
                 if isinstance(error, Busy) or self.backup_model in (None, model):
                     raise
-                reason, broken = str(error), True
+                reason, cannot_run = str(error), True
             except Rejected as error:
                 reason = str(error)
                 if setting("retry_reason"):

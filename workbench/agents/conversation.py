@@ -9,18 +9,19 @@ from langchain_core.messages import AIMessage
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
 
+from workbench.agents.execution import current
+from workbench.agents.guards import record_guard, setting
 from workbench.agents.language import condensed
 from workbench.agents.toolbox import Toolbox, ToolError, faults
 from workbench.agents.untrusted import as_data
-from workbench.agents.work import WORK, guarded, setting
-from workbench.models import seam
+from workbench.models import transport
 from workbench.models.chat import chat_model
-from workbench.models.wire import TimedOut
+from workbench.models.failures import TimedOut
 from workbench.settings import settings
 
 Messages = list[tuple[str, str]]
 LARGEST_BOUND = 1_000  # Ollama's grammar can crash on a pattern or a larger bound.
-seam.install()
+transport.install()
 
 
 class Rejected(ValueError):
@@ -37,14 +38,15 @@ class Conversation:
         while True:
             limit = setting("max_messages")
             if limit and self.sent >= limit:
-                guarded("loop", "stopped loop", reason := f"{limit} messages brought no answer.")
+                record_guard(
+                    "loop", "stopped loop", reason := f"{limit} messages brought no answer."
+                )
                 raise Rejected(reason)
             reply = self._send(
                 [*self._rules(), ("user", prompt), *self.exchanges, *complaint], options
             )
-            calls = [(call["name"], call["args"]) for call in reply.tool_calls] or _asked(
-                reply.text, self.output
-            )
+            calls = [(call["name"], call["args"]) for call in reply.tool_calls]
+            calls = calls or _calls_in_text(reply.text, self.output)
             if not calls:
                 return self._parsed(reply)
             for tool, arguments in calls:
@@ -76,36 +78,37 @@ class Conversation:
             for name, schema in self.toolbox.schemas.items()
         ]
         choices.append({"answer": answer or {"type": "string"}})
-        shared = {
-            k: v for c in choices for part in c.values() for k, v in part.pop("$defs", {}).items()
-        }
-        objects = [{"type": "object", "properties": c, "required": list(c)} for c in choices]
-        return {"anyOf": objects, **({"$defs": shared} if shared else {})}
+        definitions = {}  # A reference looks for them at the top of the whole schema.
+        for choice in choices:
+            for part in choice.values():
+                definitions |= part.pop("$defs", {})
+        objects = [
+            {"type": "object", "properties": choice, "required": list(choice)} for choice in choices
+        ]
+        return {"anyOf": objects, **({"$defs": definitions} if definitions else {})}
 
     def _send(self, messages: Messages, options: dict[str, Any]) -> AIMessage:
-        work, started = WORK.get(), time.monotonic()
-        work.check_budget()
-        work.calls += 1
+        execution, started = current(), time.monotonic()
+        execution.check_budget()
+        execution.usage.calls += 1
         self.sent += 1
-        current = settings()
-        timeout = setting("model_timeout") or current.timeout
-        options = {
-            "base_url": current.base_url,
-            "model": current.model,
-            "timeout": timeout,
-            **options,
-        }
-        token = seam.AGENT.set((self.name, timeout))
+        server = settings()
+        timeout = setting("model_timeout") or server.timeout
+        options = {"model": server.model, "timeout": timeout, **options}
+        model = _model(json.dumps(options), server.base_url, *server.headers.values())
+        token = transport.AGENT.set((self.name, timeout))
         try:
-            reply = _model(json.dumps(options)).invoke(messages, format=self._format())
+            reply = model.invoke(messages, format=self._format())
         except TimedOut as error:
-            work.stalled += min(time.monotonic() - started, timeout)
+            execution.usage.stalled += min(time.monotonic() - started, timeout)
             raise Rejected(str(error)) from error
         except ValueError as error:  # what ChatOllama raises for a stream with nothing in it
             raise Rejected("The reply was empty.") from error
         finally:
-            seam.AGENT.reset(token)
-        work.tokens += reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0
+            transport.AGENT.reset(token)
+        execution.usage.tokens += (
+            reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0
+        )
         return reply
 
     def _parsed(self, reply: AIMessage) -> Any:
@@ -117,15 +120,16 @@ class Conversation:
                 raise Rejected("The reply was cut off. Make it shorter.")
             return text
         try:  # Strictly, since LangChain's parser would complete JSON that was cut off.
-            data = json.loads(text.removeprefix("```json").strip("`"))
+            data = _json(text)
         except ValueError:
             if self.output is None and why == "stop":
                 return text
             cause = "was not JSON" if why == "stop" else "was cut off. Make it shorter"
             raise Rejected(f"The reply {cause}.") from None
         if self.toolbox.tools and isinstance(data, dict) and list(data) == ["answer"]:
-            bare = self.output and list(self.output.model_fields) == ["answer"]
-            data = data if bare and not isinstance(data["answer"], dict) else data["answer"]
+            is_the_output = self.output and list(self.output.model_fields) == ["answer"]
+            if not is_the_output or isinstance(data["answer"], dict):
+                data = data["answer"]
         try:
             return self.output.model_validate(data) if self.output else str(data)
         except ValidationError as error:
@@ -138,39 +142,45 @@ def condensed_result(result: Any) -> str:
     return condensed(text, limit) if limit and len(text) > limit else text
 
 
-def _asked(text: str, output: type[BaseModel] | None) -> list[tuple[str, dict[str, Any]]]:
+def _json(text: str) -> Any:
+    """A model that can think, and does not, may fence its reply in spite of the format."""
+    return json.loads(text.strip().removeprefix("```json").strip("`"))
+
+
+def _calls_in_text(text: str, output: type[BaseModel] | None) -> list[tuple[str, dict[str, Any]]]:
     try:
-        data = json.loads(text)
+        data = _json(text)
     except ValueError:
         return []
-    if (
-        not isinstance(data, dict)
-        or "tool" not in data
-        or (output and "tool" in output.model_fields)
-    ):
+    answer_has_that_field = output is not None and "tool" in output.model_fields
+    if not isinstance(data, dict) or "tool" not in data or answer_has_that_field:
         return []
     arguments = data.get("arguments")
     return [(str(data["tool"]), arguments if isinstance(arguments, dict) else {})]
 
 
-def _safe(schema: Any, names: bool = False) -> Any:
+def _safe(schema: Any, keys_are_names: bool = False) -> Any:
     """A schema without what would crash Ollama or only cost it time. Replies are checked here."""
     if isinstance(schema, list):
         return [_safe(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
+    if keys_are_names:
+        return {name: _safe(value) for name, value in schema.items()}
     return {
-        key: _safe(value, not names and key in ("properties", "$defs"))
-        for key, value in schema.items()
-        if names
-        or not (
-            key in ("pattern", "title", "description")
-            or (key.endswith(("Length", "Items")) and type(value) is int and value > LARGEST_BOUND)
-        )
+        keyword: _safe(value, keys_are_names=keyword in ("properties", "$defs"))
+        for keyword, value in schema.items()
+        if not _is_left_out(keyword, value)
     }
 
 
+def _is_left_out(keyword: str, value: object) -> bool:
+    if keyword.endswith(("Length", "Items")) and isinstance(value, int):
+        return value > LARGEST_BOUND
+    return keyword in ("pattern", "title", "description")
+
+
 @lru_cache(maxsize=128)
-def _model(options: str) -> ChatOllama:
-    """Building one takes 16 ms."""
+def _model(options: str, *server: str) -> ChatOllama:
+    """Building one takes 16 ms, so it is kept while the server and its credentials stay."""
     return chat_model(**json.loads(options))

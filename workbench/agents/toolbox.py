@@ -13,7 +13,8 @@ from typing import Any, TypeVar, cast
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from workbench.agents.work import WORK, guarded, setting
+from workbench.agents.execution import current
+from workbench.agents.guards import record_guard, setting
 from workbench.errors import WorkbenchError
 from workbench.models.callbacks import WATCHER
 from workbench.models.prompts import tool_description
@@ -62,7 +63,7 @@ class Toolbox:
         )
 
     def use(self, name: str, /, **arguments: Any) -> Any:
-        work, started = WORK.get(), time.monotonic()
+        execution, started = current(), time.monotonic()
 
         def write_down(result: Any, status: str) -> None:
             text, seconds = str(result)[:LONGEST_RESULT], time.monotonic() - started
@@ -76,8 +77,8 @@ class Toolbox:
             key = key_of(name, repr(sorted(checked.items())))
             is_skipped = _has_side_effects(tool) and not setting("side_effects")
             if _has_side_effects(tool):
-                checked[KEY] = key = key_of(key, work.task)
-            results = work.memory.tool_results
+                checked[KEY] = key = key_of(key, execution.usage.task)
+            results = execution.tool_results
             if setting("tool_cache") and (id(tool), key) in results:
                 write_down(results[id(tool), key], "cached")
                 return results[id(tool), key]
@@ -90,7 +91,7 @@ class Toolbox:
             run = None if is_skipped else partial(_within_time, name, tool, checked)
             result = _run_or_replay(name, arguments, run)
         finally:
-            work.stalled += time.monotonic() - started
+            execution.usage.stalled += time.monotonic() - started
         if not is_skipped:
             results[id(tool), key] = result
         return result
@@ -111,10 +112,10 @@ def _has_side_effects(tool: Tool) -> bool:
 
 
 def _count_call() -> None:
-    work, limit = WORK.get(), setting("max_tool_calls")
-    if limit and work.tool_calls >= limit:
+    execution, limit = current(), setting("max_tool_calls")
+    if limit and execution.tool_calls >= limit:
         raise _refusal(f"The limit of {limit} tool calls is reached. Answer with what you have.")
-    work.tool_calls += 1
+    execution.tool_calls += 1
 
 
 def _run_or_replay(name: str, arguments: dict[str, Any], run: Callable[[], Any] | None) -> Any:
@@ -138,7 +139,7 @@ def _run_or_replay(name: str, arguments: dict[str, Any], run: Callable[[], Any] 
 
 
 def _refusal(reason: str) -> ToolError:
-    guarded("tools", "refused tool", reason)
+    record_guard("tools", "refused tool", reason)
     return _Refusal(reason)
 
 
@@ -161,7 +162,7 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
     thread.start()
     thread.join(limit := setting("tool_timeout") or None)
     if not outcome.done():
-        guarded("budget", "tool timed out", reason := f"{name} took over {limit:g} s.")
+        record_guard("budget", "tool timed out", reason := f"{name} took over {limit:g} s.")
         raise ToolError(reason)
     error = outcome.exception()
     if isinstance(error, Exception) and not type(error).__module__.startswith("langgraph"):

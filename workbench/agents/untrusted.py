@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from workbench.agents.guards import record_guard, setting
 from workbench.agents.language import sentences
-from workbench.agents.work import guarded, setting
 
 # Each rule must be aimed at a model: people also forget passwords, and mills ignore rules.
 _START = r"(?:^|[.!?:;,] |\b(?:so|you (?:should|must)) )\W*(?:(?:please|now|instead),? )?"
@@ -51,7 +51,7 @@ def cleaned(text: str, source: str = "a document") -> str:
         if lines and not orders and _OVERRULING.search(f"{lines[-1]} {line}"):  # It was wrapped.
             line, orders = f"{lines.pop()} {line}", True
         if orders:
-            guarded("untrusted text", "removed instruction", f"From {source}: {line[:200]!r}")
+            record_guard("untrusted text", "removed instruction", f"From {source}: {line[:200]!r}")
             parts = sentences(line)  # What follows an order on its line is likely part of it.
             first = next((n for n, part in enumerate(parts) if is_order(part)), 0)
             line = " ".join(parts[:first])

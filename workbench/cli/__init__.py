@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from workbench.cli import running, serving, setup, stored
+from workbench.cli import comparing, running, serving, setup, stored
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 for command in (
     setup.lab,
     running.run,
-    running.compare,
+    comparing.compare,
     setup.doctor,
     serving.serve,
     serving.worker,

@@ -82,6 +82,16 @@ def is_shipped(name: str) -> bool:
     return name.replace("-", "_") in NEEDS
 
 
+def read_scorers(references: list[str]) -> dict[str, Any]:
+    found = {}
+    for reference in references:
+        name = reference.rpartition(":")[2]
+        if name in found:
+            raise WorkbenchError(f"Two scorers are called {name!r}. Rename one.")
+        found[name] = scorer(reference)
+    return found
+
+
 def scorer(name: str) -> Any:
     """One of `wb.scorers` by its name, with its defaults, or else a function in a module."""
     found: Any = getattr(scorers, name) if name in scorers.__all__ else imported(name)

@@ -18,7 +18,7 @@ from dotenv import dotenv_values
 from workbench.cli.running import say
 from workbench.errors import WorkbenchError
 from workbench.models import hub, server
-from workbench.models.wire import full_name
+from workbench.models.servers import full_name
 from workbench.settings import settings
 from workbench.store.database import Store
 
@@ -61,7 +61,10 @@ def lab(
     """Copy the course here, start Ollama if none answers, and open JupyterLab."""
     copy_course(Path.cwd())
     # Kernels start in the notebook's folder, where they would miss this folder's .env.
-    chosen = {"OLLAMA_BASE_URL": settings().base_url, "OLLAMA_MODEL": settings().model}
+    chosen = {
+        "OLLAMA_BASE_URL": settings().address.get_secret_value(),
+        "OLLAMA_MODEL": settings().model,
+    }
     environment = {
         **{k: v for k, v in dotenv_values(".env", encoding="utf-8-sig").items() if v},
         **os.environ,

@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from workbench.errors import ModelError
-from workbench.models.wire import full_name, is_local
+from workbench.models.connection import is_local
+from workbench.models.servers import full_name
 from workbench.settings import settings
 
 
@@ -50,13 +51,15 @@ def get(name: str) -> str:
     """Fetch a model, with progress on standard error. Returns its name in Ollama."""
     url = settings().base_url
     # Older clients cannot be closed, so this one keeps no connection open.
-    client = ollama.Client(url, trust_env=not is_local(url), headers={"Connection": "close"})
+    headers = {**settings().headers, "connection": "close"}
+    client = ollama.Client(url, trust_env=not is_local(url), headers=headers)
     is_repository = name.count("/") == 1 and ":" not in name  # Ollama's are user/model:tag.
     own_name = _name_in_ollama(name) if is_repository else name
+    sources = SMALL_MODELS.get(own_name.lower().removesuffix(":latest"))
     try:
         with _lock(own_name):
-            if sources := SMALL_MODELS.get(own_name.lower()):
-                _pull_or_import(client, sources, own_name := own_name.lower())
+            if sources and (not is_repository or name == sources.hugging_face):
+                _pull_or_import(client, sources, own_name)
             elif is_repository:
                 _import(client, name)
             else:

@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from ollama import ListResponse
 
 from workbench.errors import ModelUnavailableError
-from workbench.models.wire import Wire, is_local
+from workbench.models.connection import is_local
+from workbench.models.servers import full_name, list_models
 from workbench.settings import settings
 
 START_SECONDS = 60
@@ -20,11 +22,21 @@ START_SECONDS = 60
 
 def models() -> dict[str, str] | None:
     """The server's models, or None if it does not answer."""
-    with httpx.Client(base_url=settings().base_url) as client:
-        try:
-            return Wire(client, START_SECONDS).digests()
-        except ModelUnavailableError:
-            return None
+    try:
+        return list_models(START_SECONDS)
+    except ModelUnavailableError:
+        return None
+
+
+def sizes() -> dict[str, int]:
+    """The bytes of each of the server's models, by full name. Empty if it does not say."""
+    url, headers = settings().base_url, settings().headers
+    try:
+        page = httpx.get(f"{url}/api/tags", headers=headers, trust_env=not is_local(url))
+        listed = ListResponse.model_validate_json(page.content).models
+    except (httpx.HTTPError, ValueError):
+        return {}
+    return {full_name(each.model): int(each.size) for each in listed if each.model and each.size}
 
 
 def program(name: str) -> str | None:

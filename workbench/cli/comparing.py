@@ -1,0 +1,134 @@
+"""`workbench compare`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.bench import Bench
+from workbench.cli import loading
+from workbench.cli.running import Pipeline, ollama_for
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments.baseline import Baseline
+from workbench.experiments.experiment import Experiment
+
+EXPORTS = (".csv", ".xlsx", ".html", ".json")
+_MULTIPLE = "as a multiple of the baseline's, or none"
+
+
+def compare(
+    pipeline: Pipeline,
+    cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
+    variants: Annotated[Path, typer.Argument(help="JSON or TOML. The first is the baseline.")],
+    scorer: Annotated[
+        list[str] | None, typer.Option(help="A shipped one, or module:function. Repeatable.")
+    ] = None,
+    repeats: int = 1,
+    budget: Annotated[int | None, typer.Option(help="Stop after this many tokens.")] = None,
+    name: Annotated[str | None, typer.Option(help="A name to find it by later.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="A .json baseline, or a stored experiment, to gate on.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(help="Write a .csv, .xlsx or .html file, or a .json baseline.")
+    ] = None,
+    success: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of runs that must be complete.")
+    ] = 0.92,
+    tokens: Annotated[str, typer.Option(help=f"The limit on tokens, {_MULTIPLE}.")] = "1.2",
+    p95: Annotated[str, typer.Option(help=f"The limit on a slow run's time, {_MULTIPLE}.")] = "1.5",
+    score: Annotated[
+        list[str] | None, typer.Option(help="A limit on a scorer's mean: NAME=0.9. Repeatable.")
+    ] = None,
+    stop_early: Annotated[
+        bool, typer.Option("--stop-early", help="End once the first scorer's verdict is settled.")
+    ] = False,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Model calls at once.")] = None,
+    corpus: loading.Corpus = None,
+    database: loading.Database = None,
+    categories: loading.Categories = None,
+    before: loading.Before = None,
+    after: loading.After = None,
+    recordings: loading.Recordings = None,
+    store: loading.Store = None,
+) -> None:
+    """Compare variants over cases. Exits with 1 if the regression gate fails."""
+    # Every option is checked first, since the experiment may take an hour.
+    graph = loading.Sources(corpus, database, categories, before, after).graph(pipeline)
+    arms = loading.read_variants(variants)
+    scorers = loading.read_scorers(scorer or [])
+    score_limits = _score_limits(score or [], list(scorers))
+    token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
+    _check_export(export, [cases, variants])
+    with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
+        earlier = _baseline(bench, baseline)
+        experiment = bench.compare(
+            graph,
+            cases,
+            variants=arms,
+            scorers=scorers,
+            repeats=repeats,
+            name=name,
+            budget=budget,
+            concurrency=concurrency,
+            stop_early=stop_early,
+        )
+        gate = experiment.gate(
+            earlier, success=success, tokens=token_limit, p95=time_limit, scores=score_limits
+        )
+        typer.echo(f"Experiment {experiment.id}\n\n{experiment.verdict}\n\n{gate!r}")
+        if export and not gate and isinstance(earlier, Path) and _is_one_of(export, [earlier]):
+            typer.echo(f"{export} is kept as it was, or the next run would pass against this one.")
+        elif export:
+            experiment.export(export)
+    if not gate:
+        raise typer.Exit(1)
+
+
+def _number(option: str, text: str, example: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        raise WorkbenchError(f"{option} needs a number, not {text!r}. Write {option} {example}.")
+    return number
+
+
+def _multiple(option: str, text: str) -> float | None:
+    return None if text.lower() == "none" else _number(option, text, "1.2, or none")
+
+
+def _score_limits(given: list[str], scorers: list[str]) -> dict[str, float]:
+    limits = {}
+    for each in given:
+        name, _, limit = each.partition("=")
+        if name not in scorers:
+            raise WorkbenchError(f"--score {each} names no --scorer. {did_you_mean(name, scorers)}")
+        limits[name] = _number("--score", limit, f"{name}=0.9")
+    return limits
+
+
+def _is_one_of(path: Path, others: list[Path]) -> bool:
+    return path.expanduser().resolve() in [each.expanduser().resolve() for each in others]
+
+
+def _check_export(path: Path | None, inputs: list[Path]) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() not in EXPORTS:
+        raise WorkbenchError("--export takes a .csv, .xlsx or .html file, or a .json baseline.")
+    if not path.expanduser().parent.is_dir():
+        raise WorkbenchError(f"Cannot write {path}: there is no folder {path.parent}. Make it.")
+    if _is_one_of(path, inputs):
+        raise WorkbenchError(f"--export would overwrite {path}, which is an input. Rename it.")
+
+
+def _baseline(bench: Bench, given: str | None) -> Experiment | Path | None:
+    if given is None:
+        return None
+    if Path(given).suffix.lower() != ".json":
+        return bench.experiment(given)
+    Baseline.read(Path(given))
+    return Path(given)
