@@ -166,10 +166,17 @@ def test_a_formula_with_no_result_and_an_error_cell_are_named():
         read(workbook(Data=[["topic", "n"], ["a", "#N/A"]]))
 
 
+def test_a_first_line_that_may_be_the_header_is_not_dropped_in_silence():
+    path = saved("a.csv", "subject\na,b\nc,d")
+    assert read(path, "subject") == [{"subject": "a,b"}, {"subject": "c,d"}]
+    with pytest.warns(wb.WorkbenchWarning, match="row 2 is taken as the header"):
+        wb.read_cases(path)
+
+
 def test_group_names_above_the_header_are_passed_over():
     text = "Input,,Output\ntopic,note,label\na,b,c"
     assert read(saved("a.csv", text), "topic") == [{"topic": "a", "note": "b", "label": "c"}]
-    with pytest.warns(wb.WorkbenchWarning, match="row 2 is the header"):
+    with pytest.warns(wb.WorkbenchWarning, match="row 2 is taken as the header"):
         assert read(saved("a.csv", "In,Out\ntopic,n\na,1"), "topic") == [{"topic": "a", "n": "1"}]
 
 
@@ -183,6 +190,7 @@ def test_group_names_above_the_header_are_passed_over():
         ("a.csv", "topic,kind\n(free text),(a or b)\nx,a", "row 2 .* units"),
         ("a.csv", 'topic,n\n"a\nb",1\nc,2\nTotal,3', "row 5 .* totals"),
         ("a.csv", "topic,n,kind\na,1,x\nb,2,y\n合计：,3,", "row 4 .* totals"),
+        ("a.csv", "topic,n\na,1\nb,2\nTotal (2),3 kg\nBy us", "row 4 .* totals"),
         ("a.csv", "topic,n\na,1\nb, c,2", "row 3 has more cells"),
         ("a.jsonl", '{"topic": "a"}\n\n{"topic": b}', "line 3"),
         ("a.jsonl", '["a"]\n["b"]', "Case 0 of a.jsonl"),

@@ -10,8 +10,12 @@ from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.experiments.case_text import USUAL_COLUMNS, plain
 
 TITLE_ROWS = 20  # how far down the header may be
+FOOTER_ROWS = 3  # how far up a row of totals may be
 _NUMBER = re.compile(r"[-+]?[$€£¥]?\d[\d.,\s]*(?:[eE][-+]?\d+)?%?")
-_TOTAL = re.compile(r"(?:grand |sub)?totals?|sum|average|mean|合计|总计|小计|平均", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub)?totals?|sum|average|mean|合计|总计|小计|平均)[:：]?(?: ?\(.*\))?",
+    re.IGNORECASE,
+)
 _BRACKETED = re.compile(r"[(\[（].*[)\]）]")
 _HEADER_WORDS = USUAL_COLUMNS | {"id", "label", "category", "answer", "expected", "output"}
 _HEADER_WORDS |= {"str", "string", "int", "integer", "float", "number", "bool", "boolean", "date"}
@@ -95,10 +99,12 @@ class Table:
             )
         self._check_unnamed_columns()
         self._check_first_and_last()
-        if self.wide_above:
+        # With no name to go by, a title may as well be the header of a single column.
+        is_a_guess = self.header_at > 0 and not any(self.recognised)
+        if self.wide_above or (is_a_guess and len(self.rows[0].cells) == 1):
             warn(
-                f"In {self.source}, row {self.header.number} is the header, since it names the "
-                "graph's fields. The rows above it were left out."
+                f"In {self.source}, row {self.header.number} is taken as the header. "
+                "The rows above it were left out."
             )
         return [{name: row.cell(at) for at, name in enumerate(names) if name} for row in self.body]
 
@@ -129,17 +135,18 @@ class Table:
     def _check_first_and_last(self) -> None:
         if len(self.body) < 2 or not self.header.is_wide:
             return
-        first, last = self.body[0], self.body[-1]
+        first = self.body[0]
         if _describes_columns(first, self.body[1:]):
             raise WorkbenchError(
                 f"In {self.source}, row {first.number} ({', '.join(first.filled):.60}) looks like "
                 "units or the second row of a header. Delete it, or move it down if it is a case."
             )
-        if _sums_up(last, self.body[:-1]):
-            raise WorkbenchError(
-                f"In {self.source}, row {last.number} ({', '.join(last.filled):.60}) looks like "
-                "a row of totals. Delete it, or move it up if it is a case."
-            )
+        for at in range(1, len(self.body))[-FOOTER_ROWS:]:
+            if _sums_up(row := self.body[at], self.body[:at]):
+                raise WorkbenchError(
+                    f"In {self.source}, row {row.number} ({', '.join(row.filled):.60}) looks like "
+                    "a row of totals. Delete it, or move it to the top if it is a case."
+                )
 
 
 def warn(message: str) -> None:
@@ -177,5 +184,4 @@ def _sums_up(row: Row, others: list[Row]) -> bool:
     label, *figures = row.filled
     column = [cell.strip() for cell in row.cells].index(label)
     recurs = any(other.cell(column).strip() == label for other in others)
-    says_total = bool(_TOTAL.fullmatch(label.rstrip(":：")))
-    return says_total and not recurs and all(map(_NUMBER.fullmatch, figures))
+    return bool(_TOTAL.fullmatch(label)) and not recurs and all(map(_NUMBER.match, figures))

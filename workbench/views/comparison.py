@@ -1,93 +1,163 @@
 """An experiment in the notebook: its verdict, its cases, and blind rating."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from workbench.experiments.experiment import Experiment
+from workbench.experiments.records import Trial
+from workbench.run import Run, history_of
+from workbench.views import reports
+from workbench.views.case_filters import ALL
 from workbench.views.debugger import Debugger
 from workbench.views.markup import button, muted, notice, tag, text
 from workbench.views.reports import Report
-from workbench.views.widgets import Panel, Tabs, box, present, press
+from workbench.views.widgets import Panel, box, present
 
+TABS = ("Verdict", "Cases", "Rate blind")
 PAGE = 5  # cases
 
 
 class Comparison:
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.first = experiment, 0
-        self.rated, self.again = list[str](), ""  # runs
-        self.tabs = Tabs(("Verdict", "Cases", "Rate blind"), self.paint)
+        self.experiment, self.report = experiment, Report(experiment.evidence)
+        self.tab, self.filter, self.first, self.markdown = TABS[0], ALL, 0, False
+        self.rated: list[Trial] = []
+        self.rate_again: Trial | None = None
+        self.debugger: Debugger | None = None
+        self.heading = ""  # above the debugger
         self.content, self.opened = Panel(self), box("")
-        self.pane = box("wb-pane", [self.content])
-        self.pane.layout.max_height = "720px"
-        self.widget = box("wb-frame", [self.tabs.widget, self.opened, self.pane])
-        self.paint()
+        self.content.when_gone = self._close_debugger
+        self.widget = box("wb-frame", [self.content, self.opened])
+        self.on_tab(self.tab)
 
-    def paint(self) -> None:
-        self.opened.children, self.pane.layout.display = [], None
+    @contextmanager
+    def _painting(self) -> Iterator[None]:
+        """Draw the view after a change, or else the error, which a click would show nowhere."""
         try:
-            report = Report(self.experiment)
-            views = {"Verdict": Report.overview, "Cases": self._cases, "Rate blind": self._rating}
-            self.content.html = views[self.tabs.current](report)
-        except Exception as error:  # In a click's handler it would appear nowhere.
-            self.content.html = notice(error, "failed")
+            yield
+            body = self._body()
+        except Exception as error:
+            body = tag("div", notice(error, "failed"), "wb-pane")
+        tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in TABS)
+        kind = "experiment rendering" if self.markdown else "experiment"
+        self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
+        self.opened.children = [self.debugger.widget] if self.debugger else []
 
-    def _cases(self, report: Report) -> str:
-        order, end = report.by_disagreement(), self.first + PAGE
-        pager = [
-            muted(f"{self.first + 1} to {min(end, len(order))} of {len(order)}, by disagreement")
-        ]
-        pager += [button("Previous", "page", self.first - PAGE)] * (self.first > 0)
-        pager += [button("Next", "page", end)] * (end < len(order))
-        return tag("div", pager) + report.cases(order[self.first : end], buttons=True)
+    def _body(self) -> str:
+        if self.debugger:
+            return tag(
+                "div", [button("← Back to the cases", "tab", "Cases"), self.heading], "event"
+            )
+        if self.tab == "Verdict":
+            return tag("div", self.report.overview, "wb-pane")
+        return tag("div", self._cases() if self.tab == "Cases" else self._rating(), "wb-pane")
 
-    def _rating(self, report: Report) -> str:
+    def _cases(self) -> str:
+        filters = self.report.filters
+        if self.filter not in filters.by_key:  # A new rating has emptied it.
+            self.filter, self.first = ALL, 0
+        cases, end = filters.in_order(self.filter), self.first + PAGE
+        shown = f"{self.first + 1} to {min(end, len(cases))} of {len(cases)}" if cases else "none"
+        pager = [muted(f"{filters.by_key[self.filter].title}: {shown}")]
+        if self.first > 0:
+            pager.append(button("Previous", "page", self.first - PAGE))
+        if end < len(cases):
+            pager.append(button("Next", "page", end))
+        pager.append(reports.markdown_switch(self.markdown))
+        cards = [self.report.case(case, self._actions) for case in cases[self.first : end]]
+        return "".join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
+
+    def _actions(self, trial: Trial) -> str:
+        return button("Open in the debugger", "open", trial.run)
+
+    def _rating(self) -> str:
         """Case by case, so that ratings pair up, and in an order that hides the variant."""
-        left = [row for row in report.analysis.trials if not row.rating]
-        back = button("Rate the last one again", "back") * bool(self.rated)
-        if not left and not self.again:
+        report, keys = self.report, self.report.analysis.design.input_keys
+        left = {  # Equal outputs for equal inputs share one rating.
+            (keys[trial.case], trial.result.output_key): trial
+            for trial in report.analysis.trials
+            if not trial.rating
+        }
+        back = button("Rate the last one again", "back", kind="link once") if self.rated else ""
+        if not left and not self.rate_again:
             return muted("Every output is rated. The verdict now compares the ratings too.") + back
-        again = [row for row in report.analysis.trials if row.run == self.again]
-        row = min(again or left, key=lambda each: (each.case, random.Random(each.run).random()))
-        stars = " ".join(button(n, "rate", f"{row.run} {n}", "chip") for n in range(1, 6))
-        ask = tag(
-            "p",
-            f"How good is this output? {muted('poor')} {stars} {muted(f'good · {len(left)} left')}",
+        trial = self.rate_again or min(
+            left.values(), key=lambda each: (each.case, random.Random(each.run).random())
         )
-        output = report.output(row.variant, row.case, row.repeat)
-        return ask + report.case(row.case) + tag("div", output, "card") + back
+        scale = [button(n, "rate", f"{trial.run} {n}", "chip once") for n in range(1, 6)]
+        ask = ["How good is this output?", muted("poor"), *scale, muted(f"good · {len(left)} left")]
+        ask += [reports.markdown_switch(self.markdown), back]
+        sides = [report.expected(trial.case), tag("div", report.output(trial), "card")]
+        case = tag("div", [report.given(trial.case), tag("div", sides, "sides")], "card")
+        return tag("div", ask, "choices") + case
+
+    def _trial(self, run_id: str) -> Trial:
+        return next(trial for trial in self.report.analysis.trials if trial.run == run_id)
+
+    def _close_debugger(self) -> None:
+        if debugger := self.debugger:
+            self.debugger = None
+            debugger.close()
+
+    def _refresh(self) -> None:
+        """Ratings may have been given, here or in a cell."""
+        fresh = Report(self.experiment.evidence)
+        if fresh.analysis.trials != self.report.analysis.trials:
+            self.report = fresh
+
+    def on_tab(self, name: str) -> None:
+        with self._painting():
+            self.tab = name
+            self._close_debugger()
+            self._refresh()
+
+    def on_filter(self, key: str) -> None:
+        self.filter, self.first = key, 0
+        self.on_tab("Cases")
 
     def on_page(self, first: str) -> None:
-        self.first = int(first)
-        self.paint()
+        with self._painting():
+            self.first = int(first)
+
+    def on_markdown(self, _: str) -> None:
+        with self._painting():
+            self.markdown = not self.markdown
 
     def on_rate(self, choice: str) -> None:
-        run, rating = choice.split()
-        row = next(row for row in self.experiment.evidence.analysis().trials if row.run == run)
-        self.experiment.rate(row.variant, row.case, int(rating), row.repeat)
-        self.rated, self.again = [*self.rated, run], ""
-        self.paint()
+        with self._painting():
+            run_id, rating = choice.split()
+            trial = self._trial(run_id)
+            self.experiment.rate(trial.variant, trial.case, int(rating), trial.repeat)
+            self.rated = [*(each for each in self.rated if each.run != run_id), trial]
+            self.rate_again = None
+            self._refresh()
 
     def on_back(self, _: str) -> None:
-        self.again = self.rated.pop() if self.rated else ""
-        self.paint()
+        with self._painting():
+            self.rate_again = self.rated.pop() if self.rated else None
 
     def on_open(self, run_id: str) -> None:
-        """At the step where this run parts from its rival on the same case."""
-        trials = self.experiment.evidence.analysis().trials
-        row = next(row for row in trials if row.run == run_id)
-        run, at = self.experiment.run(row.variant, row.case, row.repeat), None
-        rivals = [
-            t for t in trials if (t.case, t.repeat) == (row.case, row.repeat) and t is not row
-        ]
-        if rivals:
-            difference = run.diff(self.experiment.run(rivals[0].variant, row.case, row.repeat))
-            steps = difference.step[difference.differs].dropna()
-            at = int(steps.iloc[0]) if len(steps) and steps.iloc[0] < run._history.step else None
-        which = Panel(html=f"{tag('b', text(row.variant))} on case {row.case}")
-        back = box("wb-bar", [press("Back to the cases", self.paint, "arrow-left"), which], True)
-        self.opened.children, self.pane.layout.display = [back, Debugger(run, at).widget], "none"
+        """Whatever is done to the run there is done to a fork."""
+        with self._painting():
+            trial = self._trial(run_id)
+            run = self.experiment.run(*trial.key)
+            self._close_debugger()
+            self.heading = f"{tag('b', text(trial.variant))} on case {trial.case}"
+            self.debugger = Debugger(run, self._parting_step(trial, run), protected=True)
+
+    def _parting_step(self, trial: Trial, run: Run) -> int | None:
+        """Where a run parts from its rival on the same case, if that is before its end."""
+        for rival in self.report.trials[trial.case]:
+            if rival.repeat == trial.repeat and rival.variant != trial.variant:
+                difference = run.diff(self.experiment.run(*rival.key))
+                steps = difference.step[difference.differs].dropna()
+                is_early = len(steps) > 0 and steps.iloc[0] < history_of(run).step
+                return int(steps.iloc[0]) if is_early else None
+        return None
 
 
 def show(experiment: Experiment) -> None:
     view = Comparison(experiment)
-    present(view.widget, view.content.html, experiment.verdict)
+    still = tag("div", [reports.STYLE, view.report.overview], "experiment")
+    present(view.widget, tag("div", still, "wb"), experiment.verdict)

@@ -1,75 +1,137 @@
 """An experiment as a file for someone else."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from langchain_core.messages import BaseMessage, convert_to_messages
 
 from workbench.errors import WorkbenchError
+from workbench.experiments.evidence import Evidence
 from workbench.experiments.experiment import Experiment
-from workbench.history.diff import comparable
-from workbench.views import markup, page
+from workbench.experiments.records import Trial
+from workbench.files import write_atomically
+from workbench.views import markup, page, reports, spreadsheets
+from workbench.views.case_filters import ALL
+from workbench.views.markup import tag
 from workbench.views.reports import Report
+from workbench.views.spreadsheets import Cell, Rows, as_cell
 
-LONGEST_CELL = 32_767  # Excel's limit
+LONG = 300  # characters. A longer value from a case is written once, and then referred to.
 
 
 def export(experiment: Experiment, path: Path) -> None:
-    match path.suffix.lower():
-        case ".html":
-            report = Report(experiment)
-            body = report.overview() + "<h2>Comparisons</h2>" + markup.frame(experiment.comparisons)
-            body += "<h2>Cases, by disagreement</h2>" + report.cases(report.by_disagreement())
-            title = experiment.evidence.name or f"Experiment {experiment.id}"
-            path.write_text(page.document(title, body), encoding="utf-8")
-        case ".csv":
-            table = _with_outputs(experiment).map(_defused).rename(columns=_defused)
-            table.to_csv(path, index=False, encoding="utf-8-sig")  # Excel needs the mark.
-        case ".xlsx":
-            _workbook(experiment, path)
-        case _:
-            raise WorkbenchError(f"Export to a .csv, .xlsx or .html file, not to {path.name!r}.")
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".xlsx", ".html"):
+        raise WorkbenchError(f"Export to a .csv, .xlsx, .html or .json file, not to {path.name!r}.")
+    with write_atomically(path) as draft:
+        if suffix == ".html":
+            draft.write_text(_page(experiment.evidence), encoding="utf-8")
+        elif suffix == ".csv":
+            spreadsheets.write_csv(draft, _results(experiment.evidence))
+        else:
+            spreadsheets.write_workbook(draft, _sheets(experiment))
 
 
-def _with_outputs(experiment: Experiment) -> pd.DataFrame:
-    results, extra = experiment.results, []
-    for row in results.to_dict("records"):
-        output = experiment.run(row["variant"], row["case"], row["repeat"]).output
-        parts = {"case": experiment.evidence.design.cases[row["case"]]}
-        parts["output"] = output if isinstance(output, dict) else {"value": output}
-        extra.append(
-            {f"{p}.{k}": _cell(v) for p, fields in parts.items() for k, v in fields.items()}
-        )
-    return pd.concat([results, pd.DataFrame(extra)], axis=1)
-
-
-def _cell(value: Any) -> Any:
-    if not isinstance(value, str | int | float | None):
-        value = json.dumps(comparable(value), ensure_ascii=False, default=str, skipkeys=True)
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
-
-
-def _defused(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
-
-
-def _fitted(value: Any) -> Any:
-    return ILLEGAL_CHARACTERS_RE.sub("", value)[:LONGEST_CELL] if isinstance(value, str) else value
-
-
-def _workbook(experiment: Experiment, path: Path) -> None:
-    sheets = {
-        "results": _with_outputs(experiment),
-        "verdict": pd.DataFrame({"verdict": [experiment.verdict]}),
+def _page(evidence: Evidence) -> str:
+    report = Report(evidence, whole=True)
+    filters = {
+        key: {"title": each.title, "cases": sorted(map(int, each.cases))}
+        for key, each in report.filters.by_key.items()
     }
-    sheets |= {name: getattr(experiment, name) for name in ("summary", "comparisons", "usage")}
-    with pd.ExcelWriter(path, engine="openpyxl") as book:
-        for name, table in sheets.items():
-            table.map(_fitted).rename(columns=_fitted).to_excel(book, sheet_name=name, index=False)
-            for cell in (cell for row in book.sheets[name].rows for cell in row):
-                if cell.data_type in "fe":  # what openpyxl took for a formula or an error
-                    cell.data_type = "s"
+    data = json.dumps(filters).replace("<", "\\u003c")
+    parts = [reports.STYLE, report.overview]
+    if report.analysis.tests:
+        whole = markup.Renderer(report.room, markdown=False)
+        parts += [tag("h2", "Comparisons"), whole.frame(report.analysis.comparisons, index=False)]
+    chosen = '<span class="muted" id="chosen"></span>'
+    parts += [
+        '<h2 id="cases">Cases, by disagreement</h2>',
+        report.filters.bar(ALL),
+        tag("div", [chosen, reports.markdown_switch(False)], "choices"),
+        *map(report.case, report.filters.in_order(ALL)),
+        f'<script type="application/json" id="filters">{data}</script>',
+    ]
+    script = (Path(__file__).parent / "comparison.js").read_text(encoding="utf-8")
+    title = evidence.name or f"Experiment {evidence.id}"
+    return page.document(title, tag("div", parts, "experiment"), script)
+
+
+def _sheets(experiment: Experiment) -> dict[str, Rows]:
+    analysis = experiment.evidence.analysis()
+    variants: Rows = [["variant", "override", "value"]]
+    for name, overrides in analysis.design.variants.items():
+        rows = list(reports.override_rows(overrides)) or [(None, None)]
+        variants += [[name, what, as_cell(value)] for what, value in rows]
+    return {
+        "results": _results(experiment.evidence),
+        "verdict": [["verdict"], [experiment.verdict]],
+        "summary": _rows(analysis.summary),
+        "comparisons": _rows(analysis.comparisons),
+        "usage": _rows(analysis.usage),
+        "variants": variants,
+    }
+
+
+def _rows(table: pd.DataFrame) -> Rows:
+    body = table.astype(object).itertuples(index=False, name=None)
+    cells = [[None if pd.isna(item) else as_cell(item) for item in row] for row in body]
+    return [list(table.columns), *cells]
+
+
+def _results(evidence: Evidence) -> Rows:
+    """A row per run: its results, then its case, then the output that was scored."""
+    analysis = evidence.analysis()
+    header, *rows = _rows(analysis.results)
+    cases = [{name: as_cell(item) for name, item in each.items()} for each in analysis.design.cases]
+    first_with: dict[str, str] = {}  # where each long value of a case was written
+    extras = []
+    for trial in analysis.trials:
+        extra = {}
+        for name, cell in cases[trial.case].items():
+            extra[f"case.{name}"] = cell
+            if _is_long(cell):
+                extra[f"case.{name}"] = first_with.get(str(cell), cell)
+                first_with.setdefault(str(cell), _reference(name, trial.case))
+        case = analysis.design.cases[trial.case]
+        extras.append(extra | dict(_output_cells(evidence, trial, case, first_with)))
+    names = list(dict.fromkeys(name for extra in extras for name in extra))
+    names.sort(key=lambda name: name.startswith("output."))
+    body = [[*row, *map(extra.get, names)] for row, extra in zip(rows, extras, strict=True)]
+    return [[*header, *names], *body]
+
+
+def _is_long(cell: Cell) -> bool:
+    return isinstance(cell, str) and len(cell) > LONG
+
+
+def _reference(column: str, case: int) -> str:
+    return f"[see case.{column} of case {case}]"
+
+
+def _output_cells(
+    evidence: Evidence, trial: Trial, case: dict[str, Any], first_with: dict[str, str]
+) -> Iterator[tuple[str, Cell]]:
+    output = evidence.output(trial)
+    for name, item in output.items() if isinstance(output, dict) else [("value", output)]:
+        cell, given = as_cell(item), case.get(name)
+        if _is_long(cell) and cell in first_with:
+            cell = first_with[cell]
+        elif isinstance(given, list) and _goes_on_from(item, given):
+            start = first_with.get(str(as_cell(given)))
+            cell = as_cell([start, *item[len(given) :]]) if start else cell
+        yield f"output.{name}", cell
+
+
+def _goes_on_from(items: Any, start: list[Any]) -> bool:
+    """Whether a list, such as a chat, begins with the items that the case gave."""
+    if not (isinstance(items, list) and items):
+        return False
+    if isinstance(items[0], BaseMessage):
+        try:
+            start = convert_to_messages(start)
+        except (ValueError, KeyError, TypeError, NotImplementedError):
+            return False
+    return as_cell(items[: len(start)]) == as_cell(start)

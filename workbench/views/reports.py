@@ -1,89 +1,182 @@
 """An experiment as HTML. Its widget and its exported page both show these."""
 
-from collections.abc import Iterable
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from workbench.experiments import verdict
-from workbench.experiments.experiment import Experiment
+from workbench.experiments.evidence import Evidence
+from workbench.experiments.problems import problems
+from workbench.experiments.records import Trial, TrialKey
 from workbench.history.plain import PRODUCTS
 from workbench.views import markup, plots
+from workbench.views.case_filters import Filters
 from workbench.views.markup import button, muted, pill, tag, text
+
+STYLE = tag("style", (Path(__file__).parent / "comparison.css").read_text(encoding="utf-8"))
+MOST_SCORES_ACROSS = 5  # With more, the summary has a row for each.
 
 
 class Report:
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.analysis = experiment, experiment.evidence.analysis()
+    """`whole` leaves nothing out of a long value, for a page that has no kernel to ask."""
 
+    def __init__(self, evidence: Evidence, whole: bool = False) -> None:
+        self.evidence, self.analysis = evidence, evidence.analysis()
+        self.room = sys.maxsize if whole else markup.ROOM
+
+    @cached_property
+    def filters(self) -> Filters:
+        return Filters(self.evidence, self.analysis)
+
+    @cached_property
+    def trials(self) -> dict[int, list[Trial]]:
+        """By case."""
+        by_case = defaultdict(list)
+        for trial in self.analysis.trials:
+            by_case[trial.case].append(trial)
+        return by_case
+
+    @cached_property
     def overview(self) -> str:
         analysis = self.analysis
-        parts = [markup.notice(each) for each in verdict.problems(analysis)]
+        parts = [markup.notice(each) for each in problems(analysis)]
         parts += [tag("p", text(each)) for each in verdict.conclusions(analysis)]
         if analysis.trials:
-            wanted = [
-                "variant",
-                "runs",
-                *analysis.scores,
-                "completed",
-                "tokens",
-                "spent_tokens",
-                "cost",
-            ]
-            summary = analysis.summary[list(dict.fromkeys([*wanted, "model_seconds"]))]
-            parts += [markup.frame(summary.dropna(axis=1, how="all")), muted("Means per run.")]
+            parts += [self._summary(), muted("Means per run.")]
             parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)), "scroll")]
-        return "".join(parts)
+        return "".join([*parts, tag("h2", "Variants"), self._variants(), self.filters.confusions])
 
-    def by_disagreement(self) -> list[int]:
-        """Cases on which the variants' scores differ most, then those with different outputs."""
-        analysis = self.analysis
-        outputs: dict[int, set[str]] = {}
-        for row in analysis.trials:
-            outputs.setdefault(row.case, set()).add(row.result.output_key)
-        gaps = pd.Series(0.0, index=list(outputs))
-        for metric in analysis.scores if outputs else ():
-            scores = analysis.by_case(metric)
-            gap = scores.max(axis=1) - scores.min(axis=1)
-            gaps = gaps.add((gap / (gap.max() or 1)).fillna(0), fill_value=0)
-        return sorted(outputs, key=lambda case: (-gaps[case], len(outputs[case]) == 1, case))
+    def _summary(self) -> str:
+        scores = self.analysis.scores
+        costs = ["tokens", "spent_tokens", "cost", "model_seconds"]
+        names = list(dict.fromkeys(["runs", *scores, "completed", *costs]))
+        table = self.analysis.summary.set_index("variant")[names]
+        table = table.drop(columns=[name for name in costs[1:] if table[name].isna().all()])
+        if len(scores) > MOST_SCORES_ACROSS:
+            table = table.astype(object).T
+        return markup.Renderer(sys.maxsize, markdown=False).frame(table, index=True)
 
-    def case(self, case: int) -> str:
-        return markup.value(self.analysis.design.cases[case], depth=1)
+    def _variants(self) -> str:
+        design, cards = self.analysis.design, []
+        for name, overrides in design.variants.items():
+            role = " " + pill("baseline") if name == self.analysis.baseline else ""
+            rows = [[text(what), self._as_typed(item)] for what, item in override_rows(overrides)]
+            body = _pairs(rows) if rows else muted("No overrides: its graph runs as it is.")
+            cards.append(markup.card(tag("b", text(name)) + role, body))
+        only = tag("p", text(f"Only the node {design.node!r} ran.")) if design.node else ""
+        return only + tag("div", cards, "sides")
 
-    def output(self, variant: str, case: int, repeat: int) -> str:
-        run = self.experiment.run(variant, case, repeat)
-        if run.status != "finished":
-            return markup.notice(f"{run.status}: {run.message or 'it did not finish'}", "failed")
-        output, given = run.output, self.analysis.design.cases[case]
-        if not isinstance(output, dict):
-            return markup.value(output)
-        made = {k: v for k, v in output.items() if k not in given or repr(given[k]) != repr(v)}
-        if main := next((name for name in PRODUCTS if made.get(name)), None):
-            shown = markup.value(made.pop(main))
-            return shown + markup.fold(muted("other fields"), markup.value(made)) * bool(made)
-        return markup.value(made)
+    def _as_typed(self, item: Any) -> str:
+        return markup.Renderer(self.room, markdown=False).value(item)
 
-    def cases(self, cases: Iterable[int], buttons: bool = False) -> str:
-        results, cards = self.analysis.results, []
-        for case in cases:
-            rows = results[results.case == case].to_dict("records")
-            sides = tag("div", (self._side(row, buttons) for row in rows), "sides")
-            cards.append(tag("div", [tag("b", f"Case {case}"), self.case(case), sides], "card"))
-        return "".join(cards)
+    def _value(self, item: Any) -> str:
+        """As typed and, where that differs, as Markdown. The style sheet shows one of the two."""
+        typed, rendered = self._as_typed(item), markup.Renderer(self.room).value(item)
+        if typed == rendered:
+            return typed
+        return tag("div", typed, "as-typed") + tag("div", rendered, "as-markdown")
 
-    def _side(self, row: dict[Any, Any], buttons: bool) -> str:
-        head = [tag("b", text(row["variant"]))]
-        head += [muted(f"repeat {row['repeat']}")] * (self.analysis.design.repeats > 1)
-        for name in self.analysis.scores:
-            if isinstance(score := row[name], bool):
-                good = score != self.analysis.lower_is_better(name)
-                head.append(
-                    pill(f"{name}: {'yes' if score else 'no'}", "finished" if good else "failed")
-                )
-            elif pd.notna(score):
-                head.append(pill(f"{name} {score:.4g}"))
-        head.append(muted(f"{markup.number(row['tokens'])} tokens"))
-        head += [button("Open in the debugger", "open", row["run"])] * buttons
-        body = self.output(row["variant"], row["case"], row["repeat"])
-        return tag("div", [tag("div", " ".join(head), "head"), body], "card")
+    def _fields(self, fields: dict[str, Any]) -> str:
+        return _pairs([text(name), self._value(item)] for name, item in fields.items())
+
+    def given(self, case: int) -> str:
+        return self._fields(self.evidence.given(case))
+
+    def expected(self, case: int) -> str:
+        """The columns that only scorers see, as a card."""
+        if not (columns := self.evidence.expected(case)):
+            return ""
+        has_labels = any(traits.expected for traits in self.analysis.design.scorers.values())
+        title = "Expected" if has_labels else "Expected, and other columns"
+        return tag("div", [tag("div", tag("b", title), "head"), self._fields(columns)], "card key")
+
+    def output(self, trial: Trial) -> str:
+        """What its nodes wrote, as it was scored."""
+        result = trial.result
+        if result.status != "finished":
+            cause = result.message or "it did not finish"
+            return markup.notice(f"{result.status}: {cause}", "failed")
+        written = self.evidence.written(trial)
+        if not isinstance(written, dict):
+            return self._value(written)
+        if not written:
+            return muted("No node wrote to the output.")
+        labels = [traits.field for traits in self.analysis.design.scorers.values()]
+        main = {name: item for name, item in written.items() if name in (*labels, *PRODUCTS)}
+        others = {name: item for name, item in written.items() if name not in main}
+        if main and others:
+            return self._fields(main) + markup.fold(muted("other fields"), self._fields(others))
+        return self._fields(written)
+
+    def case(self, case: int, actions: Callable[[Trial], str] = lambda trial: "") -> str:
+        """What the graph was given, and under it what was expected beside what each run gave."""
+        sides = [self._side(trial, actions(trial)) for trial in self.trials[case]]
+        inside = tag("b", f"Case {case}") + self.given(case)
+        inside += tag("div", [self.expected(case), *sides], "sides")
+        return f'<div class="card" data-case="{case}">{inside}</div>'
+
+    @cached_property
+    def _scores(self) -> dict[TrialKey, dict[str, float | None]]:
+        metrics = [*self.analysis.scores, "tokens"]
+        return {
+            trial.key: {metric: self.analysis.values(metric)[at] for metric in metrics}
+            for at, trial in enumerate(self.analysis.trials)
+        }
+
+    def _side(self, trial: Trial, actions: str) -> str:
+        result = trial.result
+        head = [tag("b", text(trial.variant))]
+        if self.analysis.design.repeats > 1:
+            head.append(muted(f"repeat {trial.repeat}"))
+        head += [self._score(trial, metric) for metric in self.analysis.scores]
+        if result.status == "finished" and not result.succeeded:
+            head.append(pill(result.outcome, "warning"))
+        head.append(muted(f"{markup.number(self._scores[trial.key]['tokens'])} tokens"))
+        notes = [
+            tag("div", [muted(f"{scorer}: "), tag("span", text(reason), "text")], "reason")
+            for scorer, reason in result.reasons.items()
+        ]
+        notes += [
+            markup.notice(f"{scorer} could not score it: {error}")
+            for scorer, error in result.errors.items()
+        ]
+        return markup.card(" ".join(head), [self.output(trial), *notes, tag("div", actions)])
+
+    def _score(self, trial: Trial, metric: str) -> str:
+        score = self._scores[trial.key][metric]
+        if score is None:
+            return "" if metric == "rating" else pill(f"{metric}: does not apply")
+        change = self.filters.changes.get((trial.variant, metric), {}).get(trial.case)
+        changed = f" · {change}" if change else ""
+        if not isinstance(score, bool):
+            return pill(f"{metric} {score:.6g}{changed}")
+        is_good = score != self.analysis.lower_is_better(metric)
+        words = f"{metric}: {'yes' if score else 'no'}{changed}"
+        return pill(words, "finished" if is_good else "failed")
+
+
+def override_rows(overrides: dict[Any, Any], within: str = "") -> Iterator[tuple[str, Any]]:
+    """Each override of a variant with its place, such as "system > write"."""
+    for name, item in overrides.items():
+        place = f"{within} > {name}" if within else str(name)
+        if place == "replace":
+            for node, swaps in item.items():
+                for old, new in swaps.items():
+                    yield f"replace > {node}", {"old": old, "new": new}
+        elif isinstance(item, dict) and item:
+            yield from override_rows(item, place)
+        else:
+            yield place, item
+
+
+def markdown_switch(is_on: bool) -> str:
+    return button("Render Markdown", "markdown", kind="chip current" if is_on else "chip")
+
+
+def _pairs(rows: Iterable[list[str]]) -> str:
+    """Every row, however many there are."""
+    cells = (tag("tr", [tag("th", name), tag("td", item)]) for name, item in rows)
+    return tag("table", cells, "pairs")

@@ -1,0 +1,151 @@
+"""The experiment view and its plots."""
+
+import re
+from itertools import combinations
+
+from matplotlib.text import Text
+from playwright.sync_api import expect
+
+import workbench as wb
+from tests.support import sorting
+from tests.support.browser import CHROMIUM, chromium
+from tests.support.graphs import chain, writer
+from tests.support.needs import need
+from workbench.views.comparison import TABS, Comparison
+
+
+def shown(view):
+    return [int(case) for case in re.findall(r'data-case="(\d+)"', view.content.html)]
+
+
+def words(view):
+    return " ".join(
+        re.sub(r"<style>.*?</style>|<[^>]+>", " ", view.content.html, flags=re.S).split()
+    )
+
+
+def offered(view, act):
+    return re.findall(rf'data-act="{act}" data-arg="([^"]*)"', view.content.html)
+
+
+def test_filters_lead_to_the_broken_fixed_wrong_and_failed_cases(bench):
+    view = Comparison(sorting.compare(bench))
+    for kind, cases in {
+        "broken": [2, 4],
+        "fixed": [1],
+        "wrong": [1, 2, 3, 4],
+        "failed": [4],
+    }.items():
+        view.on_filter(kind)
+        assert sorted(shown(view)) == cases
+    assert "no label fits" in words(view)
+    view.on_filter("all")
+    first_page = shown(view)
+    view.on_page(*offered(view, "page"))
+    assert sorted(first_page + shown(view)) == list(range(6))
+
+
+def test_a_case_shows_what_was_expected_beside_each_answer_and_its_reasons(bench):
+    view = Comparison(sorting.compare(bench))
+    view.on_filter("fixed")
+    assert re.search(
+        "Case 1 text 我的快递丢了 Expected category 配送 first right: no .* category billing "
+        "short: 7 letters .* second right: yes · fixed .* category 配送 short: 2 letters",
+        words(view),
+    )
+
+
+def test_many_labels_are_listed_by_their_mistakes(bench):
+    cases = [{"topic": f"t{n}", "report": f"label {n}"} for n in range(20)]
+    graph = chain(("a", lambda state: {"report": "label 0"}))
+    scorers = {"right": wb.scorers.exact_label("report")}
+    view = Comparison(bench.compare(graph, cases, variants={"a": wb.Variant()}, scorers=scorers))
+    keys = offered(view, "filter")
+    assert len(keys) == 19
+    view.on_filter(keys[0])
+    assert shown(view) == [1]
+
+
+def test_the_verdict_says_what_the_variants_were_and_keeps_every_score(bench):
+    variants = {"a": wb.Variant(), "b": wb.Variant(replace={"write": {"briefly": "**well**"}})}
+    scorers = {f"score_{n}": lambda output, case, n=n: n + 0.5 for n in range(14)}
+    case = {"topic": "x"} | {f"column_{n}": f"cell {n}" for n in range(40)}
+    view = Comparison(bench.compare(writer(), [case], variants=variants, scorers=scorers))
+    assert "write old briefly new **well**" in words(view)
+    assert "score_13 13.5 13.5" in words(view)
+    view.on_tab("Cases")
+    assert all(f"column_{n} cell {n}" in words(view) for n in range(40))
+
+
+def test_rating_is_blind_and_asks_once_for_equal_outputs(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    view.on_tab("Rate blind")
+    asked = 0
+    while choices := offered(view, "rate"):
+        assert "first" not in words(view) and "second" not in words(view)
+        view.on_rate(choices[3])
+        asked += 1
+    assert asked == 9
+    assert bench.experiment(experiment.id).results.rating.tolist() == [4] * 12
+
+
+def test_a_rating_can_be_given_again(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    view.on_tab("Rate blind")
+    choices = offered(view, "rate")
+    view.on_rate(choices[0])
+    view.on_back("")
+    assert offered(view, "rate") == choices
+    view.on_rate(choices[4])
+    assert set(experiment.results.rating.dropna()) == {5}
+
+
+def test_the_view_keeps_what_was_scored_when_the_run_is_edited(bench):
+    experiment = sorting.compare(bench)
+    experiment.run("second", 1).edit({"category": "changed later"})
+    view = Comparison(experiment)
+    view.on_filter("fixed")
+    assert shown(view) == [1] and "changed later" not in words(view)
+
+
+def test_long_names_stay_inside_the_plots_and_apart(bench):
+    names = [f"a_long_name_for_a_prompt_that_differs_at_the_end_{n}" for n in range(4)]
+    variants = {name: wb.Variant(options={"seed": n}) for n, name in enumerate(names)}
+    scorers = {f"a scorer with a name of some length {n}": lambda o, c: True for n in range(3)}
+    cases = [{"topic": "x"}, {"topic": "y"}]
+    figure = bench.compare(writer(), cases, variants=variants, scorers=scorers).plot()
+    figure.draw_without_rendering()
+    labels = [text for text in figure.findobj(Text) if "long" in text.get_text()]
+    boxes = [label.get_window_extent() for label in labels if label.get_visible()]
+    assert len(boxes) > len(names)
+    assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert min(axes.bbox.width for axes in figure.axes) > figure.bbox.width / 4
+
+
+def test_the_exported_page_filters_offline_and_shows_text_as_typed(bench):
+    need(CHROMIUM, "Chromium is not installed.")
+    path = sorting.compare(bench).export("page.html")
+    with chromium() as page:
+        page.goto(path.absolute().as_uri())
+        cards = page.locator("[data-case]:visible")
+        expect(cards).to_have_count(6)
+        assert "**Twice** charged: 2*3*4" in page.locator('[data-case="0"]').inner_text()
+        page.get_by_role("button", name="Render Markdown").click()
+        assert "Twice charged" in page.locator('[data-case="0"]').inner_text()
+
+        page.get_by_role("button", name="second: expected billing, gave 配送").click()
+        expect(cards).to_have_count(1)
+        expect(cards).to_contain_text(sorting.URL)
+        assert cards.evaluate("card => card.scrollWidth <= card.clientWidth")
+        assert page.evaluate("window.ran") is None
+
+
+def test_an_experiment_with_no_finished_run_still_shows(bench):
+    experiment = bench.compare(writer(), [{"topic": "x"}], variants={"a": wb.Variant()}, budget=1)
+    assert experiment.results.empty
+    view = Comparison(experiment)
+    for tab in TABS:
+        view.on_tab(tab)
+        assert "notice failed" not in view.content.html
+    assert "Variants" in experiment.export("a.html").read_text(encoding="utf-8")
