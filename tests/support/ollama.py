@@ -1,9 +1,9 @@
-"""A stand-in for Ollama's server, on loopback. It counts a word as a token."""
+"""A stand-in for a model server, on loopback, in both protocols. It counts a word as a token."""
 
 import json
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -14,10 +14,13 @@ class Reply:
     status: int = 200
     wait: float = 0  # before the first word
     pace: float = 0  # between words
+    thinking: str = ""
+    tool_calls: list = field(default_factory=list)  # (name, arguments)
 
 
 def prompt_of(request):
-    return "\n".join(m.get("content", "") for m in request.get("messages", [])) or request["prompt"]
+    contents = [message.get("content") or "" for message in request.get("messages", [])]
+    return "\n".join(map(str, contents)) or request["prompt"]
 
 
 class _Server(ThreadingHTTPServer):
@@ -33,6 +36,10 @@ class StandIn:
     def __init__(self, script=None, port=0):
         self.script = script or (lambda request: f"About {prompt_of(request)}")
         self.requests = []
+        self.embedded = []
+        self.headers = []  # (path, headers) of every request
+        self.version = "0.0.0"
+        self.slots = None  # With a number it is llama.cpp's server, which names no weights.
         self.models = dict.fromkeys(["stand-in", "other", "smollm2-1.7b-instruct"], "digest")
         self.hung_up = threading.Event()
         self.server = _Server(("127.0.0.1", port), _handler(self))
@@ -64,12 +71,16 @@ def _handler(ollama):
             self.wfile.write(json.dumps(data).encode() + b"\n")
 
         def do_GET(self):
+            ollama.headers.append((self.path, self.headers))
             self.begin(200)
+            if ollama.slots:
+                return self.line({"total_slots": ollama.slots} if self.path == "/props" else {})
             models = [{"model": f"{m}:latest", "digest": d} for m, d in ollama.models.items()]
-            self.line({"models": models, "version": "0.0.0"})
+            return self.line({"models": models, "version": ollama.version})
 
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            ollama.headers.append((self.path, self.headers))
             if self.path == "/api/pull":
                 self.begin(200)
                 if request["model"] == "missing":
@@ -79,6 +90,8 @@ def _handler(ollama):
             if request["model"].removesuffix(":latest") not in ollama.models:
                 self.begin(404)
                 return self.line({"error": "model not found"})
+            if "embed" in self.path:
+                return self.embed(request)
             ollama.requests.append(request)
             reply = ollama.script(request)
             reply = reply if isinstance(reply, Reply) else Reply(reply)
@@ -87,25 +100,76 @@ def _handler(ollama):
             if reply.status != 200:
                 return self.line({"error": reply.text})
             try:
-                return self.answer(request, reply)
+                answer = self.complete if self.path.startswith("/v1/") else self.answer
+                return answer(request, reply)
             except OSError:
                 return ollama.hung_up.set()
 
         def answer(self, request, reply):
-            def chunk(text):
-                said = {"message": {"role": "assistant", "content": text}}
+            def chunk(text, **extra):
+                said = {"message": {"role": "assistant", "content": text, **extra}}
                 said = said if self.path == "/api/chat" else {"response": text}
                 return {"model": request["model"], "done": False, **said}
 
             streams, words = request.get("stream", True), reply.text.split(" ")
             pieces = [*(f"{word} " for word in words[:-1]), words[-1]]
+            extra = {"thinking": reply.thinking} if reply.thinking else {}
+            if reply.tool_calls:
+                calls = [{"function": {"name": n, "arguments": a}} for n, a in reply.tool_calls]
+                extra["tool_calls"] = calls
+            if extra and streams:
+                self.line(chunk("", **extra))
             for piece in (pieces if reply.pace else [reply.text]) if streams else ():
                 self.line(chunk(piece))
                 time.sleep(reply.pace)
             if reply.finish:
                 counts = {"prompt_eval_count": len(prompt_of(request).split())}
                 counts |= {"eval_count": len(words), "total_duration": 1_000_000}
-                last = chunk("" if streams else reply.text)
+                last = chunk("") if streams else chunk(reply.text, **extra)
                 self.line({**last, **counts, "done": True, "done_reason": reply.finish})
+
+        def complete(self, request, reply):
+            head = {"id": "1", "created": 1, "model": request["model"]}
+            words, read = reply.text.split(" "), len(prompt_of(request).split())
+            usage = {"prompt_tokens": read, "completion_tokens": len(words)}
+            usage["total_tokens"] = read + len(words)
+            finish = "tool_calls" if reply.tool_calls else reply.finish
+            if not request.get("stream"):
+                message = {"role": "assistant", "content": reply.text}
+                choice = {"index": 0, "message": message, "finish_reason": finish}
+                return self.line({**head, "choices": [choice], "usage": usage})
+
+            def event(**data):
+                text = json.dumps({**head, "object": "chat.completion.chunk", **data})
+                self.wfile.write(f"data: {text}\n\n".encode())
+
+            def delta(finish_reason=None, **said):
+                event(choices=[{"index": 0, "delta": said, "finish_reason": finish_reason}])
+
+            delta(role="assistant", reasoning_content=reply.thinking or None)
+            for piece in [*(f"{word} " for word in words[:-1]), words[-1]]:
+                delta(content=piece)
+                time.sleep(reply.pace)
+            for index, (name, arguments) in enumerate(reply.tool_calls):
+                call = {"index": index, "id": f"call_{len(ollama.requests)}_{index}"}
+                delta(tool_calls=[{**call, "type": "function", "function": {"name": name}}])
+                for letter in json.dumps(arguments):
+                    delta(tool_calls=[{"index": index, "function": {"arguments": letter}}])
+            delta(finish)
+            if request.get("stream_options", {}).get("include_usage"):
+                event(choices=[], usage=usage)
+            return self.wfile.write(b"data: [DONE]\n\n")
+
+        def embed(self, request):
+            """A text's vector is its counts of the vowels."""
+            ollama.embedded.append(request)
+            texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
+            vectors = [[text.count(vowel) + 0.01 for vowel in "aeiou"] for text in texts]
+            read = sum(len(text.split()) for text in texts)
+            self.begin(200)
+            if self.path == "/api/embed":
+                return self.line({"embeddings": vectors, "prompt_eval_count": read})
+            data = [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+            return self.line({"data": data, "usage": {"prompt_tokens": read, "total_tokens": read}})
 
     return Handler

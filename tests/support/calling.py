@@ -1,0 +1,90 @@
+"""Graphs of one node that calls a model, in each way that a project might."""
+
+import os
+
+import ollama
+import openai
+from langchain_openai import ChatOpenAI
+
+import workbench as wb
+from tests.support.graphs import chain, model
+from workbench.run import driver_of, history_of
+
+HELLO = [{"role": "user", "content": "one two"}]
+
+
+def v1():
+    return {"base_url": f"{os.environ['OLLAMA_BASE_URL']}/v1", "api_key": "none", "max_retries": 0}
+
+
+def openai_model(**options):
+    return ChatOpenAI(**{"model": "stand-in", "temperature": 0, **v1(), **options})
+
+
+def by_invoke(state):
+    return {"report": model().invoke("one two").text}
+
+
+async def by_ainvoke(state):
+    return {"report": (await model().ainvoke("one two")).text}
+
+
+async def by_blocking_the_loop(state):
+    return by_invoke(state)
+
+
+def by_stream(state):
+    return {"report": "".join(chunk.text for chunk in model().stream("one two"))}
+
+
+def by_bare_client(state):
+    return {"report": ollama.Client(model().base_url).generate("stand-in", "one two").response}
+
+
+def by_openai(state):
+    return {"report": openai_model().invoke("one two").text}
+
+
+async def by_openai_astream(state):
+    return {"report": "".join([chunk.text async for chunk in openai_model().astream("one two")])}
+
+
+def by_sdk_stream(state):
+    create = openai.OpenAI(**v1()).chat.completions.create
+    chunks = create(model="stand-in", messages=HELLO, stream=True)
+    return {"report": "".join(chunk.choices[0].delta.content or "" for chunk in chunks)}
+
+
+async def by_async_sdk(state):
+    async with openai.AsyncOpenAI(**v1()) as client:
+        answer = await client.chat.completions.create(model="stand-in", messages=HELLO)
+    return {"report": answer.choices[0].message.content}
+
+
+OLLAMA_WAYS = [by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client]
+OPENAI_WAYS = [by_openai, by_openai_astream, by_sdk_stream, by_async_sdk]
+
+
+def ask(bench, node=by_invoke, **variant):
+    return bench.debug(chain(node), {"topic": ""}, variant=wb.Variant(**variant))
+
+
+def saying(llm, prompt="one two"):
+    """A node named `say`."""
+
+    def say(state):
+        return {"report": llm.invoke(prompt).text}
+
+    return say
+
+
+def scope_of(run):
+    return driver_of(run).scope
+
+
+def stored_calls(run):
+    return history_of(run).store.calls.of(run.id)
+
+
+def events(run, kind):
+    return [event.data for event in history_of(run).store.events.of(run.id, kind=kind)]
