@@ -1,48 +1,49 @@
-"""What happens between a graph that knows nothing of the workbench, and Ollama."""
+"""What happens between a graph that knows nothing of the workbench, and its model."""
 
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from pathlib import Path
 
-import ollama as client
+import httpx
+import openai
 import pandas as pd
 import pytest
-from langchain_core.runnables.config import ContextThreadPoolExecutor
+from langchain_ollama import OllamaEmbeddings
+from langchain_openai import OpenAIEmbeddings
+from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy
 
 import workbench as wb
-from tests.support.graphs import chain, looping, model, writer
+from tests.support.calling import (
+    OLLAMA_WAYS,
+    OPENAI_WAYS,
+    ask,
+    by_ainvoke,
+    by_async_sdk,
+    by_bare_client,
+    by_blocking_the_loop,
+    by_invoke,
+    by_openai,
+    openai_model,
+    saying,
+    scope_of,
+    stored_calls,
+    v1,
+)
+from tests.support.graphs import Notes, chain, looping, model, writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn
-from workbench.models.queue import CallQueue, Ticket
+from workbench.models.failures import is_outage
+from workbench.models.request import reply_of
 
 
-async def by_ainvoke(state):
-    return {"report": (await model().ainvoke("one two")).text}
-
-
-def by_invoke(state):
-    return {"report": model().invoke("one two").text}
-
-
-def by_stream(state):
-    return {"report": "".join(chunk.text for chunk in model().stream("one two"))}
-
-
-def by_bare_client(state):
-    return {"report": client.Client(model().base_url).generate("stand-in", "one two").response}
-
-
-def ask(bench, node=by_invoke, **variant):
-    return bench.debug(chain(node), {"topic": ""}, variant=wb.Variant(**variant))
-
-
-@pytest.mark.parametrize("node", [by_invoke, by_ainvoke, by_stream, by_bare_client])
+@pytest.mark.parametrize("node", OLLAMA_WAYS + OPENAI_WAYS)
 def test_every_way_of_calling_is_counted_varied_and_cached(bench, ollama, node):
     variant = {"model": "other", "replace": {node.__name__: {"two": "2"}}}
     runs = [ask(bench, node, **variant).resume() for _ in range(2)]
     (request,) = ollama.requests
-    assert (request["model"], request["truncate"], request["shift"]) == ("other", False, False)
+    assert request["model"] == "other"
     for run, source in zip(runs, ("live", "cache"), strict=True):
         call = run.calls.iloc[0]
         assert run.output["report"] == "About one 2"
@@ -85,13 +86,27 @@ def test_an_aborted_reply_is_flagged_has_no_count_and_is_not_cached(bench, ollam
 
 def test_recordings_replay_with_no_server(bench, ollama):
     expected = bench.debug(writer(), {"topic": "煤"}).resume().output
+    ask(bench, by_openai).resume()
     assert "煤" in bench.record("replies.json").read_text(encoding="utf-8")
     ollama.close()
     with wb.Bench("new.db", recordings="replies.json") as new:
         run = new.debug(writer(), {"topic": "煤"}).resume()
         assert (run.output, set(run.calls.source)) == (expected, {"recording"})
+        assert ask(new, by_openai).resume().output["report"] == "About one two"
         with pytest.raises(wb.ModelUnavailableError, match="ollama serve"):
             new.debug(writer(), {"topic": "oil"}).step()
+
+
+def test_a_recording_that_cannot_be_written_leaves_the_old_one(bench, monkeypatch):
+    def disk_is_full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = bench.record("replies.json").read_bytes()
+    ask(bench).resume()
+    monkeypatch.setattr("os.fsync", disk_is_full)
+    with pytest.raises(wb.WorkbenchError, match="No space"):
+        bench.record("replies.json")
+    assert Path("replies.json").read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -124,7 +139,7 @@ def test_a_run_goes_on_when_ollama_comes_back(bench, ollama):
     again.close()
 
 
-@pytest.mark.parametrize("node", [by_invoke, by_ainvoke])
+@pytest.mark.parametrize("node", [by_invoke, by_ainvoke, by_blocking_the_loop, by_openai])
 @pytest.mark.parametrize("how", ["stop", "kernel interrupt"])
 def test_stopping_reaches_the_model(bench, ollama, node, how):
     ollama.script = lambda request: Reply("word " * 5000, pace=0.01)
@@ -132,7 +147,7 @@ def test_stopping_reaches_the_model(bench, ollama, node, how):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
     def stop():
-        eventually(lambda: any(call.reply for call in run._driver.scope.streaming))
+        eventually(lambda: any(call.reply for call in scope_of(run).streaming))
         run.stop() if how == "stop" else signal.pthread_kill(
             threading.main_thread().ident, signal.SIGINT
         )
@@ -162,29 +177,105 @@ def test_a_named_prompt_is_replaced_and_sandboxed(bench):
             ask(bench, node, prompts={"p": template}).resume()
 
 
-@pytest.mark.parametrize("overrides", [{"promts": {}}, {"options": {"temprature": 1}}])
-def test_a_misspelt_override_is_refused(overrides):
-    with pytest.raises(wb.WorkbenchError, match="Did you mean"):
-        wb.Variant(**overrides)
+def test_a_stop_frees_the_slot_of_a_call_whose_server_is_silent(bench, ollama):
+    release = threading.Event()
+    ollama.script = lambda request: str(release.wait(60)) if len(ollama.requests) == 1 else "ok"
+    run = ask(bench)
+    threading.Thread(target=lambda: eventually(lambda: ollama.requests) and run.stop()).start()
+    assert run.step().status == "paused"
+    assert run.step().output["report"] == "ok"
+    release.set()
+    assert run.calls.finish.tolist() == ["aborted", "stop"]
 
 
-def test_the_gate_keeps_slots_for_planners_and_reviewers():
-    gate, ordinary = CallQueue(), [Ticket("m", "", slots=10) for _ in range(8)]
-    for ticket in ordinary:
-        threading.Thread(target=gate.enter, args=[ticket], daemon=True).start()
-    eventually(lambda: len(gate._waiting) == 1)
-    assert gate.enter(Ticket("m", "", priority=True, slots=10))
-    assert sum(ticket.decided.is_set() for ticket in ordinary) == 7
+def test_a_call_made_while_reading_another_does_not_wait_for_ever(bench):
+    def nested(state):
+        return {"facts": [model().invoke(f"on {chunk.text}").text for chunk in model().stream("a")]}
+
+    assert ask(bench, nested).resume().output["facts"][0] == "About on About a"
 
 
-@pytest.mark.parametrize("pool", [ThreadPoolExecutor, ContextThreadPoolExecutor])
-def test_a_call_from_a_thread_pool_is_counted_or_else_warned_of(bench, pool):
-    def fan_out(state):
-        with pool() as threads:
-            return {"report": threads.submit(model().invoke, "hi").result().text}
+def test_our_timeout_is_retried_as_the_clients_own_would_be(bench, ollama, monkeypatch):
+    monkeypatch.setenv("OLLAMA_TIMEOUT", "1")
+    ollama.script = lambda request: Reply(wait=30 if len(ollama.requests) == 1 else 0)
+    policy = RetryPolicy(initial_interval=0, jitter=False)
+    graph = StateGraph(Notes).add_node(by_invoke, retry_policy=policy).add_edge(START, "by_invoke")
+    run = bench.debug(graph.compile(), {"topic": ""}).resume()
+    assert run.calls.finish.tolist() == ["error", "stop"]
 
-    run = bench.debug(chain(fan_out), {"topic": ""})
-    plain = pool is ThreadPoolExecutor
-    with pytest.warns(wb.WorkbenchWarning, match="thread pool") if plain else nullcontext():
+
+@pytest.mark.parametrize(
+    "llm", [lambda: model(client_kwargs={"timeout": 60}), lambda: openai_model(timeout=60)]
+)
+def test_a_longer_timeout_of_the_client_is_kept(bench, ollama, monkeypatch, llm):
+    monkeypatch.setenv("OLLAMA_TIMEOUT", "0.01")
+    ollama.script = lambda request: Reply(wait=0.2)
+    assert ask(bench, saying(llm())).resume().output["report"] == "ok"
+
+
+@pytest.mark.parametrize("node", [by_invoke, by_bare_client, by_openai, by_async_sdk])
+@pytest.mark.parametrize("trouble", ["down", 500, 400])
+def test_an_outage_is_told_from_a_refusal(bench, ollama, node, trouble):
+    ollama.script = lambda request: Reply("no", status=trouble) if "one" in str(request) else "ok"
+    if trouble == "down":
+        ollama.close()
+    run = ask(bench, node)
+    with pytest.raises(openai.APIError if node in OPENAI_WAYS else wb.ModelError) as caught:
         run.resume()
-    assert len(run.calls) == (0 if plain else 1)
+    assert is_outage(caught.value) == (trouble != 400)
+    probes = [outage.probe() for outage in scope_of(run).outages]
+    assert probes == {"down": [False], 500: [True], 400: []}[trouble]
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_a_clients_own_transport_is_used(bench, kind):
+    def serve(request):
+        said = {"message": {"role": "assistant", "content": "mock\x85ed"}, "done": True}
+        return httpx.Response(200, json=said if request.method == "POST" else {})
+
+    llm = model(client_kwargs={"transport": httpx.MockTransport(serve)})
+
+    async def say(state):
+        return {"report": (await llm.ainvoke("hi")).text}
+
+    run = ask(bench, saying(llm) if kind == "sync" else say).resume()
+    assert run.calls.reply.tolist() == [run.output["report"]] == ["mock\x85ed"]
+
+
+def test_embeddings_are_counted_cached_recorded_and_not_varied(bench, ollama):
+    embedders = [
+        OllamaEmbeddings(model="stand-in", base_url=ollama.url),
+        OpenAIEmbeddings(model="stand-in", check_embedding_ctx_length=False, **v1()),
+    ]
+
+    def embed(state):
+        return {"facts": [each.embed_query("a banana") for each in embedders], **by_invoke(state)}
+
+    first, second = ask(bench, embed).resume(), ask(bench, embed, model="other").resume()
+    assert first.output["facts"] == second.output["facts"] == [[4.01, 0.01, 0.01, 0.01, 0.01]] * 2
+    assert first.calls.input_tokens.tolist() == [2, 2, 2]
+    assert second.calls.source.tolist() == ["cache", "cache", "live"]
+    bench.record("replies.json")
+    ollama.close()
+    with wb.Bench("new.db", recordings="replies.json") as new:
+        assert ask(new, embed).resume().output == first.output
+
+
+def test_tool_calls_over_the_openai_protocol_arrive_whole_live_and_cached(bench, ollama):
+    wanted = [("pay", {"euros": 50}), ("pay", {"euros": 7})]
+    ollama.script = lambda request: Reply("", tool_calls=wanted, thinking="Two bills.")
+
+    def whole(state):
+        return {"facts": openai_model().invoke("Pay.").tool_calls}
+
+    def streamed(state):
+        first, *rest = openai_model().stream("Pay.")
+        return {"facts": sum(rest, first).tool_calls}
+
+    for node in (whole, streamed, whole):
+        run = ask(bench, node).resume()
+        assert [(call["name"], call["args"]) for call in run.output["facts"]] == wanted
+    (call,) = stored_calls(run)
+    reply = reply_of(call.request, call.response)
+    assert (reply.thinking, reply.tool_calls[1].arguments) == ("Two bills.", {"euros": 7})
+    assert len(ollama.requests) == 1

@@ -5,7 +5,9 @@ import threading
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
+from tests.support.calling import (
+    scope_of,
+)
 from tests.support.graphs import Notes, model
 from tests.support.needs import eventually
 from workbench.models import queue
@@ -34,7 +36,10 @@ def arrivals(bench, ollama, calls):
     ollama.script = hold_the_first
     run = bench.debug(graph.add_node(call).compile(), {"topic": ""})
     run.resume()
-    return [(request["model"], prompt) for request, prompt in zip(ollama.requests, ollama.prompts, strict=True)]
+    return [
+        (request["model"], prompt)
+        for request, prompt in zip(ollama.requests, ollama.prompts, strict=True)
+    ]
 
 
 def alternating():

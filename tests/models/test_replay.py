@@ -15,7 +15,14 @@ from langchain_ollama import OllamaEmbeddings
 from langgraph.types import Command, interrupt
 
 import workbench as wb
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
+from tests.support.calling import (
+    ask,
+    by_invoke,
+    by_openai,
+    events,
+    openai_model,
+    scope_of,
+)
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.ollama import Reply
 from workbench.agents import side_effect
@@ -99,7 +106,7 @@ def test_equal_calls_get_their_results_in_order_and_a_new_call_runs(replaying):
 
     run = replaying.debug(looping(work, lambda s: s["facts"][3:]), {"topic": "a"}).resume()
     assert [run.fork(at=at).resume().output["facts"] for at in (0, 1)] == [[1, 2, 3, 4]] * 2
-    assert run.fork(at=1).edit(topic="b").resume().output["facts"] == [1, 2, 5, 6]
+    assert run.fork(at=1).edit({"topic": "b"}).resume().output["facts"] == [1, 2, 5, 6]
 
 
 def test_a_retrievers_documents_are_replayed_unless_it_is_set_otherwise(replaying, ollama):
@@ -176,7 +183,7 @@ def test_an_id_or_a_time_that_defeats_the_cache_is_named(bench, stamp):
         return {"report": model().invoke(f"At {stamps[-1]}: {state['topic']}").text}
 
     run = ask(bench, node).resume()
-    run.fork(at=0).edit(topic="another prompt").resume()
+    run.fork(at=0).edit({"topic": "another prompt"}).resume()
     with pytest.warns(wb.WorkbenchWarning, match="defeats the cache") as caught:
         run.fork(at=0).resume()
     assert stamps[-1] in str(caught[0].message)
@@ -188,9 +195,13 @@ def only_replaying(bench, graph, earlier):
     return run
 
 
-def test_a_run_that_only_replays_needs_no_server_and_refuses_anything_new(bench, ollama, email, sent):
+def test_a_run_that_only_replays_needs_no_server_and_refuses_anything_new(
+    bench, ollama, email, sent
+):
     def mail(to):
-        return chain(("write", writer(temperature=1)), ("mail", lambda s: {"facts": [email.invoke(to)]}))
+        return chain(
+            ("write", writer(temperature=1)), ("mail", lambda s: {"facts": [email.invoke(to)]})
+        )
 
     run = bench.debug(mail("ada"), {"topic": "x"}).resume()
     bench.delete(cache=True)

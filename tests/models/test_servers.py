@@ -2,14 +2,18 @@
 
 import base64
 import threading
-from pathlib import Path
 
 import pytest
 from langgraph.graph import START, StateGraph
 
 import workbench as wb
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
-from tests.support.graphs import Notes, chain, model
+from tests.support.calling import (
+    ask,
+    by_openai,
+    openai_model,
+    saying,
+)
+from tests.support.graphs import Notes, model
 from tests.support.ollama import Reply, StandIn
 from workbench.models.servers import list_models
 from workbench.settings import settings
@@ -51,7 +55,9 @@ def test_a_server_that_names_no_weights_shares_replies_with_forks_alone(bench, o
 @pytest.mark.parametrize(
     ("options", "source"), [({}, "live"), ({"num_ctx": 64}, "cache"), ({"num_predict": 2}, "cache")]
 )
-def test_a_reply_cut_by_the_servers_own_context_is_not_kept_for_others(bench, ollama, options, source):
+def test_a_reply_cut_by_the_servers_own_context_is_not_kept_for_others(
+    bench, ollama, options, source
+):
     ollama.script = lambda request: Reply("two words", finish="length")
     runs = [ask(bench, saying(model(**options))).resume() for _ in range(2)]
     assert runs[1].calls.source[0] == source
@@ -129,7 +135,12 @@ def test_credentials_reach_the_server_and_nothing_else(bench, ollama, monkeypatc
     run.resume()
     assert {headers["Authorization"] for _, headers in ollama.headers} == {expected}
     assert "/api/tags" in dict(ollama.headers)
-    kept = [caught.value, run.calls.to_csv(), run.steps.to_csv(), bench.record("r.json").read_text()]
+    kept = [
+        caught.value,
+        run.calls.to_csv(),
+        run.steps.to_csv(),
+        bench.record("r.json").read_text(),
+    ]
     assert expected.split()[1] not in str(kept) and SECRET not in str(kept)
 
 

@@ -3,7 +3,12 @@
 import pytest
 
 import workbench as wb
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
+from tests.support.calling import (
+    ask,
+    saying,
+    scope_of,
+    stored_calls,
+)
 from tests.support.graphs import model
 from tests.support.ollama import Reply
 

@@ -9,12 +9,17 @@ import pytest
 import requests
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_ollama import OllamaLLM
 
 import workbench as wb
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
+from tests.support.calling import (
+    ask,
+    events,
+    openai_model,
+    saying,
+)
 from tests.support.graphs import model
 
 BODY = {"model": "stand-in", "prompt": "hi"}

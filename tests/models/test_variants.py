@@ -11,7 +11,15 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel
 
 import workbench as wb
-from tests.support.calling import HELLO, v1, openai_model, by_invoke, by_ainvoke, by_blocking_the_loop, by_stream, by_bare_client, by_openai, by_openai_astream, by_sdk_stream, by_async_sdk, OLLAMA_WAYS, OPENAI_WAYS, ask, saying, scope_of, stored_calls, events
+from tests.support.calling import (
+    ask,
+    by_invoke,
+    by_openai,
+    openai_model,
+    saying,
+    scope_of,
+    stored_calls,
+)
 from tests.support.graphs import Notes, chain, model, writer
 from workbench.applying import merged_context
 from workbench.models.scope import CallEdit
@@ -42,7 +50,11 @@ def test_system_and_examples_come_first_and_leave_the_rest(bench, ollama, llm, o
 
 @BOTH
 def test_a_replace_reports_the_messages_that_it_hit(bench, ollama, llm):
-    prompt = [("system", "Be brief."), ("user", "Hi"), ("user", [{"type": "text", "text": "brief"}])]
+    prompt = [
+        ("system", "Be brief."),
+        ("user", "Hi"),
+        ("user", [{"type": "text", "text": "brief"}]),
+    ]
     run = ask(bench, saying(llm(), prompt), replace={"say": {"brief": "long"}}).resume()
     assert "brief" not in str(ollama.requests[0])
     hits = [["say", "brief", 0, "system"], ["say", "brief", 2, "user"]]
@@ -53,7 +65,10 @@ def test_a_replace_reports_the_messages_that_it_hit(bench, ollama, llm):
 def test_a_tool_is_described_anew(bench, ollama, llm):
     ask(bench, saying(llm().bind_tools([pay])), tools={"pay": "Sends money."}).resume()
     function = ollama.requests[0]["tools"][0]["function"]
-    assert (function["description"], function["parameters"]["required"]) == ("Sends money.", ["euros"])
+    assert (function["description"], function["parameters"]["required"]) == (
+        "Sends money.",
+        ["euros"],
+    )
 
 
 def test_an_agent_is_told_the_new_description_of_its_tool(bench, ollama):
@@ -95,7 +110,9 @@ def test_an_override_that_could_not_work_is_refused(overrides, message):
 
 
 def test_a_variant_survives_being_stored(bench):
-    variant = wb.Variant(think=False, examples={"write": [("a", "b")]}, options={"write": {"seed": 1}})
+    variant = wb.Variant(
+        think=False, examples={"write": [("a", "b")]}, options={"write": {"seed": 1}}
+    )
     assert wb.Variant.model_validate_json(variant.model_dump_json()) == variant
     assert wb.Variant(**variant.overrides()) == variant
     assert restored({"options": {"mirostat": 1}}).options == {"mirostat": 1}
@@ -105,7 +122,9 @@ def test_an_edit_reaches_one_call_whatever_the_variant(bench, ollama):
     graph = chain(("a", by_invoke), ("b", by_invoke))
     run = bench.debug(graph, {"topic": ""}, variant=wb.Variant(options={"seed": 1})).resume()
     fork = run.fork(at=0, variant=wb.Variant(model="other"))
-    scope_of(fork).edits.append(CallEdit.of(stored_calls(run)[0], [{"role": "user", "content": "3"}]))
+    scope_of(fork).edits.append(
+        CallEdit.of(stored_calls(run)[0], [{"role": "user", "content": "3"}])
+    )
     assert fork.resume().calls.reply.tolist() == ["About 3", "About one two"]
 
 
