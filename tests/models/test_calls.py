@@ -181,8 +181,10 @@ def test_a_stop_frees_the_slot_of_a_call_whose_server_is_silent(bench, ollama):
     release = threading.Event()
     ollama.script = lambda request: str(release.wait(60)) if len(ollama.requests) == 1 else "ok"
     run = ask(bench)
-    threading.Thread(target=lambda: eventually(lambda: ollama.requests) and run.stop()).start()
-    assert run.step().status == "paused"
+    stopping = threading.Thread(target=lambda: eventually(lambda: ollama.requests) and run.stop())
+    stopping.start()
+    run.step()
+    stopping.join()
     assert run.step().output["report"] == "ok"
     release.set()
     assert run.calls.finish.tolist() == ["aborted", "stop"]

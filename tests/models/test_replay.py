@@ -164,7 +164,7 @@ def test_an_agents_tool_is_replayed_even_with_side_effects_off(replaying, ollama
     agent = wb.Agent("a", "On {{ topic }}", reads=["topic"], writes="report", tools=[post])
     run = ask(replaying, ("a", agent)).resume()
     fork = run.fork(at=0, variant=wb.Variant(config={"side_effects": False})).resume()
-    assert (sent, fork.tool_calls.result.tolist()) == (["ada"], ["posted"])
+    assert (sent, fork.tools.result.tolist()) == (["ada"], ["posted"])
 
 
 def test_the_arms_of_an_experiment_share_one_result(replaying, email, sent):

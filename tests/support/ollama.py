@@ -98,7 +98,8 @@ def _handler(ollama):
             time.sleep(reply.wait)
             self.begin(reply.status)
             if reply.status != 200:
-                return self.line({"error": reply.text})
+                is_openai = self.path.startswith("/v1/")
+                return self.line({"error": {"message": reply.text} if is_openai else reply.text})
             try:
                 answer = self.complete if self.path.startswith("/v1/") else self.answer
                 return answer(request, reply)

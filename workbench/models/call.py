@@ -38,7 +38,7 @@ class Call:
         self._request, self._protocol = self._varied.request, self._varied.protocol
         self._key = key_of(self._request)
         self._own_key = None if self._request is request else key_of(request)
-        self._asker = Asker(self._request, self._run.sharing or self._run.run, connection.is_own)
+        self._asker = Asker(self._request, self._run.group, connection.is_own)
         self._inside_tools = INSIDE_TOOLS.get()
         self._repeat, self._turn, self._has_turn = 0, 0, False
         if self._protocol.generates:
@@ -115,7 +115,10 @@ class Call:
         if call := self._run.earlier_answers.get((self._key, self._turn)):
             return call.response or {}
         new = f"Node {self._scope.node!r} made a request that it did not make before."
-        raise self._run.missing(volatile.explanation(self._scope, self._request) or new, self._key)
+        raise self._run.missing(self._volatile_part() or new, self._key)
+
+    def _volatile_part(self) -> str | None:
+        return volatile.explanation(self._scope, self._request, self._own_key or self._key)
 
     def _replay(self, response: Json, source: str) -> list[Json]:
         self._source, self._sent = source, time.monotonic()
@@ -123,7 +126,7 @@ class Call:
         return self._received
 
     def _ask(self) -> Generator[Json, None, list[Json]]:
-        if warning := volatile.explanation(self._scope, self._request):
+        if warning := self._volatile_part():
             self._run.warn(warning)
         exchange = self._exchange(self._server.facts(self._connection))
         self._ticket.slots = self._run.slots or self._server.slots

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from workbench.models.failures import NotStored
@@ -75,18 +75,29 @@ class RunScope:
     slots: int | None = None  # calls at once, in place of each server's own number
 
     # The ids of the runs whose tool and retriever results this one may get, the first preferred.
-    earlier_runs: Callable[[], Iterable[str]] = list
+    # Unless it is set, they are the runs that this one was forked from.
+    earlier_runs: Callable[[], Iterable[str]] = field(init=False)
     replay_tools: bool = False  # a call that an earlier run made gets its result, and is not run
     # Replies and tool results come from the earlier runs alone. Any other call raises NotStored.
     replay_only: bool = False
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0
     # Runs with the same value share the replies of a server that cannot name its weights.
+    # Unless it is set, a run shares with its forks.
     sharing: str = ""
 
     # What went wrong in calls, even if the node caught the error.
     outages: list[Outage] = field(default_factory=list)
     not_stored: list[NotStored] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # A function that held `self` would keep a finished run's memory until a collection.
+        self._ancestors = self.earlier_runs = cache(partial(_ancestors, self.gateway, self.run))
+
+    @property
+    def group(self) -> str:
+        """The experiment or the family of runs that this one belongs to."""
+        return self.sharing or [self.run, *self._ancestors()][-1]
 
     @cached_property
     def turns(self) -> Turns:
@@ -108,6 +119,15 @@ class RunScope:
         error = NotStored(message, key)
         self.not_stored.append(error)
         return error
+
+
+def _ancestors(gateway: Gateway, run: str) -> list[str]:
+    """The nearest first. One that has been deleted ends the list."""
+    found, record = [], gateway.store.runs.find(run)
+    while record and record.parent and record.forked_at is not None:
+        found.append(record.parent)
+        record = gateway.store.runs.find(record.parent)
+    return found
 
 
 @dataclass(eq=False)

@@ -43,7 +43,7 @@ class ToolUse:
         self._slot = f"{scope.lane} {scope.node} {scope.tool_calls[self._key]}"
         self._id = uuid.uuid4().hex[:12]
         self._replays = self._run.replay_tools or self._run.gateway.replay_tools
-        self._claim = self._run.sharing, self._key
+        self._claim = self._run.group, self._key
         self.may_run = True  # False if the caller skips the tool when it is not replayed
         self.replayed = False
         self.result: Any = None

@@ -19,12 +19,13 @@ _VOLATILE = re.compile(
 )
 
 
-def explanation(scope: NodeScope, request: Json) -> str | None:
+def explanation(scope: NodeScope, request: Json, own_key: str) -> str | None:
     """If an earlier run made this call but for such a value, a warning that names it."""
     calls = scope.run.gateway.store.calls
     for run in scope.run.earlier_runs():
         for call in calls.of(run, step=scope.step, node=scope.node):
-            if call.details.get("lane") != scope.lane:
+            node_asks_the_same = own_key == (call.details.get("own_key") or call.key)
+            if node_asks_the_same or call.details.get("lane") != scope.lane:
                 continue
             if change := only_change(call.request, request):
                 return (
