@@ -4,7 +4,14 @@ ENV := $(if $(CONDA),.conda,.venv)
 PYTHON := $(ENV)/bin/python
 INSTALL := $(PYTHON) -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: lab test wheel bench record docs lock
+CONDA_INSTALL := $(CONDA) install --yes --quiet --prefix ./$(ENV) --override-channels --channel conda-forge
+UV := $(PYTHON) -m uv
+OLDEST_PYTHON ?= $(PYTHON)
+# What needs no real model, no browser and none of the extras.
+CORE_TESTS := --ignore tests/service --ignore tests/test_manual.py --ignore tests/test_promises.py \
+	--ignore-glob '*live*' --ignore-glob '*browser*' -k 'not web_search'
+
+.PHONY: lab test live oldest platforms wheel bench record docs lock
 
 lab: $(ENV)/.lab
 	$(PYTHON) -m workbench lab $(ARGS)
@@ -16,7 +23,21 @@ test: $(ENV)/.dev
 	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()"
 	$(PYTHON) -m pytest $(ARGS)
 
-wheel: | $(PYTHON)
+# Without this, the tests that need a real model are skipped.
+live: $(ENV)/.dev
+	$(if $(CONDA),test -x $(ENV)/bin/llama-server || $(CONDA_INSTALL) 'llama.cpp=*=cpu*')
+	$(UV) run --quiet --no-project --no-config --python $(PYTHON) scripts/live_model.py
+
+oldest: $(ENV)/.dev
+	$(UV) venv --quiet --allow-existing --no-config --python $(OLDEST_PYTHON) .oldest
+	$(UV) pip sync --quiet --no-config --python .oldest requirements-oldest.lock
+	$(UV) pip install --quiet --no-config --python .oldest --no-deps --editable .
+	.oldest/bin/python -m pytest $(CORE_TESTS) $(ARGS)
+
+platforms: $(ENV)/.dev
+	bash scripts/check_platforms.sh $(PYTHON)
+
+wheel: live
 	bash scripts/check_wheel.sh $(PYTHON)
 
 bench: $(ENV)/.dev
@@ -30,8 +51,9 @@ docs: $(ENV)/.dev
 	$(PYTHON) -m scripts.docs
 	$(PYTHON) -m scripts.screenshot
 
-lock: $(ENV)/.dev
-	$(PYTHON) -m uv pip freeze --exclude-editable --python $(PYTHON) | grep == > requirements.lock
+lock: | $(PYTHON)
+	$(PYTHON) -m pip install --quiet uv
+	bash scripts/lock.sh $(PYTHON)
 
 $(PYTHON):
 	$(if $(CONDA),$(CONDA) env create --yes --quiet --prefix ./$(ENV) --file environment.yml,python3 -m venv $(ENV))
@@ -41,6 +63,6 @@ $(ENV)/.lab: pyproject.toml requirements.lock | $(PYTHON)
 	touch $@
 
 $(ENV)/.dev: pyproject.toml requirements.lock | $(PYTHON)
-	$(if $(CONDA),$(CONDA) install --yes --quiet --prefix ./$(ENV) --override-channels --channel conda-forge redis-server postgresql)
+	$(if $(CONDA),$(CONDA_INSTALL) redis-server postgresql)
 	$(INSTALL) ".[dev]"
 	touch $@ $(ENV)/.lab

@@ -5,5 +5,5 @@ channels:
 dependencies:
   - python=3.11
   - pip
-  # The CPU build runs anywhere. For a GPU, start Ollama's own app first: the workbench uses it.
+  # The CPU build runs anywhere. If you have installed Ollama yourself, the workbench uses yours.
   - ollama=*=cpu*

@@ -7,7 +7,14 @@ folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 mkdir "$folder/我的 work" && cd "$folder/我的 work"
 
-export OLLAMA_MODEL=smollm2-360m-instruct PATH="$PATH:$(dirname "$python")"
+# The command starts Ollama itself, on a free port and with the live tests' model.
+prepare='
+from tests.support import live
+with live.real_ollama() as server:
+    print(server.url, live.MODEL, live.CACHE / "ollama")'
+prepared=$(cd "$checkout" && "$python" -c "$prepare")
+read -r OLLAMA_BASE_URL OLLAMA_MODEL OLLAMA_MODELS <<<"$prepared"
+export OLLAMA_BASE_URL OLLAMA_MODEL OLLAMA_MODELS PATH="$PATH:$(dirname "$python")"
 "$python" -m venv env
 env/bin/python -m pip wheel --quiet --no-deps "$checkout"
 env/bin/python -m pip install --quiet --no-compile --constraint "$checkout/requirements.lock" ./*.whl
@@ -21,7 +28,6 @@ check() {
     env/bin/workbench runs export "$(env/bin/workbench runs | awk 'NR == 2 {print $1}')" run.html
 }
 
-env/bin/workbench model get "$OLLAMA_MODEL" 2>/dev/null
 check
 git clone --quiet "$checkout" "$folder/clone"
 env/bin/python -m pip install --quiet --no-deps --force-reinstall "git+file://$folder/clone"
