@@ -15,6 +15,7 @@ from workbench.cli import app, loading
 SOURCE = """
 import os
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from typing import TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -44,6 +45,18 @@ def remember(state):
 builder = StateGraph(State).add_node(greet).add_edge(START, "greet")
 graph = builder.compile()
 memory = StateGraph(State).add_node(remember).add_edge(START, "remember").compile()
+
+
+@dataclass
+class Context:
+    tone: str = "kindly"
+
+
+def speak(state, runtime):
+    return {"report": runtime.context.tone}
+
+
+toned = StateGraph(State, context_schema=Context).add_node(speak).add_edge(START, "speak")
 
 
 def plain():
@@ -182,3 +195,9 @@ def test_the_commands_load_a_project_and_need_no_ollama_for_it(ollama, monkeypat
     describe(agent=f"{FILE}:graph", other=f"{FILE}:plain")
     served = loading.Sources(None, None, None, None, None).catalogue(["my project"])
     assert list(served) == ["agent", "other"]
+
+
+def test_a_command_gives_a_context_its_defaults():
+    describe(agent=f"{FILE}:toned")
+    result = CliRunner().invoke(app, ["run", "my project", "kelp"], catch_exceptions=False)
+    assert result.stdout == "kindly\n"

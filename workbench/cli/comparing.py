@@ -71,6 +71,7 @@ def compare(
             repeats=repeats,
             name=name,
             budget=budget,
+            context=loading.default_context(graph),
             concurrency=concurrency,
             stop_early=stop_early,
         )

@@ -78,6 +78,17 @@ class Sources:
         return graphs
 
 
+def default_context(graph: Graph) -> dict[str, Any] | None:
+    """The defaults of the graph's context, as on LangGraph's server, if every field has one."""
+    if graph.context_schema is None:
+        return None
+    try:
+        graph.context_schema()
+    except (TypeError, ValueError):
+        return None
+    return {}
+
+
 def is_shipped(name: str) -> bool:
     return name.replace("-", "_") in NEEDS
 

@@ -54,7 +54,8 @@ def run(
     graph = loading.Sources(corpus, database, categories, before, after).graph(pipeline)
     given = as_input(graph, sys.stdin.read() if text == "-" else text)
     with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
-        job = bench.debug(graph, given, variant=loading.read_variant(variant))
+        overrides, context = loading.read_variant(variant), loading.default_context(graph)
+        job = bench.debug(graph, given, variant=overrides, context=context)
         say(f"Run {job.id}")
         while job.status != "finished":
             if job.status == "waiting" and not _answered(job):
