@@ -141,8 +141,10 @@ def test_the_exported_page_filters_offline_and_shows_text_as_typed(bench):
         assert page.evaluate("window.ran") is None
 
 
-def test_an_experiment_with_no_finished_run_still_shows(bench):
-    experiment = bench.compare(writer(), [{"topic": "x"}], variants={"a": wb.Variant()}, budget=1)
+def test_an_experiment_with_no_finished_run_still_shows(bench, monkeypatch):
+    experiment = sorting.compare(bench)
+    monkeypatch.setattr(type(bench._registry.store.trials), "of", lambda *_: [])
+    experiment = bench.experiment(experiment.id)
     assert experiment.results.empty
     view = Comparison(experiment)
     for tab in TABS:
