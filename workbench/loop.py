@@ -96,3 +96,8 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
     if error is not None:
         raise error
     return cast(T, result)
+
+
+def run_apart(work: Coroutine[Any, Any, T]) -> T:
+    """Do `work` on a loop of its own and return its result. Any thread may, even a loop's."""
+    return THREADS.submit(asyncio.run, work).result()

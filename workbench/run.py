@@ -3,17 +3,17 @@
 import asyncio
 import threading
 import warnings
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import pandas as pd
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
 from workbench import loop
-from workbench.engine import creation, tasks
+from workbench.engine import forking, notices, tasks
 from workbench.engine.driver import Driver
 from workbench.engine.isolate import as_test
 from workbench.engine.registry import Registry
@@ -23,8 +23,7 @@ from workbench.history.diff import diff
 from workbench.history.findings import findings
 from workbench.history.history import History, Status
 from workbench.history.structure import Graph
-from workbench.store import tables
-from workbench.variant import Variant, unused
+from workbench.variant import Variant
 
 
 class Run:
@@ -96,18 +95,18 @@ class Run:
 
     def break_at(self, node: str, when: Callable[[dict[str, Any]], object] | None = None) -> Self:
         """Pause before `node`: always, or if `when(state)` holds."""
-        self._driver.check_node(node)
+        self._history.structure.check_node(node)
         if when is not None and not callable(when):
             raise WorkbenchError("`when` is a function of the blackboard, such as lambda s: ...")
         self._driver.breakpoints[node] = when
-        self._driver.scope.changed()
+        self._driver.listeners.notify()
         return self
 
     def clear_break(self, node: str) -> Self:
         """Remove the breakpoint on `node`, even one that the graph was compiled with."""
-        self._driver.check_node(node)
+        self._history.structure.check_node(node)
         self._driver.breakpoints.pop(node, None)
-        self._driver.scope.changed()
+        self._driver.listeners.notify()
         return self
 
     def answer(self, value: Any, id: str | None = None) -> Self:
@@ -142,9 +141,9 @@ class Run:
         return fork_before(self, task, step, variant=variant).step(fresh=variant is None)
 
     def _forked(
-        self, at: int | None, variant: Variant | None, graph: Graph | None, again: str = ""
+        self, at: int | None, variant: Variant | None, graph: Graph | None, again: Collection[str] = ()
     ) -> "Run":
-        fork = self._registry.fork(self._driver, at, variant, graph, again)
+        fork = self._registry.fork(self._driver, at, variant=variant, graph=graph, again=again)
         return run_of(self._registry, fork.history)._prepared()
 
     def diff(self, other: "Run") -> pd.DataFrame:
@@ -169,8 +168,8 @@ class Run:
     @property
     def calls(self) -> pd.DataFrame:
         """A row per model call. A count that the server did not give is `pd.NA`."""
-        rows, gateway = self._history.rows(tables.calls), self._driver.gateway
-        return frames.frame((frames.call_record(row, gateway) for row in rows), frames.CALLS)
+        calls, gateway = self._history.calls(), self._driver.gateway
+        return frames.frame((frames.call_record(call, gateway) for call in calls), frames.CALLS)
 
     @property
     def tools(self) -> pd.DataFrame:
@@ -205,7 +204,7 @@ class Run:
 
         `graph` says where the test finds the graph, as "module:name". `node` may be a task's id.
         """
-        step, task = creation.find_task(self._history, node, step, inner=True)
+        step, task = forking.find_task(self._history, node, step, inner=True)
         row = self._history.executions(step=step, task=task)[-1]
         Path(path).write_text(as_test(self._history, row, graph), encoding="utf-8")
         return Path(path)
@@ -222,15 +221,9 @@ class Run:
 
     async def _advance(self, **how: Any) -> None:
         await self._driver.advance(**how)
-        if (overrides := self.variant.overrides()) and self.status == "finished":
-            calls = self._history.rows(tables.calls, "details")
-            used = frames.overrides_used(calls, self._history.rows(tables.events))
-            ran = {row.node for row in self._history.rows(tables.steps, "node")}
-            for node in dict(self._history.structure.walk()).keys() - ran:  # a branch not taken
-                for by_node in filter(lambda each: type(each) is dict, overrides.values()):
-                    by_node.pop(node, None)
-            for what in unused(overrides, used):
-                self._driver.warn(f"The run never used its override {what}. Check the spelling.")
+        if self.variant.overrides() and self.status == "finished":
+            for message in notices.unused_overrides(self._history):
+                self._driver.warn(message)
 
     def _prepared(self) -> Self:
         idle = self._driver.graph is None or self.status == "finished"
@@ -291,8 +284,52 @@ def prepared(run: Run) -> Run:
 
 
 def fork_before(
-    run: Run, task: str, step: int | None = None, *, variant: Variant | None = None
+    run: Run,
+    task: str | Collection[str],
+    step: int | None = None,
+    *,
+    variant: Variant | None = None,
 ) -> Run:
-    """A fork that is paused before one task. Its parallel siblings keep their results."""
-    step, task = creation.find_task(run._history, task, step)
-    return run._forked(step - 1, variant, None, task)
+    """A fork that is paused before some tasks of one step. Their siblings keep their results."""
+    ids = []
+    for name in [task] if isinstance(task, str) else task:
+        step, id = forking.find_task(run._history, name, step)
+        ids.append(id)
+    if step is None or not ids:
+        raise WorkbenchError("Name at least one task to run again. See run.tasks().")
+    return run._forked(step - 1, variant, None, ids)
+
+
+def probe(
+    run: Run,
+    at: int,
+    *,
+    variant: Variant | None = None,
+    graph: Graph | None = None,
+    again: Collection[str] = (),
+    sample: int = 0,
+    writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
+    owner: str | None = None,
+) -> Run:
+    """A hidden fork after step `at`, to try something out. `resume()` runs it to its end.
+
+    It has `side_effects` off, gets the original's results for equal tool calls and its answers
+    to equal questions, ignores breakpoints and warns nobody.
+
+    Args:
+        again: The ids of the tasks of the next step that run again. By default all do.
+        sample: Above 0, every model call is sampled anew, and cached under this number.
+        writes: By `StepRecord.address`, what a node writes in place of running.
+        owner: The run or experiment with which it is deleted. By default `run`.
+    """
+    fork = run._registry.probe(
+        run._driver,
+        at,
+        variant=variant,
+        graph=graph,
+        again=again,
+        sample=sample,
+        writes=writes,
+        owner=owner,
+    )
+    return run_of(run._registry, fork.history)

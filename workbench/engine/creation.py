@@ -1,38 +1,27 @@
-"""Putting a new run in the store: from an input, after another run, or as a fork of one."""
+"""Putting a new run in the store: from an input, or after another run."""
 
 import secrets
 import time
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
-import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._typing import MISSING
-from langgraph.channels import BaseChannel
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.pregel._checkpoint import channels_from_checkpoint
-from langgraph.types import Command
+from langgraph.store.base import BaseStore
 
-from workbench.engine import unfinished
-from workbench.errors import WorkbenchError, did_you_mean
-from workbench.history.history import EDIT, History, Position
+from workbench.engine import hooks, internals, memory, threads
+from workbench.engine.invocation import configurable_of, merged_context
+from workbench.errors import WorkbenchError
+from workbench.history.history import History
+from workbench.history.position import Position
 from workbench.history.structure import Graph, GraphStructure
-from workbench.store import tables
 from workbench.store.codec import Codec
 from workbench.store.database import Store
-from workbench.store.saver import Saver
+from workbench.store.records import RunRecord
 from workbench.variant import Variant
-
-EARLIER = -2  # the step of checkpoints that a run takes over from its thread
 
 
 def new_id() -> str:
     return secrets.token_hex(6)
-
-
-def resumes(input: Any) -> bool:
-    """Whether this input carries on a thread's unfinished work."""
-    return input is None or isinstance(input, Command)
 
 
 def create(
@@ -46,189 +35,103 @@ def create(
     name: str | None = None,
     repeat: int = 0,
     after: History | None = None,
+    owner: str | None = None,
+    graph_store: BaseStore | memory.Snapshot | None = None,
 ) -> History:
+    hooks.install()
     structure = GraphStructure.of(graph)
+    variant = checked_variant(Variant() if variant is None else variant)
+    merged_context(graph, context, variant.context)  # Refuse a wrong one before anything is stored.
+    thread = threads.read(graph, configurable_of(graph, config or {}), input, follows=bool(after))
     history = History(store, new_id(), Codec(after.values.codec if after else None))
     values = history.values
+    setup = {
+        "input": input,
+        "config": dict(config or {}),
+        "context": context,
+        "empty": _empty_refs(graph, structure, values.codec),
+        **_store_setup(graph_store, after),
+    }
     with values.writing():
-        blank = {
-            name: cast(BaseChannel[Any, Any, Any], graph.channels[name])
-            for name in structure.merged
-        }
-        blank = {name: channel.from_checkpoint(MISSING) for name, channel in blank.items()}
-        empty = {k: values.codec.dumps(v.get()) for k, v in blank.items() if v.is_available()}
-        setup = {"input": input, "config": dict(config or {}), "context": context, "empty": empty}
-        _add(
+        add(
             history,
             Position(),
             structure,
-            variant or Variant(),
+            variant,
             setup={part: values.put(value) for part, value in setup.items()},
             name=name,
             repeat=repeat,
-            parent=after and after.id,
+            parent=after.id if after else None,
+            owner=owner,
         )
         if after:
             _follow(history, after)
-        elif isinstance(graph.checkpointer, BaseCheckpointSaver):
-            _take_over_thread(history, graph, config or {}, input)
+        else:
+            threads.take_over(history, thread, input)
     return history
 
 
-def _add(
-    history: History, position: Position, structure: GraphStructure, variant: Variant, **row: Any
-) -> None:
+def checked_variant(variant: object) -> Variant:
     if not isinstance(variant, Variant):
         raise WorkbenchError(f"Expected a wb.Variant, not a {type(variant).__name__}.")
-    described = {
-        "shape": history.values.put(structure.as_data),
-        "variant": history.values.put(variant.overrides()),
-    }
-    row = {
-        "id": history.id,
-        "created": time.time(),
-        **described,
-        **history.columns(position),
-        **row,
-    }
-    history.store.add(tables.runs, row)
-    history.structure, history.variant = structure, variant
+    return variant
+
+
+def add(
+    history: History,
+    position: Position,
+    structure: GraphStructure,
+    variant: Variant,
+    *,
+    setup: dict[str, str],
+    name: str | None,
+    repeat: int,
+    parent: str | None,
+    owner: str | None,
+    forked_at: int | None = None,
+) -> None:
+    """Store the record of a new run."""
+    values = history.values
+    record = RunRecord(
+        id=history.id,
+        name=name,
+        created=time.time(),
+        parent=parent,
+        forked_at=forked_at,
+        owner=owner,
+        shape=values.put(structure.as_data),
+        setup=setup,
+        variant=values.put(variant.overrides()),
+        repeat=repeat,
+        status=position.status,
+        step=position.step,
+        position=values.put(position.as_data()),
+        revision=position.revision,
+    )
+    history.store.runs.add(record)
+    history.origin, history.structure, history.variant = record, structure, variant
+
+
+def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[str, str]:
+    """What each field with a reducer holds before anything is written to it."""
+    channels = {name: internals.emptied(graph.channels[name]) for name in structure.merged}
+    return {name: codec.dumps(each.get()) for name, each in channels.items() if each.is_available()}
+
+
+def _store_setup(given: BaseStore | memory.Snapshot | None, after: History | None) -> dict[str, Any]:
+    """A run that follows another remembers what that one put in its store."""
+    parts: dict[str, Any] = {}
+    if after and "store" in after.origin.setup:
+        parts = {"store": after.setup("store"), "store_changes": memory.changes_of(after)}
+    if given is not None:
+        parts["store"] = memory.snapshot(given).as_data()
+    return parts
 
 
 def _follow(history: History, earlier: History) -> None:
     """Start from the end of another run, as a second `invoke()` on its thread would."""
     if earlier.status() != "finished":
         raise WorkbenchError(f"Run {earlier.id} has not finished, so nothing can follow it yet.")
-    table = tables.checkpoints
-    lasting = sa.select(table).where(table.c.run == earlier.id, ~table.c.ns.contains(":"))
-    latest = {row.ns: row for row in history.store.rows(lasting.order_by("id"))}
-    moved = {"run": history.id, "step": EARLIER, "parent": None}
-    history.store.add(table, [{**row._asdict(), **moved} for row in latest.values()])
-
-
-def _take_over_thread(history: History, graph: Graph, config: RunnableConfig, input: Any) -> None:
-    """Start where the graph's own checkpointer has the thread. That one is never written to."""
-    own = cast(BaseCheckpointSaver[Any], graph.checkpointer)
-    thread = {**(graph.config or {}), **config}.get("configurable", {}).get("thread_id")  # type: ignore[attr-defined]
-    if thread is None:
-        return
-    latest: dict[str, CheckpointTuple] = {}
-    for saved in own.list({"configurable": {"thread_id": str(thread)}}):
-        latest.setdefault(saved.config["configurable"]["checkpoint_ns"], saved)
-    saver = Saver(history.values)
-    for ns, saved in latest.items():
-        if not ns:  # Some channels can only be rebuilt by their own saver.
-            channels, _ = channels_from_checkpoint(
-                graph.channels, saved.checkpoint, saver=own, config=saved.config
-            )
-            merged = [
-                name for name in GraphStructure.of(graph).merged if channels[name].is_available()
-            ]
-            saved.checkpoint["channel_values"] |= {name: channels[name].get() for name in merged}
-        seen = saved.checkpoint["versions_seen"].values()
-        for versions in (saved.checkpoint["channel_versions"], *seen):
-            # LangGraph's own savers count as "0003.random", and ours in whole numbers.
-            versions.update({k: int(str(v).partition(".")[0]) for k, v in versions.items()})
-        place: RunnableConfig = {"configurable": {"thread_id": history.id, "checkpoint_ns": ns}}
-        address = saver.put(place, saved.checkpoint, saved.metadata, {})
-        for task in {write[0] for write in saved.pending_writes or ()}:
-            own_writes = [write[1:] for write in saved.pending_writes or () if write[0] == task]
-            saver.put_writes(address, own_writes, task)
-    table = tables.checkpoints
-    step = sa.case((table.c.ns == "", 0), else_=1) if resumes(input) else EARLIER
-    history.store.write(table.update().where(table.c.run == history.id).values(step=step))
-
-
-def fork(
-    source: History,
-    at: int | None,
-    variant: Variant | None,
-    structure: GraphStructure | None,
-    again: str = "",
-) -> History:
-    """Copy a run up to a step. Checkpoints keep their ids, so tasks and questions keep theirs.
-
-    With no `at`, the part of the next step that is done comes along. So it does with `again`,
-    but for that task.
-    """
-    store = source.store
-    history = History(store, new_id(), Codec(source.values.codec))
-    with history.values.writing():
-        position = source.position()
-        whole = at is None and source.status() != "running"
-        at = position.step if at is None else source.check_step(at)
-        if not whole and (at, position.status) != (position.step, "finished"):
-            ahead = source.executions(step=at + 1)
-            nodes = {
-                row.task: row.node for row in ahead if "/" not in row.node and row.node != EDIT
-            }
-            upcoming = list(nodes.values()) or position.next
-            position = Position(
-                "paused", at, 0, True, position.first, position.last, upcoming, limit=position.limit
-            )
-        for node in position.next if structure else ():
-            if structure and node.partition("/")[0] not in structure.nodes:
-                raise WorkbenchError(
-                    f"The new graph has no node {node!r}, which runs next. Fork an earlier step."
-                )
-        status = position.status if position.status in ("finished", "waiting") else "paused"
-        _add(
-            history,
-            replace(position, status=status, message=None),
-            structure or source.structure,
-            source.variant if variant is None else variant,
-            setup=source.origin.setup,
-            name=source.origin.name,
-            repeat=source.origin.repeat,
-            parent=source.id,
-            forked_at=at,
-        )
-        for table in (tables.checkpoints, tables.writes, *tables.JOURNALS):
-            kept = table.c.step <= (at + 1 if whole else at)
-            if again and table is not tables.checkpoints:
-                kept |= (table.c.step == at + 1) & _of_other_tasks(table, source, at + 1, again)
-            _copy(store, table, (table.c.run == source.id) & kept, history.id)
-        # Starting again would only ask an open question anew, if the structure is the same.
-        if (
-            structure
-            and whole
-            and (not position.questions or source.structure.differences(structure))
-        ):
-            unfinished.restart_subgraphs(history, at + 1)
-    return history
-
-
-def _of_other_tasks(table: sa.Table, source: History, step: int, task: str) -> Any:
-    rows = source.executions(step=step)
-    # An edit after this step is left behind, so a task whose route it changed runs again too.
-    rerouted = {each for row in rows if row.node == EDIT for each in row.routes}
-    again = {row.task: row.node for row in rows if row.task in {task, *rerouted}}
-    if table is tables.writes:
-        return (table.c.ns == "") & table.c.task.not_in(again)
-    theirs = (unfinished.rows_of(table, source, step, *each) for each in again.items())
-    return (table.c.node != EDIT) & ~sa.or_(*theirs)
-
-
-def _copy(store: Store, table: sa.Table, where: Any, run: str) -> None:
-    changed = {"run": sa.literal(run), "inherited": sa.true()}
-    names = [column.name for column in table.c if column is not table.autoincrement_column]
-    rows = sa.select(*(changed.get(name, table.c[name]) for name in names)).where(where)
-    store.write(table.insert().from_select(names, rows.order_by(*table.primary_key)))
-
-
-def find_task(source: History, name: str, step: int | None, inner: bool = False) -> tuple[int, str]:
-    """The step and id of a task, given its id or its node (by default its last run)."""
-    rows = [row for row in source.executions() if row.node != EDIT]
-    rows = [row for row in rows if inner or "/" not in row.node]
-    rows = [row for row in rows if step in (None, row.step)]
-    found = [row for row in rows if name in (row.node, row.task)]
-    if not found:
-        hint = did_you_mean(name, dict.fromkeys(row.node for row in rows))
-        raise WorkbenchError(f"{name!r} has not run{f' in step {step}' if step else ''}. {hint}")
-    ids = {row.task for row in found if row.step == found[-1].step}
-    if len(ids) > 1:
-        raise WorkbenchError(
-            f"{name!r} ran {len(ids)} times in step {found[-1].step}. "
-            f"Give the id of one of run.tasks({found[-1].step})."
-        )
-    return found[-1].step, ids.pop()
+    checkpoints = history.store.checkpoints
+    for saved in checkpoints.lasting(earlier.id):
+        checkpoints.put(replace(saved, run=history.id, step=threads.EARLIER, parent=None))

@@ -1,34 +1,33 @@
-"""Moves one run: steps, breakpoints, edits and answers. Its coroutines run on `workbench.loop`."""
+"""Moves one run: steps, edits and answers. Its coroutines run on `workbench.loop`."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Callable, Mapping
+import threading
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
-
 from workbench import loop
-from workbench.engine import unstored
-from workbench.engine.creation import EARLIER, resumes
-from workbench.engine.editing import Edit
-from workbench.engine.launch import Launch
+from workbench.engine import advice, notices, questions, resting, status, threads
+from workbench.engine.editing import Edit, edited_input
+from workbench.engine.invocation import Invocation
 from workbench.engine.listeners import Listeners
+from workbench.engine.pausing import Pausing
 from workbench.engine.program import Condition, Program
+from workbench.engine.stream import Stream
 from workbench.engine.tasks import Task, tasks_of
-from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
+from workbench.errors import RunBusyError, StoreError, WorkbenchError
 from workbench.history import frames
-from workbench.history.history import History, Position
-from workbench.history.structure import Graph, GraphStructure, classes_of, is_directly_nested
+from workbench.history.history import History
+from workbench.history.position import Position
+from workbench.history.structure import Graph, GraphStructure, classes_of
 from workbench.models.gateway import Gateway
 from workbench.models.scope import LiveCall, RunScope
-from workbench.store import tables
-
-STEPS_WITHOUT_LIMIT = 500
 
 
 class Driver:
+    """It alone changes the run's position. A `Stream` runs the graph, and an `Edit` rewrites it."""
+
     def __init__(
         self,
         gateway: Gateway,
@@ -38,14 +37,25 @@ class Driver:
     ) -> None:
         self.gateway, self.history, self.program = gateway, history, program or Program()
         self.listeners = Listeners()
-        self.scope = RunScope(gateway, history.id, history.variant, history.origin.repeat)
-        self.scope.changed, self.scope.warn = self.listeners.notify, self.warn
-        self.scope.parents_calls = partial(frames.parents_calls, history)
-        self.pending_warnings: list[str] = []  # notices that the user has yet to be warned of
-        self.launch: Launch | None = None
-        self._warned: set[str] = set()
-        self._stopping = False
-        self._outdated = False  # the launch has an earlier graph, config or context
+        self.scope = RunScope(
+            gateway,
+            history.id,
+            history.variant,
+            history.origin.repeat,
+            changed=self.listeners.notify,
+            warn=self.warn,
+            parents_calls=partial(frames.parents_calls, history),
+            earlier_runs=history.ancestors,
+            sharing=[history.id, *history.ancestors()][-1],
+            replay_tools=self.program.is_probe,
+            sample=self.program.sample,
+        )
+        self._notices = notices.Notices(history, silent=self.program.is_probe)
+        self._position = Position()  # as this driver last read or stored it
+        self._stream: Stream | None = None
+        self._outdated = False  # the stream has an earlier graph, config or context
+        self._redefinitions: list[object] = []  # that the user has been told of
+        self._stopping = threading.Event()
         self._idle = asyncio.Event()
         self._idle.set()
         if self.graph is not None:
@@ -61,6 +71,11 @@ class Driver:
         return self.program.breakpoints
 
     @property
+    def pending_warnings(self) -> list[str]:
+        """Whoever takes one from here warns the user of it."""
+        return self._notices.pending
+
+    @property
     def streaming(self) -> list[LiveCall]:
         """The model calls under way."""
         return list(self.scope.streaming)
@@ -68,24 +83,22 @@ class Driver:
     @property
     def running_tasks(self) -> list[str]:
         """The ids of the tasks that are under way, or paused inside a subgraph."""
-        return list(self.launch.executions) if self.launch else []
+        stream = self._stream
+        return stream.executions.ids if stream else []
 
     @property
     def step_under_way(self) -> int | None:
-        return self.launch.step if self.launch else None
+        stream = self._stream
+        return stream.step_under_way if stream else None
 
     def use(self, graph: Graph | None = None, **given: Any) -> None:
-        """Go on with this graph, and with a live `config` or `context` in place of the stored."""
+        """Go on with this graph, and with a live `config`, `context` or `store`."""
         if graph is not None and graph is not self.graph:
             self.history.values.codec.classes |= classes_of(graph)
-            structure, before = GraphStructure.of(graph), graph.interrupt_before_nodes
-            for name, node in structure.walk():
-                if node.cached:
-                    self.pending_warnings.append(
-                        f"Node {name!r} uses LangGraph's node cache, which ignores prompts and "
-                        "models and can serve a stale result. Remove its cache_policy."
-                    )
-            compiled_in = dict.fromkeys(structure.nodes if before == "*" else before)
+            structure = GraphStructure.of(graph)
+            for message in notices.node_caches(structure):
+                self._notices.say(message)
+            compiled_in = dict.fromkeys(structure.named(graph.interrupt_before_nodes))
             self.program.breakpoints = compiled_in | self.breakpoints
             self.program.graph = graph
         elif not given:
@@ -94,36 +107,47 @@ class Driver:
         self._outdated = True
         self.listeners.notify()
 
+    def warn(self, message: str) -> None:
+        step = self.step_under_way
+        self._notices.add(message, self.history.step if step is None else step)
+
     def tasks(self, step: int) -> list[Task]:
         """Each task of a step. Those of the next step are known once the run is prepared."""
-        return tasks_of(self.history, self.launch, step)
+        return tasks_of(self.history, self._stream, step)
 
     def preview_edit(self, values: Mapping[str, Any], *, reroute: bool = True) -> tuple[str, ...]:
         """Check an edit without making it, and return the nodes that would run next. It blocks."""
         return loop.wait(self.edit(values, reroute=reroute, apply=False))
 
-    def warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self.pending_warnings.append(message)
-            step = self.launch.step if self.launch else self.history.step
-            place = {"run": self.history.id, "step": step, "node": "", "task": ""}
-            note = {"time": time.time(), "kind": "notice", "data": {"message": message}}
-            self.history.store.add(tables.events, {**place, **note})
+    def interrupt(self) -> None:
+        """The part of `stop` that cannot wait for the loop."""
+        stream = self._stream
+        if not self._idle.is_set() or (stream and stream.executions.paused):
+            self._stopping.set()
+            if stream:
+                stream.stop()
 
-    def check_node(self, node: str) -> None:
-        nodes = dict(self.history.structure.walk())
-        # A subgraph that is built inside a function cannot be known before it runs.
-        outer = nodes.get(str(node).rpartition("/")[0])
-        if node not in nodes and not (outer and outer.subgraph is None):
-            raise WorkbenchError(f"The graph has no node {node!r}. {did_you_mean(node, nodes)}")
+    async def stop(self) -> None:
+        if self._idle.is_set() and self.history.status() == "running":
+            raise RunBusyError(f"Run {self.history.id} is being driven elsewhere. Stop it there.")
+        self.interrupt()
+        await self._idle.wait()
+        if self._stream and self._stream.was_stopped:
+            await self.prepare(quietly=True)
+
+    async def close(self) -> None:
+        """Let go of the live graph. The run can still go on."""
+        self.interrupt()
+        await self._idle.wait()
+        await self._close_stream()
+        self.gateway.drivers.discard(self)
 
     async def prepare(self, *, quietly: bool = False) -> None:
         """Bring the run to the start of its next step, without running a node."""
-        async with self._driving() as position:
-            launch = await self._launched(position)
-            if launch.error and not quietly:
-                raise launch.error
+        async with self._driving():
+            error = (await self._ready_stream()).report().error
+            if error and not quietly:
+                raise error
 
     async def advance(
         self,
@@ -134,267 +158,221 @@ class Driver:
         fresh: bool = False,
     ) -> None:
         if until is not None:
-            self.check_node(until)
-        async with self._driving() as position:
+            self.history.structure.check_node(until)
+        async with self._driving():
+            position = self._position
             if position.status == "finished":
                 return
-            if position.status == "waiting" and not position.answers:
-                raise WorkbenchError(
-                    "The run is waiting for an answer. See run.interrupts, then run.answer(...)."
-                )
+            running = status.running(position)
             if position.started and until in position.next:
                 return
-            position.status, position.message = "running", None
-            if position.started:  # If not, its launch saves it.
-                self._move(position)
+            self._refuse_old_code_once()
+            self._position = running
+            if position.started:  # If not, opening its stream stores it.
+                self._move(self._position)
             self.scope.fresh = fresh
-            launch = await self._launched(position, running=True)
-            launch.pauses_before = lambda node, state: (
-                into or node == until or self._breaks(node, lambda: state)
-            )
-            limit = position.step + self._patience(launch)
-            while position.status == "running":
-                ran = position.next
-                if not self._stopping:
-                    await launch.proceed()
-                self._observe(launch, position, running=not once)
-                if position.status == "running":
-                    position.message = self._reason_to_pause(launch, position, ran, until, limit)
-                    position.status = "paused" if position.message else "running"
-                self._move(position)
-            if launch.error:
-                raise launch.error
-
-    def interrupt(self) -> None:
-        """The part of `stop` that cannot wait for the loop."""
-        launch = self.launch
-        if not self._idle.is_set() or (launch and launch.gated):
-            self._stopping = True
-            if launch:
-                launch.stop()
-
-    async def stop(self) -> None:
-        if self._idle.is_set() and self.history.status() == "running":
-            raise RunBusyError(f"Run {self.history.id} is being driven elsewhere. Stop it there.")
-        self.interrupt()
-        await self._idle.wait()
-        if self.launch and self.launch.stopped.is_set() and not self.launch.error:
-            await self.prepare(quietly=True)
-
-    async def close(self) -> None:
-        """Let go of the live graph. The run can still go on."""
-        self.interrupt()
-        await self._idle.wait()
-        await self._drop()
-        self.gateway.drivers.discard(self)
+            await self._run(self._pausing(until, into), once)
 
     async def edit(
         self, values: Mapping[str, Any], *, reroute: bool = True, apply: bool = True
     ) -> tuple[str, ...]:
         """Returns the nodes that run next. Without `apply`, only checks."""
-        async with self._driving() as position:
-            edit = await self._edit(position)
+        async with self._driving():
+            if not self._position.started:
+                await self._ready_stream()
+            if not self._position.started:
+                position = edited_input(self._graph(), self.history, self._position, values)
+                if apply:
+                    self._move(position)
+                    await self._ready_stream()
+                return tuple(self._position.next)
+            edit = await self._begin_edit()
             edit.replace(values)
             if reroute:
-                await edit.reroute()
+                await edit.reroute(self.scope, self._stopping)
             nodes = edit.next_nodes()
             if apply and values:
-                inside = {each.scope.node for each in edit.launch.gated}
-                await self._drop()
-                for name in edit.save():
-                    self.warn(
-                        f"A subgraph is under way with its own value of {name!r}, and will not "
-                        f"see this edit. To start it again, edit run.fork(at={position.step})."
-                    )
-                launch = await self._launched(position)
-                outer = {node.partition("/")[0] for node in inside}
-                direct = all(is_directly_nested(edit.graph, node) for node in inside)
-                if inside and direct and outer == set(position.next):  # No node runs on the way.
-                    launch.pauses_before = lambda node, state: node in inside
-                    await launch.proceed()  # back to where it was paused
-                    self._observe(launch, position, running=False)
-                    self._move(position)
+                await self._save(edit)
             return nodes
 
     async def edit_task(self, task: str, payload: Any) -> None:
-        async with self._driving() as position:
-            edit = await self._edit(position)
+        async with self._driving():
+            if not self._position.started:
+                await self._ready_stream()
+            edit = await self._begin_edit()
             edit.resend(task, payload)
-            await self._drop()
-            edit.save(task, payload)
-            await self._launched(position)
+            await self._save(edit)
 
     async def answer(self, value: Any, id: str | None) -> None:
-        async with self._driving(needs_graph=False) as position:
-            ids = [question.id for question in position.questions]
-            unanswered = [each.id for each in position.unanswered] or ids
-            if not ids:
-                raise WorkbenchError("The run is not waiting for an answer.")
-            if id is None and len(unanswered) > 1:
-                raise WorkbenchError(f"Several questions are open. Pass one id= of {unanswered}.")
-            if id is not None and id not in ids:
-                raise WorkbenchError(f"No open question has the id {id!r}. The ids are {ids}.")
-            await self._drop()
-            position.answers[id or unanswered[0]] = value
-            if position.status == "waiting" and len(position.answers) == len(ids):
-                position.status = "paused"
-            self._move(position)
+        async with self._driving(needs_graph=False):
+            with self.history.values.writing():
+                self._move(questions.answered(self.history, self._position, value, id))
+            await self._close_stream()
 
     @asynccontextmanager
-    async def _driving(self, needs_graph: bool = True) -> AsyncIterator[Position]:
+    async def _driving(self, needs_graph: bool = True) -> AsyncIterator[None]:
         if needs_graph:
             self._check_graph()
         with self.history.store.locks.hold(f"Run {self.history.id}"):
-            position = self.history.position()
-            if position.status == "running":  # Its driver died.
-                position.status = "paused"
+            stored = self.history.position()
+            self._stopping = threading.Event()
             self._idle.clear()
-            self._stopping = False
             self.gateway.drivers.add(self)
             try:
-                launch = self.launch
-                if not launch or self._outdated or launch.position.revision != position.revision:
+                if self._outdated or stored.revision != self._position.revision:
                     self._outdated = False
-                    await self._drop()
-                else:
-                    position = launch.position
-                yield position
+                    await self._close_stream()
+                self._position = status.recovered(stored)
+                yield
             except BaseException as error:
-                if position.status == "running" or isinstance(error, StoreError):
-                    await self._drop()
-                    position.status, position.message = "paused", "Stopped."
+                if self._position.status == "running" or isinstance(error, StoreError):
+                    await self._close_stream()
                     with suppress(StoreError):
-                        self._move(position)
+                        self._move(status.paused(self.history.position(), status.STOPPED))
                 raise
             finally:
                 self.scope.fresh = False
                 self._idle.set()
-                if not self.launch or self.launch.ended:
+                if not self._stream or not self._stream.can_proceed:
                     self.gateway.drivers.discard(self)
                 self.listeners.notify()
 
-    def _check_graph(self) -> None:
+    def _graph(self) -> Graph:
         if self.graph is None:
             raise WorkbenchError(
                 f"This run was opened without its graph, so it can only be read. To go on, use "
                 f"bench.open({self.history.id!r}, graph)."
             )
-        if (self._outdated or not self.launch) and (
-            changes := self.history.structure.differences(GraphStructure.of(self.graph))
-        ):
+        return self.graph
+
+    def _check_graph(self) -> None:
+        structure = GraphStructure.of(self._graph())
+        is_checked = structure is self.history.structure or (self._stream and not self._outdated)
+        if not is_checked and (changes := self.history.structure.differences(structure)):
             raise WorkbenchError(
                 f"The graph has changed since this run began: {'; '.join(changes)}. "
                 "To go on with the new one, use run.fork(graph=graph)."
             )
 
-    async def _launched(self, position: Position, running: bool = False) -> Launch:
-        if self.launch and not self.launch.ended and not self.launch.stopped.is_set():
-            return self.launch
-        await self._drop()
-        assert self.graph is not None
-        if position.started:
-            for loss in unstored.of_fields(self.history, position.step):
-                self.warn(loss)
-        setup, started = unstored.setup(self.history, self.program.given), position.started
-        self.history.roll_back(position.step if started or resumes(setup["input"]) else EARLIER)
-        self.history.values.forget()  # What an edit or a failure replaced may since be deleted.
-        self.launch = launch = Launch(self.graph, self.history, self.scope, position, setup)
-        await launch.settle()
-        self._observe(launch, position, running)
-        if not started or position.status != "running":
-            self._move(position)
-        return launch
-
-    async def _edit(self, position: Position) -> Edit:
-        launch = self.launch
-        if not launch or launch.stopped.is_set() or position.status != "finished":
-            launch = await self._launched(position)
-        assert self.graph is not None
-        if not hasattr(launch, "loop") or not self.history.checkpoint(position.step):
-            raise WorkbenchError(f"The run could not start, so it cannot be edited: {launch.error}")
-        return Edit(self.graph, self.history, launch, position.step)
-
-    async def _drop(self) -> None:
-        if self.launch:
-            await self.launch.close()
-            self.launch = None
-
-    def _observe(self, launch: Launch, position: Position, running: bool) -> None:
-        """Set `position` to where the launch has come to rest."""
-        if isinstance(launch.error, StoreError):
-            raise launch.error
-        was = position.status
-        position.output = None
-        if hasattr(launch, "loop") and hasattr(launch.loop, "tasks"):
-            step = launch.loop.step - 1 - position.first
-            position.started = True
-            position.next = [each.scope.node for each in launch.gated] or [
-                task.name for task in launch.pending
-            ]
-            position.questions = launch.questions
-            open_ids = {each.id for each in position.questions if step == position.step}
-            position.answers = {k: v for k, v in position.answers.items() if k in open_ids}
-            position.step = max(step, 0)
-        if launch.error:
-            position.status = "failed"
-            position.message = f"{type(launch.error).__name__}: {launch.error}"
-            if launch.executed and not launch.failed_nodes:  # A reducer refused the step's writes.
-                stale = {"run": self.history.id, "step": position.step + 1}
-                self.history.store.write(tables.writes.delete().filter_by(**stale))
-        elif launch.stopped.is_set() or self._stopping:
-            position.status, position.message = "paused", "Stopped."
-        elif launch.ended and launch.loop.status == "done":
-            position.status, position.output = "finished", launch.output
-        elif position.questions and (launch.ended or was == "waiting"):
-            position.status = "waiting"
-        elif launch.ended:
-            position.status, position.message = "paused", "At a breakpoint inside a subgraph."
-        elif running:
-            position.status = "running"
-        else:
-            position.status, position.message = "paused", None
-        for name, kind in self.history.values.unstored.items():
-            if not name.startswith("__"):
-                self.warn(
-                    f"Field {name!r} holds a {kind}, which cannot be stored. The run goes on, but "
-                    "that value will not survive a restart."
+    def _refuse_old_code_once(self) -> None:
+        """Or the user would pay again for an error that they think they have mended."""
+        if self._position.status != "failed":
+            return
+        failed = self.history.executions(step=self._position.step + 1, status="failed")
+        for node, function in advice.redefined(self._graph(), {each.node for each in failed}):
+            if function not in self._redefinitions:
+                self._redefinitions.append(function)
+                raise WorkbenchError(
+                    f"The function of node {node!r} has been redefined, but this run's graph "
+                    "still holds the old one. Build the graph again, and go on with "
+                    "run.fork(graph=graph). To run the old code anyway, step again."
                 )
 
-    def _reason_to_pause(
-        self, launch: Launch, position: Position, ran: list[str], until: str | None, limit: float
-    ) -> str | None:
-        if launch.gated or until in position.next:
-            return f"Before {', '.join(dict.fromkeys(position.next))}."
-        for node in dict.fromkeys(position.next):
-            if self._breaks(node, lambda: self.history.state(position.step)):
-                return f"At the breakpoint on {node}."
-        after = self.graph.interrupt_after_nodes if self.graph else ()
-        if hit := [node for node in ran if after == "*" or node.partition("/")[0] in after]:
-            return f"At the graph's own breakpoint after {hit[0]}."
-        if position.step >= limit:
+    def _pausing(self, until: str | None, into: bool) -> Pausing:
+        after = self.history.structure.named(self._graph().interrupt_after_nodes)
+        breakpoints = self.breakpoints
+        if self.program.is_probe:
+            breakpoints, after = {}, ()
+        return Pausing(self.history, self.warn, breakpoints, after, until, into, self._position.step)
+
+    async def _run(self, pausing: Pausing, once: bool) -> None:
+        stream = await self._ready_stream()
+        while self._position.status == "running":
+            before = self._position
+            if not self._stopping.is_set():
+                await stream.proceed(pausing.before_inner_node)
+            position = self._observe(stream, goes_on=not once)
+            if position.status == "waiting":
+                position = questions.with_prepared_answers(self.history, position)
+                if position.answers:
+                    self._move(status.running(position))
+                    stream = await self._ready_stream()
+                    continue
+            if position.status == "waiting" or position.step > before.step:
+                position = self._settle_questions(position)
+            if position.status == "running":
+                unlimited = stream.loop is not None and stream.loop.is_unlimited
+                if reason := pausing.reason(before, position, unlimited=unlimited):
+                    position = status.paused(position, reason)
+            self._move(position)
+        if error := stream.report().error:
+            for note in advice.thread_advice(error):
+                error.add_note(note)
+            raise error
+
+    def _settle_questions(self, position: Position) -> Position:
+        if any(answer.provisional for answer in position.prepared):
             self.warn(
-                reason := f"Paused after {STEPS_WITHOUT_LIMIT} steps, because the graph sets no "
-                "recursion_limit and may never stop. Resume to go on."
+                f"An answer was not delivered in step {self._position.step + 1}, because the "
+                "node no longer asks the question that it was given for. See run.interrupts."
             )
-            return reason
-        return None
+        position = questions.settled(position)
+        return status.paused(position) if position.status == "paused" else position
 
-    def _breaks(self, node: str, state: Callable[[], dict[str, Any]]) -> bool:
-        if node not in self.breakpoints:
-            return False
-        when = self.breakpoints[node]
-        try:
-            return when is None or bool(when(state()))
-        except Exception as error:
-            self.warn(f"The condition of the breakpoint on {node!r} raised {error!r}.")
-            return True
+    async def _ready_stream(self) -> Stream:
+        """A stream that stands at the run's position, unless that is where it ends or fails."""
+        if self._stream and self._stream.can_proceed:
+            return self._stream
+        stream, was = await self._open_stream(), self._position
+        self._position = self._observe(stream, goes_on=was.status == "running")
+        if not was.started or self._position.status != "running":
+            self._move(self._position)
+        return stream
 
-    def _patience(self, launch: Launch) -> float:
-        # LangChain's agents set 9,999, by which they mean no limit.
-        limit = launch.loop.config["recursion_limit"] if hasattr(launch, "loop") else 0
-        unset = limit == DEFAULT_RECURSION_LIMIT or limit == 9_999
-        return STEPS_WITHOUT_LIMIT if unset else float("inf")
+    async def _open_stream(self) -> Stream:
+        await self._close_stream()
+        history, position = self.history, self._position
+        if position.started:
+            for message in notices.lost_fields(history, position.step):
+                self.warn(message)
+        invocation = Invocation.of(self._graph(), self.program, history, position)
+        # The position is the commit point: no node starts until the position before it is stored.
+        # A checkpoint beyond it is from a process that died, and is made again from its writes.
+        goes_on = position.started or threads.resumes(invocation.input)
+        history.store.checkpoints.drop_after(history.id, position.step if goes_on else threads.EARLIER)
+        history.values.forget()  # What an edit or a failure replaced may since be deleted.
+        self._stream = stream = Stream(invocation, history, self.scope, position)
+        await stream.settle()
+        return stream
+
+    async def _close_stream(self) -> None:
+        if self._stream:
+            await self._stream.close()
+            self._stream = None
+
+    def _observe(self, stream: Stream, goes_on: bool) -> Position:
+        history, report = self.history, stream.report()
+        if isinstance(report.error, StoreError):
+            raise report.error
+        stopped = self._stopping.is_set()
+        position = resting.position_after(
+            history, self._position, report, stopped=stopped, goes_on=goes_on
+        )
+        if report.writes_refused:  # So that the step's nodes run again.
+            history.store.writes.drop(history.id, position.step + 1)
+        for message in notices.unstorable_fields(history):
+            self.warn(message)
+        return position
+
+    async def _begin_edit(self) -> Edit:
+        """Even a stream that has ended will do, so an edit that is refused changes nothing."""
+        stream = self._stream if self._stream and self._stream.loop else await self._open_stream()
+        if stream.loop is None or not self._position.started:
+            raise WorkbenchError(f"The run cannot be edited: {stream.report().error}")
+        return Edit(self._graph(), self.history, stream.loop, self._position)
+
+    async def _save(self, edit: Edit) -> None:
+        await self._close_stream()
+        with self.history.values.writing():
+            position, unseen = edit.save()
+            self._move(position)
+        for name in unseen:
+            self.warn(
+                f"A subgraph is under way with its own value of {name!r}, and will not see this "
+                f"edit. To start it again, edit run.fork(at={position.step})."
+            )
+        await self._ready_stream()
 
     def _move(self, position: Position) -> None:
-        self.history.move(position)
+        self._position = self.history.move(position)
         self.listeners.notify()

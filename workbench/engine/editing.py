@@ -1,274 +1,178 @@
-"""Checking an edit, and writing it into the run's latest checkpoint.
+"""Working out an edit, and writing it into the run's latest checkpoint.
 
 `update_state` is no use here: it goes through reducers, drops `goto`s and changes task ids. The
-checkpoint is rewritten under its own id, so finished siblings and open questions stay valid.
+checkpoint is rewritten under its own id, so the results of finished siblings stay valid.
 """
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any, cast
+import dataclasses
+import threading
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
 
-from langchain_core.messages import BaseMessage
-from langgraph._internal._constants import CONFIG_KEY_READ, PUSH, TASKS
-from langgraph._internal._typing import MISSING
-from langgraph.checkpoint.base import CheckpointTuple, copy_checkpoint
-from langgraph.graph.message import add_messages
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel._algo import PregelTaskWrites, apply_writes, prepare_next_tasks
-from langgraph.pregel._checkpoint import channels_from_checkpoint
-from langgraph.types import PregelExecutableTask, Send
-from pydantic import BaseModel, ValidationError
+from langgraph.types import PregelTask
+from pydantic import ValidationError
 
-from workbench.engine import unfinished
-from workbench.engine.execution import is_control, is_route, routes_of
-from workbench.engine.launch import Launch
-from workbench.engine.validation import conform, hints
-from workbench.errors import WorkbenchError, did_you_mean
-from workbench.history.channels import TRANSCRIPT
+from workbench.engine import internals, questions, routing, unfinished, validation
+from workbench.errors import WorkbenchError
 from workbench.history.history import EDIT, History
+from workbench.history.position import Position
 from workbench.history.structure import Graph
-from workbench.models.callbacks import WATCHER, Watcher
-from workbench.models.scope import CURRENT, NodeScope, Stopped
-from workbench.store import tables
+from workbench.models.scope import RunScope
+from workbench.store.records import Place
 from workbench.store.saver import Saver
 
 
+def edited_input(
+    graph: Graph, history: History, position: Position, values: Mapping[str, Any]
+) -> Position:
+    """A run that failed on its input has no blackboard yet, so its input is what changes."""
+    checked = validation.checked_fields(graph, values, history, {})
+    return dataclasses.replace(position, edited_input=position.edited_input | checked)
+
+
 class Edit:
-    """An edit of the blackboard, worked out in memory. Nothing changes until `save`."""
+    """It is worked out in memory, on its own copy of the checkpoint. Only `save` stores it."""
 
-    def __init__(self, graph: Graph, history: History, launch: Launch, step: int) -> None:
-        self.graph, self.history, self.launch, self.step = graph, history, launch, step
-        self.loop = launch.loop
-        self.saver = Saver(history.values)
-        self.head = self._load(step)
-        self.values: dict[str, Any] = {}
-        self.rerouted: dict[str, list[tuple[str, Any]]] = {}
-
-    def _load(self, step: int) -> CheckpointTuple:
-        return self.saver.load(cast(Any, self.history.checkpoint(step)))
+    def __init__(
+        self, graph: Graph, history: History, loop: internals.Loop, position: Position
+    ) -> None:
+        self._graph, self._history, self._loop = graph, history, loop
+        self._position, self._step = position, position.step
+        self._saver = Saver(history.values)
+        self._saver.step = self._step
+        self._head = self._load(self._step)
+        self._pending = loop.plan(self._head.checkpoint, self._head.metadata["step"] + 1)
+        self._sends_before = self._sends()
+        self._values: dict[str, Any] = {}  # the fields that it sets
+        self._payloads: dict[str, Any] = {}  # the Sends that it changes, as the journal has them
+        self._rerouted: dict[str, list[internals.Write]] = {}  # new writes, by task
 
     def replace(self, values: Mapping[str, Any]) -> None:
-        if not isinstance(values, Mapping):
-            raise WorkbenchError('An edit is a dict, such as {"topic": "coal"}.')
-        for name in values:
-            self.history.structure.check_field(name, " Nothing was changed.")
-        state = self.history.state(self.step)
-        dumps = self.history.values.codec.dumps
-        for name, value in values.items():
-            unchanged = name in state and dumps(value) == dumps(state[name])
-            self.values[name] = value if unchanged else self._checked(name, value, state.get(name))
-        schema = getattr(getattr(self.graph, "builder", None), "state_schema", None)
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
-            try:
-                schema.model_validate({**state, **self.values}, by_name=True)
-            except ValidationError as error:
-                faults = [each for each in error.errors() if each["type"] != "missing"]
-                if faults:
-                    where = ".".join(map(str, faults[0]["loc"] or values))
-                    raise WorkbenchError(
-                        f"Field {where!r} is not valid: {faults[0]['msg']}. Nothing was changed."
-                    ) from None
-        checkpoint = self.head.checkpoint
-        checkpoint["channel_values"].update(self.values)
-        for name in self.values:
+        state = self._history.state(self._step)
+        self._values = validation.checked_fields(self._graph, values, self._history, state)
+        checkpoint = self._head.checkpoint
+        checkpoint["channel_values"].update(self._values)
+        for name in self._values:
             checkpoint["channel_versions"].setdefault(name, 1)
 
-    def _checked(self, name: str, value: Any, current: Any) -> Any:
-        channel: Any = self.graph.channels[name]
-        reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
-        holds_messages = isinstance(current, list) and any(
-            isinstance(item, BaseMessage) for item in current
-        )
-        merges_messages = "message" in getattr(reducer, "__name__", "")
-        if holds_messages or merges_messages or isinstance(channel, TRANSCRIPT):
-            try:
-                if isinstance(value, list):
-                    return add_messages([], value)
-                raise ValueError(f"got {type(value).__name__}")
-            except (ValueError, NotImplementedError, KeyError, TypeError) as error:
-                cause = str(error).splitlines()[0]
-                raise WorkbenchError(
-                    f"Field {name!r} takes a list of messages: {cause}. Nothing was changed."
-                ) from None
-        return conform(name, value, channel.ValueType)
-
     def resend(self, task_id: str, payload: Any) -> None:
-        task = self.loop.tasks.get(task_id)
-        if task is None or task.path[0] != PUSH:
+        task = next((task for task in self._pending if task.id == task_id), None)
+        index = internals.send_index(task) if task else None
+        if task is None or index is None:
             raise WorkbenchError(
                 f"{task_id!r} is not the id of a pending Send. See run.tasks(). Any other node "
                 "reads the blackboard, which run.edit() changes."
             )
-        sends, index = self.head.checkpoint["channel_values"][TASKS], cast(int, task.path[1])
-        old = sends[index]
-        if isinstance(old.arg, BaseModel):
-            payload = conform(task.name, payload, type(old.arg))
-        elif isinstance(old.arg, dict):
-            payload = conform(task.name, payload, dict)
-            schema = cast(Any, self.graph).builder.nodes[task.name].input_schema
-            types = {**dict.fromkeys(old.arg, Any), **hints(schema)}
-            for key in payload:
-                if key not in types:
-                    hint = did_you_mean(key, types)
-                    raise WorkbenchError(f"The payload has no field {key!r}. {hint}")
-            payload = {key: conform(key, value, types[key]) for key, value in payload.items()}
-        sends[index] = Send(old.node, payload, timeout=old.timeout)
+        sends = self._head.checkpoint["channel_values"][internals.SENDS]
+        send = sends[index] = copy(sends[index])
+        send.arg = validation.checked_payload(self._graph, task.name, payload, send.arg)
+        self._payloads[f"Send to {task.name}"] = send.arg
 
-    async def reroute(self) -> None:
+    async def reroute(self, scope: RunScope, stopped: threading.Event) -> None:
         """Ask the last step's routers again, and redo what followed from their answers."""
-        if not isinstance(self.graph, CompiledStateGraph) or not self._changed():
+        graph, history = self._graph, self._history
+        if not isinstance(graph, CompiledStateGraph) or not self._changed():
             return
-        if not self.history.checkpoint(self.step - 1):
+        if not history.checkpoint(self._step - 1):
             return
-        before, edited = self._load(self.step - 1), self._changed(since_edits=True)
-        rows = {row.task: row for row in self.history.rows(tables.steps, step=self.step)}
-        checkpoint = copy_checkpoint(before.checkpoint)
-        channels, tasks = self._tasks(before)
-        written: dict[str, list[tuple[str, Any]]] = {}
+        before = self._load(self._step - 1)
+        tasks = self._loop.prepare(before.checkpoint, before.metadata["step"] + 1)
+        written: dict[str, list[internals.Write]] = {}
         for task_id, channel, value in before.pending_writes or ():
             written.setdefault(task_id, []).append((channel, value))
-        for task in tasks.values():
-            routers = len(self.graph.builder.branches.get(task.name, ()))
-            if not routers or task.id not in rows or rows[task.id].status != "finished":
-                continue
-            plain = sum(a == task.name and b != "__end__" for a, b in self.graph.builder.edges)
-            routes = [n for n, (channel, _) in enumerate(written[task.id]) if is_route(channel)]
-            theirs = routes[rows[task.id].gotos + plain :]
-            task.writes.extend(w for n, w in enumerate(written[task.id]) if n not in theirs)
-            configurable = task.config["configurable"]
-            configurable[CONFIG_KEY_READ] = partial(_overlay, configurable[CONFIG_KEY_READ], edited)
-            for router in task.writers[-routers:]:
-                try:
-                    with self._asking_again(task):
-                        await router.ainvoke(self.history.read(rows[task.id].dropped), task.config)
-                except Exception as error:
-                    raise WorkbenchError(
-                        f"With this edit, the router after {task.name!r} raises {error!r}. "
-                        "Nothing was changed."
-                    ) from error
-            if self.launch.stopped.is_set():
-                raise WorkbenchError("The edit was stopped. Nothing was changed.")
-            dumps = self.history.values.codec.dumps
-            if dumps(_control(task.writes)) != dumps(_control(written[task.id])):
-                self.rerouted[task.id] = written[task.id] = list(task.writes)
-        if not self.rerouted:
-            return
-        replay = [
-            PregelTaskWrites(task.path, task.name, _control(written.pop(id, [])), task.triggers)
-            for id, task in tasks.items()
-        ]
-        # What is left was written by error handlers.
-        replay += [PregelTaskWrites((PUSH, k), "", _control(v), [PUSH]) for k, v in written.items()]
-        next_version, triggers = self.saver.get_next_version, self.graph.trigger_to_nodes
-        apply_writes(checkpoint, channels, replay, next_version, triggers)
-        head = self.head.checkpoint
-        head["updated_channels"] = None  # LangGraph then looks at every node.
-        for name in filter(is_control, channels):
-            head["channel_values"].pop(name, None)
-            if name in checkpoint["channel_versions"]:
-                head["channel_versions"][name] = checkpoint["channel_versions"][name]
-                if (value := channels[name].checkpoint()) is not MISSING:
-                    head["channel_values"][name] = value
-
-    @contextmanager
-    def _asking_again(self, task: PregelExecutableTask) -> Iterator[None]:
-        """A router's model calls are part of the run. An unchanged one gets the reply it had."""
-        launch = self.launch
-        scope = NodeScope(launch.scope, self.step, task.name, task.id, launch.stopped, again=True)
-        tokens = CURRENT.set(scope), WATCHER.set(Watcher())
-        try:
-            with suppress(Stopped):
-                yield
-        finally:
-            CURRENT.reset(tokens[0])
-            WATCHER.reset(tokens[1])
-
-    def _changed(self, since_edits: bool = False) -> dict[str, Any]:
-        """The fields that this edit changes or, with earlier ones, that differ from the step's."""
-        old = self.history.refs(self.step)
-        names = set(self.values)
-        if since_edits:
-            for row in reversed(self.history.rows(tables.steps, step=self.step, node=EDIT)):
-                names |= set(row.writes) & set(self.history.structure.fields)
-                old |= {name: row.input.get(name, "") for name in row.writes}
-        new, values = self.head.checkpoint["channel_values"], self.history.values
-        return {k: new[k] for k in names if not values.is_ref_of(old.get(k), new[k])}
-
-    def _tasks(self, saved: CheckpointTuple) -> tuple[Any, Any]:
-        channels, managed = channels_from_checkpoint(self.graph.channels, saved.checkpoint)
-        step, loop = saved.metadata["step"] + 1, self.loop
-        given: Any = (saved.checkpoint, [], self.graph.nodes, channels, managed, loop.config)
-        prepare: Any = prepare_next_tasks
-        return channels, prepare(*given, step, loop.stop, for_execution=True, store=loop.store)
+        routers = routing.Routers(graph, history, self._step, scope, stopped)
+        edited = self._changed(with_earlier_edits=True)
+        for task in tasks:
+            if (writes := await routers.ask_again(task, written.get(task.id, []), edited)) is not None:
+                self._rerouted[task.id] = writes
+        if self._rerouted:
+            written |= self._rerouted
+            self._loop.redo_routes(before.checkpoint, tasks, written, self._head.checkpoint)
 
     def next_nodes(self) -> tuple[str, ...]:
         try:
-            return tuple(task.name for task in self._tasks(self.head)[1].values())
+            tasks = self._loop.prepare(self._head.checkpoint, self._head.metadata["step"] + 1)
         except ValidationError as error:
             raise WorkbenchError(f"The next node would refuse this edit: {error}") from None
+        return tuple(task.name for task in tasks)
 
-    def save(self, sent: str | None = None, payload: Any = None) -> list[str]:
-        """Write the edit. Returns the fields that a subgraph under way will not see changed."""
-        history, values, store = self.history, self.history.values, self.history.store
-        with values.writing():
-            old, head = history.refs(self.step), self.head
-            if resent := self._resent():
-                unfinished.restart(history, self.step + 1, resent)
-            unseen = self._reach_inside(old)
-            parent = head.parent_config or {"configurable": {"thread_id": history.id}}
-            self.saver.step = self.step
-            self.saver.put(parent, head.checkpoint, head.metadata, {})
-            for task, writes in self.rerouted.items():
-                where = {"run": history.id, "task": task}
-                store.write(tables.writes.delete().filter_by(**where))
-                self.saver.put_writes(parent, writes, task)
-                store.write(
-                    tables.steps.update().filter_by(**where).values(routes=routes_of(writes))
-                )
-            new = {f"Send to {self.loop.tasks[sent].name}": payload} if sent else self.values
-            place = {"run": history.id, "step": self.step, "node": EDIT, "task": ""}
-            row = {"time": time.time(), "status": "edited", "gotos": 0, "dropped": {}}
-            row["routes"] = list(self.rerouted)
-            row["input"] = {name: old[name] for name in self.values if name in old}
-            row["writes"] = {name: values.put_field(name, value) for name, value in new.items()}
-            store.add(tables.steps, {**place, **row})
-        return unseen
+    def save(self) -> tuple[Position, list[str]]:
+        """Returns the new position, and the fields that a subgraph under way will not see."""
+        history, store, head = self._history, self._history.store, self._head
+        old, changed, resent = history.refs(self._step), self._changed(), self._resent()
+        position = self._position
+        if affected := resent | self._readers_of(changed):
+            position = questions.withdraw(history, position, affected)
+        if resent:
+            unfinished.restart(history, self._step + 1, resent)
+        unseen = self._reach_inside(old, changed)
+        parent = head.parent_config or {"configurable": {"thread_id": history.id}}
+        self._saver.put(parent, head.checkpoint, head.metadata, {})
+        for task, writes in self._rerouted.items():
+            store.writes.drop(history.id, self._step, [task])
+            self._saver.put_writes(parent, writes, task)
+            store.steps.reroute(history.id, task, internals.routes_of(writes))
+        new = self._values | self._payloads
+        store.steps.add(
+            Place(history.id, self._step, EDIT),
+            status="edited",
+            routes=list(self._rerouted),
+            input={name: old[name] for name in self._values if name in old},
+            writes={name: history.values.put_field(name, value) for name, value in new.items()},
+        )
+        return position, unseen
+
+    def _load(self, step: int) -> CheckpointTuple:
+        if (saved := self._history.checkpoint(step)) is None:
+            raise WorkbenchError(f"The run has no blackboard at step {step}, so it has no edit.")
+        return self._saver.load(saved)
+
+    def _changed(self, with_earlier_edits: bool = False) -> dict[str, Any]:
+        """The fields that this edit changes or, with earlier ones, that differ from the step's."""
+        history = self._history
+        old, names = history.refs(self._step), set(self._values)
+        if with_earlier_edits:
+            for edit in reversed(history.executions(step=self._step, node=EDIT)):
+                names |= edit.writes.keys() & history.structure.fields.keys()
+                old |= {name: (edit.input or {}).get(name, "") for name in edit.writes}
+        new = self._head.checkpoint["channel_values"]
+        return {k: new[k] for k in names if not history.values.is_ref_of(old.get(k), new[k])}
+
+    def _readers_of(self, fields: Mapping[str, Any]) -> dict[str, str]:
+        """The pending tasks that have one of these fields in their input."""
+        return {task.id: task.name for task in self._pending if self._reads(task) & fields.keys()}
+
+    def _reads(self, task: PregelTask) -> set[str]:
+        if not internals.reads_blackboard(task):
+            return set()
+        channels = self._graph.nodes[task.name].channels
+        return {channels} if isinstance(channels, str) else set(channels)
 
     def _resent(self) -> dict[str, str]:
         """A Send's task is known by its place in the list, and another Send may now be there."""
-        sent = [task for task in self.loop.tasks.values() if task.path[0] == PUSH]
-        if not sent:
-            return {}
-        old, new = self._sends(self._load(self.step)), self._sends(self.head)
-        return {t.id: t.name for t in sent if old.get(t.path[1]) != new.get(t.path[1])}
+        old, new = self._sends_before, self._sends()
+        return {
+            task.id: task.name
+            for task in self._pending
+            if (index := internals.send_index(task)) is not None and old[index] != new.get(index)
+        }
 
-    def _sends(self, saved: CheckpointTuple) -> dict[Any, str]:
-        sends = saved.checkpoint["channel_values"].get(TASKS, ())
-        return dict(enumerate(map(self.history.values.codec.dumps, sends)))
+    def _sends(self) -> dict[int, str]:
+        sends = self._head.checkpoint["channel_values"].get(internals.SENDS, ())
+        return dict(enumerate(map(self._history.values.codec.dumps, sends)))
 
-    def _reach_inside(self, old: dict[str, str]) -> list[str]:
+    def _reach_inside(self, old: dict[str, str], changed: dict[str, Any]) -> list[str]:
         """A subgraph under way has its own copy of each field. Change those it has not touched."""
-        unseen = []
-        for row in self.history.inner_checkpoints(self.step + 1):
-            channels = dict(row.channels)
-            for name, value in self._changed().items():
+        history, unseen = self._history, []
+        for saved in history.inner_checkpoints(self._step + 1):
+            channels = dict(saved.channels)
+            for name, value in changed.items():
                 if name in channels and channels[name] == old.get(name):
-                    channels[name] = self.history.values.put_field(name, value)
+                    channels[name] = history.values.put_field(name, value)
                 else:
                     unseen.append(name)
-            changed = {**row._asdict(), "channels": channels}
-            self.history.store.add(tables.checkpoints, changed, replace=True)
+            history.store.checkpoints.put(dataclasses.replace(saved, channels=channels))
         return unseen
-
-
-def _control(writes: Any) -> list[tuple[str, Any]]:
-    return [write for write in writes if is_control(write[0])]
-
-
-def _overlay(read: Any, edited: dict[str, Any], select: Any, fresh: bool = False) -> Any:
-    """What a router saw (the step's start plus its own node's writes), with the edit on top."""
-    if isinstance(select, str):
-        return edited.get(select, read(select, fresh))
-    return read(select, fresh) | {name: edited[name] for name in select if name in edited}

@@ -1,4 +1,4 @@
-"""One execution of one node, and its row in the journal."""
+"""One execution of one node, and its record in the journal."""
 
 import asyncio
 import time
@@ -8,33 +8,17 @@ from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from langgraph._internal._constants import RESERVED, TASKS
+from langgraph.constants import END
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
-from langgraph.graph.state import _control_branch
 from langgraph.types import Command, PregelExecutableTask
 
+from workbench.engine import internals
+from workbench.history.history import History
+from workbench.history.position import InnerTask
 from workbench.models.scope import NodeScope, Stopped
-from workbench.store import tables
-from workbench.store.values import Values
+from workbench.store.records import Place
 
-BRANCH = "branch:to:"
-
-
-def is_route(channel: str) -> bool:
-    return channel == TASKS or channel.startswith(BRANCH)
-
-
-def is_control(channel: str) -> bool:
-    """Whether a channel says what runs next, and so is no part of the blackboard."""
-    return is_route(channel) or channel.startswith("join:")
-
-
-def routes_of(writes: Iterable[tuple[str, Any]]) -> list[str]:
-    return [
-        value.node if channel == TASKS else channel.rpartition(":")[2]
-        for channel, value in writes
-        if is_control(channel)
-    ]
+RESULT_FIELD = "__result__"  # what a `@task` returned, among its writes
 
 
 def as_fields(value: Any) -> dict[str, Any]:
@@ -48,67 +32,102 @@ def as_fields(value: Any) -> dict[str, Any]:
 class Execution:
     task: PregelExecutableTask
     scope: NodeScope
-    values: Values
+    history: History
     parent: "Execution | None"
-    gate: Future[None] | None = None  # what it waits for, when paused inside a subgraph
-    unpausable: str = ""  # why nothing inside it can wait at a gate
+    address: str  # unlike the task's id, it is the same in a fork
+    pause: Future[None] | None = None  # what it waits for, when paused inside a subgraph
+    unpausable: str = ""  # why nothing inside it can be paused
     reached: float = field(default_factory=time.perf_counter)
     result: Any = None
     command: Command[Any] | None = None  # sent up to it from inside its subgraph
     started: float | None = None
     input: dict[str, str] | None = None
 
+    @property
+    def is_paused(self) -> bool:
+        return self.pause is not None and self.started is None
+
+    @property
+    def around(self) -> list[str]:
+        """The ids of the tasks that hold it, the outermost first."""
+        return [*self.parent.around, self.parent.task.id] if self.parent else []
+
+    def as_inner_task(self) -> InnerTask:
+        checkpoint, index = internals.checkpoint_of(self.task), internals.send_index(self.task)
+        return InnerTask(self.scope.node, self.task.id, self.around, checkpoint, index)
+
     def begin(self) -> None:
         if self.scope.stopped.is_set():
             raise Stopped
         self.started = time.perf_counter()
-        if self.parent:  # A pause at the gate is not the outer node's time.
+        if self.parent:  # A pause is not the outer node's time.
             self.parent.scope.queued += self.started - self.reached
-        if self.parent or self.task.path[0] != "__pregel_pull":
+        if self.parent or not internals.reads_blackboard(self.task):
             self.input = self._refs(as_fields(self.task.input), "input")
 
     def end(self, error: BaseException | None) -> None:
         if self.started is None:
             return
-        if isinstance(error, ParentCommand) and self.parent:
-            self.parent.command = error.args[0]
+        scope = self.scope
         if self.parent:
-            self.parent.scope.queued += self.scope.queued
-        status = "stopped" if error and self.scope.stopped.is_set() else _status(error)
+            self.parent.scope.queued += scope.queued
+            if isinstance(error, ParentCommand):
+                self.parent.command = error.args[0]
+        status = "stopped" if error and scope.stopped.is_set() else _status(error)
+        failure = error if status == "failed" else None
         result = self.command if self.result is None else self.result
         writes = list(self.task.writes) if error is None else []
-        updates = {
-            "__result__" if name == "__return__" else name: value
-            for name, value in writes
-            if not is_control(name) and (name not in RESERVED or name == "__return__")
-        }
-        failure = error if status == "failed" else None
-        with self.values.writing():
-            self.scope.log(
-                tables.steps,
+        updates, routes = _updates(writes), internals.routes_of(writes)
+        with self.history.values.writing():
+            self.history.store.steps.add(
+                Place(self.history.id, scope.step, scope.node, scope.task),
                 status=status,
-                seconds=max(0, time.perf_counter() - self.started - self.scope.queued),
-                error=failure and f"{type(failure).__name__}: {failure}",
-                traceback=failure and _own_traceback(failure),
+                seconds=max(0, time.perf_counter() - self.started - scope.queued),
+                error=f"{type(failure).__name__}: {failure}" if failure else None,
+                traceback=_own_traceback(failure) if failure else None,
                 input=self.input,
                 writes=self._refs(updates, "write"),
-                routes=routes_of(writes),
-                gotos=len(_control_branch(result)) if routes_of(writes) else 0,
-                dropped=self._refs(self._dropped(result, updates) if writes else {}, "dropped"),
+                routes=routes,
+                gotos=internals.count_gotos(result) if routes else 0,
+                dropped=self._refs({} if error else _dropped(result, updates), "dropped"),
+                address=self.address,
             )
 
-    def _dropped(self, result: Any, updates: dict[str, Any]) -> dict[str, Any]:
-        returned = result.update if isinstance(result, Command) else result
-        if not isinstance(returned, dict) or {"__root__", "__end__", "__result__"} & set(updates):
-            return {}
-        return {str(key): value for key, value in returned.items() if key not in updates}
-
     def _refs(self, fields: dict[str, Any], use: str) -> dict[str, str]:
-        with self.values.writing():
+        values = self.history.values
+        with values.writing():
             return {
-                name: self.values.put_field(name, value, (use, self.scope.node, name))
+                name: values.put_field(name, value, (use, self.scope.node, name))
                 for name, value in fields.items()
             }
+
+
+def _updates(writes: Iterable[internals.Write]) -> dict[str, Any]:
+    """By field. A node that returns several Commands may add to one list several times."""
+    updates: dict[str, Any] = {}
+    for channel, value in writes:
+        if channel == internals.RESULT:
+            updates[RESULT_FIELD] = value
+        elif isinstance(updates.get(channel), list) and isinstance(value, list):
+            updates[channel] = updates[channel] + value
+        elif internals.is_field(channel):
+            updates[channel] = value
+    return updates
+
+
+def _dropped(result: Any, updates: dict[str, Any]) -> dict[str, Any]:
+    """The keys that a node returned and LangGraph ignored."""
+    if updates.keys() & {"__root__", END, RESULT_FIELD}:  # Its whole result is one value.
+        return {}
+    parts = result if isinstance(result, list) else [result]
+    returned = [part.update if isinstance(part, Command) else part for part in parts]
+    return {
+        str(key): value
+        for part in returned
+        if isinstance(part, dict)
+        for key, value in part.items()
+        if key not in updates
+    }
 
 
 def _status(error: BaseException | None) -> str:

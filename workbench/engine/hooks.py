@@ -1,46 +1,93 @@
-"""The two places where the workbench reaches into LangGraph. Outside a run they do nothing.
+"""The three places where the workbench patches LangGraph. Outside a run they do nothing.
 
-One is the start of each graph's loop, the other the execution of each task. Both see every
-subgraph, however it is called. They are private to LangGraph, so its version is bounded.
+They are the call of a graph, the start of its loop, and the execution of each task. All three
+see every subgraph, however it is called.
 """
 
 import asyncio
 import inspect
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from copy import copy
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, wraps
+from importlib import import_module
+from typing import Any, Protocol
 
 from langgraph.channels import UntrackedValue
-from langgraph.pregel import _retry, _runner
-from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel import Pregel
 from langgraph.types import PregelExecutableTask
 
+from workbench.engine import internals
+from workbench.engine.execution import Execution
 from workbench.history.channels import DELTA, TRANSCRIPT
+from workbench.history.structure import Graph
 from workbench.store.codec import Untracked
-
-if TYPE_CHECKING:
-    from workbench.engine.launch import Launch
-
-LAUNCH: ContextVar["Launch | None"] = ContextVar("workbench_launch", default=None)
-_first = PregelLoop._first
-run_with_retry: Any = _retry.run_with_retry
-arun_with_retry: Any = _retry.arun_with_retry
+from workbench.store.saver import Saver
 
 
-def _enter_loop(loop: PregelLoop, **kwargs: Any) -> set[str] | None:
-    launch = LAUNCH.get()
-    if launch is None or loop.checkpointer is not launch.saver:
-        return _first(loop, **kwargs)
-    for name, channel in loop.channels.items():
-        if isinstance(channel, UntrackedValue):
-            launch.history.values.untracked.add(name)
-        if isinstance(channel, (*DELTA, *TRANSCRIPT, UntrackedValue)):
-            channel.__class__ = _saved_whole(type(channel))
-    updated = _first(loop, **kwargs)
-    launch.entered(loop)
-    return updated
+class Observer(Protocol):
+    @property
+    def saver(self) -> Saver: ...
+
+    def called(self, graph: Graph) -> None: ...
+
+    def entered(self, loop: internals.Loop) -> None: ...
+
+    def executing(
+        self, task: PregelExecutableTask, *, blocking: bool
+    ) -> AbstractContextManager[Execution]: ...
+
+
+OBSERVER: ContextVar[Observer | None] = ContextVar("workbench_observer", default=None)
+
+
+@cache
+def install() -> None:
+    """Patch LangGraph on first use, or refuse a version in which the patches would not hold."""
+    internals.check_names()
+    try:
+        runner: Any = import_module("langgraph.pregel._runner")
+        loop: Any = import_module("langgraph.pregel._loop").PregelLoop
+        run, arun = runner.run_with_retry, runner.arun_with_retry
+        first, defaults = loop._first, Pregel._defaults
+    except (ImportError, AttributeError) as error:
+        raise internals.unsupported(str(error)) from None
+    for function in (run, arun):
+        if list(inspect.signature(function).parameters)[:2] != ["task", "retry_policy"]:
+            raise internals.unsupported(f"{function.__name__} takes other arguments")
+    Pregel._defaults = _observing_calls(defaults)  # type: ignore[method-assign]
+    loop._first = _observing_loops(first)
+    runner.run_with_retry = _observing_tasks(run)
+    runner.arun_with_retry = _observing_async_tasks(run, arun)
+
+
+def _observing_calls(defaults: Any) -> Any:
+    @wraps(defaults)
+    def call(graph: Graph, *args: Any, **kwargs: Any) -> Any:
+        if observer := OBSERVER.get():
+            observer.called(graph)
+        return defaults(graph, *args, **kwargs)
+
+    return call
+
+
+def _observing_loops(first: Any) -> Any:
+    @wraps(first)
+    def enter(loop: Any, **kwargs: Any) -> Any:
+        observer = OBSERVER.get()
+        if observer is None or loop.checkpointer is not observer.saver:
+            return first(loop, **kwargs)
+        for name, channel in loop.channels.items():
+            if isinstance(channel, UntrackedValue):
+                observer.saver.values.untracked.add(name)
+            if isinstance(channel, (*DELTA, *TRANSCRIPT, UntrackedValue)):
+                channel.__class__ = _saved_whole(type(channel))
+        updated = first(loop, **kwargs)
+        observer.entered(internals.Loop(loop))
+        return updated
+
+    return enter
 
 
 @cache
@@ -55,34 +102,44 @@ def _saved_whole(kind: type) -> Any:
     return type(kind.__name__, (kind,), {"__slots__": (), "checkpoint": checkpoint})
 
 
-def _run(task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
-    if (launch := LAUNCH.get()) is None:
-        return run_with_retry(task, *args, **kwargs)
-    with launch.executing(task, blocking=True) as execution:
-        if execution.gate:
-            execution.gate.result()
-        execution.begin()
-        execution.result = run_with_retry(task, *args, **kwargs)
-        return execution.result
+def _observing_tasks(run: Any) -> Any:
+    @wraps(run)
+    def execute(task: PregelExecutableTask, *args: Any, **kwargs: Any) -> Any:
+        if (observer := OBSERVER.get()) is None:
+            return run(task, *args, **kwargs)
+        with observer.executing(task, blocking=True) as execution:
+            if pause := execution.pause:
+                pause.result()
+            execution.begin()
+            execution.result = run(execution.task, *args, **kwargs)
+            return execution.result
+
+    return execute
 
 
-async def _arun(
-    task: PregelExecutableTask, policy: Any, stream: bool = False, **kwargs: Any
-) -> Any:
-    if (launch := LAUNCH.get()) is None:
-        return await arun_with_retry(task, policy, stream, **kwargs)
-    with launch.executing(task, blocking=False) as execution:
-        if execution.gate:
-            await asyncio.wrap_future(execution.gate)
-        execution.begin()
-        if _sync_only(task):
-            execution.result = await asyncio.to_thread(run_with_retry, task, policy, **kwargs)
-        else:
-            execution.result = await arun_with_retry(task, policy, stream, **kwargs)
-        return execution.result
+def _observing_async_tasks(run: Any, arun: Any) -> Any:
+    @wraps(arun)
+    async def execute(
+        task: PregelExecutableTask, retry_policy: Any, stream: bool = False, **kwargs: Any
+    ) -> Any:
+        if (observer := OBSERVER.get()) is None:
+            return await arun(task, retry_policy, stream, **kwargs)
+        with observer.executing(task, blocking=False) as execution:
+            if pause := execution.pause:
+                await asyncio.wrap_future(pause)
+            execution.begin()
+            task = execution.task
+            if _is_sync_only(task):
+                kwargs.pop("match_cached_writes", None)
+                execution.result = await asyncio.to_thread(run, task, retry_policy, **kwargs)
+            else:
+                execution.result = await arun(task, retry_policy, stream, **kwargs)
+            return execution.result
+
+    return execute
 
 
-def _sync_only(task: PregelExecutableTask) -> bool:
+def _is_sync_only(task: PregelExecutableTask) -> bool:
     """Whether this is a LangChain agent's node whose middleware has no async half.
 
     Such a node works under `invoke()` and raises under `ainvoke()`.
@@ -104,8 +161,3 @@ def _enclosed(function: Any, seen: set[int]) -> Iterator[Any]:
                 yield from _enclosed(cell.cell_contents, seen)
             except ValueError:  # an empty cell
                 continue
-
-
-def install() -> None:
-    PregelLoop._first = _enter_loop  # type: ignore[method-assign,assignment]
-    vars(_runner).update(run_with_retry=_run, arun_with_retry=_arun)

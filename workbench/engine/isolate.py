@@ -3,24 +3,20 @@
 import json
 import pprint
 from collections import Counter
-from copy import copy
-from dataclasses import replace
 from typing import Any, cast
 
-from langgraph.constants import END, START
-from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.types import Command
 
-from workbench.engine import unfinished
-from workbench.engine.tasks import input_refs
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.engine import internals, subgraphs, unfinished
+from workbench.errors import WorkbenchError
 from workbench.history.diff import comparable
-from workbench.history.history import History, Row
+from workbench.history.history import History
 from workbench.history.structure import Graph
 from workbench.models import recordings
 from workbench.models.request import key_of
-from workbench.store import tables
+from workbench.node_path import NodePath
 from workbench.store.codec import Codec
+from workbench.store.records import StepRecord
 
 
 def isolate(graph: Graph, node: str) -> Graph:
@@ -31,29 +27,13 @@ def isolate(graph: Graph, node: str) -> Graph:
 
     >>> bench.debug(wb.isolate(graph, "write"), run.state).resume().output
     """
-    outer, _, inner = node.partition("/")
-    if not isinstance(graph, CompiledStateGraph):
-        raise WorkbenchError("Only the nodes of a compiled StateGraph can be run alone.")
-    if outer not in graph.builder.nodes:
-        hint = did_you_mean(outer, graph.builder.nodes)
-        raise WorkbenchError(f"The graph has no node {outer!r}. {hint}")
-    if inner:
-        if not (subgraphs := graph.nodes[outer].subgraphs):
-            raise WorkbenchError(f"Node {outer!r} holds no subgraph that can be seen from outside.")
-        return isolate(subgraphs[0], inner)  # type: ignore[arg-type]
-    whole = graph.builder
-    alone: Any = StateGraph(whole.state_schema, whole.context_schema)
-    for schema in whole.schemas:
-        alone._add_schema(schema)
-    everything = type("Blackboard", (), {})  # stands for all the schemas at once
-    alone.schemas[everything] = copy(alone.channels)
-    alone.input_schema = alone.output_schema = everything
-    spec = whole.nodes[node]
-    code = cast(Any, spec.runnable) | _without_goto
-    alone.nodes[node] = replace(spec, runnable=code, ends=(), error_handler_node=None, defer=False)
-    alone.add_edge(START, node).add_edge(node, END)
-    compiled: Graph = alone.compile(store=graph.store, name=node).with_config(graph.config)
-    return compiled
+    internals.check_names()
+    path = NodePath(node)
+    holder = subgraphs.holder_of(graph, path)
+    code = cast(Any, holder.builder.nodes[path.name].runnable) | _without_goto
+    alone = internals.builder_of_one_node(holder.builder, path.name, code)
+    compiled = alone.compile(store=graph.store or holder.store, name=path.name)
+    return compiled.with_config(holder.config)
 
 
 def _without_goto(result: Any) -> Any:
@@ -81,13 +61,13 @@ def test_{name}(tmp_path):
 '''
 
 
-def as_test(history: History, row: Row, graph: str) -> str:
+def as_test(history: History, row: StepRecord, graph: str) -> str:
     """The source of a pytest file. `graph` is "module:name", of a graph or a function for one."""
     module, _, name = graph.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), name]):
         raise WorkbenchError(f"Name the graph as 'module:name', not as {graph!r}.")
-    own = unfinished.rows_of(tables.calls, history, row.step, row.task, row.node)
-    calls = history.store.rows(tables.calls.select().filter_by(run=history.id).where(own))
+    is_own = unfinished.belongs_to(history, row.step, {row.task: row.node})
+    calls = [call for call in history.calls(step=row.step) if is_own(call)]
     replies, turns = recordings.entries(calls), Counter[str]()
     for reply in replies:  # Alone, the node starts with no earlier requests.
         key = key_of(reply["request"])
@@ -104,7 +84,7 @@ def as_test(history: History, row: Row, graph: str) -> str:
         source=f"from {module} import {name}",
         graph=name,
         name="".join(char if char.isalnum() else "_" for char in row.node),
-        input=_literal(history.read(input_refs(history, row))),
+        input=_literal(history.read(history.input_refs(row))),
         writes=_literal(comparable(history.read(row.writes))),
         replies=pprint.pformat(replies, width=100, sort_dicts=False),
         setup=_literal(setup),

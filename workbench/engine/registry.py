@@ -1,11 +1,19 @@
 """The runs that one bench has open. Each has one driver, wherever it is reached from."""
 
 import threading
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
 from weakref import WeakValueDictionary
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
+from langgraph.types import Command
+
 from workbench import loop
-from workbench.engine import creation, unstored
+from workbench.engine import creation, forking, memory, notices, questions, replacing
 from workbench.engine.driver import Driver
+from workbench.engine.invocation import merged_context
 from workbench.engine.program import Program
 from workbench.history.history import History
 from workbench.history.structure import Graph, GraphStructure
@@ -25,33 +33,112 @@ class Registry:
     def driver(self, run: str | History, graph: Graph | None = None) -> Driver:
         """The run's one driver. `graph` is for a run that has none yet."""
         history = run if isinstance(run, History) else History(self.store, run)
-        with self._mutex:
+        history.origin  # noqa: B018  It refuses an unknown id, even that of a run since deleted.
+        with self.store.transaction(), self._mutex:
             driver = self._drivers.get(history.id)
             if driver is None:
                 driver = Driver(self.gateway, history, program=self._programs.get(history.id))
                 self._drivers[history.id] = driver
                 self._programs[history.id] = driver.program
-            if graph is not None and driver.graph is None:
-                driver.use(graph)
-            return driver
+        if graph is not None and driver.graph is None:
+            driver.use(graph)
+        return driver
+
+    def start(
+        self,
+        graph: Graph,
+        input: Any,
+        *,
+        variant: Variant | None = None,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+        store: BaseStore | memory.Snapshot | None = None,
+        name: str | None = None,
+        repeat: int = 0,
+        after: History | None = None,
+        owner: str | None = None,
+    ) -> Driver:
+        """A new run, which has yet to be prepared."""
+        history = creation.create(
+            self.store,
+            graph,
+            input,
+            variant=variant,
+            config=config,
+            context=context,
+            name=name,
+            repeat=repeat,
+            after=after,
+            owner=owner,
+            graph_store=store,
+        )
+        if store is None and after:
+            store = self._programs.get(after.id, Program()).given.get("store")
+        driver = self.driver(history, graph)
+        driver.use(config=config, context=context, store=store)
+        return driver
 
     def fork(
         self,
         parent: Driver,
         at: int | None,
+        *,
+        variant: Variant | None = None,
+        graph: Graph | None = None,
+        again: Collection[str] = (),
+    ) -> Driver:
+        fork = self._fork(parent, at, parent.program.for_fork(), variant, graph, again, None)
+        for branch in fork.history.branches():  # Their views list the forks.
+            if relative := self._drivers.get(branch.run.id):
+                relative.listeners.notify()
+        return fork
+
+    def probe(
+        self,
+        parent: Driver,
+        at: int,
+        *,
+        variant: Variant | None = None,
+        graph: Graph | None = None,
+        again: Collection[str] = (),
+        sample: int = 0,
+        writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
+        owner: str | None = None,
+    ) -> Driver:
+        """See `workbench.run.probe`."""
+        replaced = replacing.as_commands(writes or {})
+        program = replace(parent.program.for_fork(), is_probe=True, sample=sample, replaced=replaced)
+        with self.store.transaction():
+            fork = self._fork(parent, at, program, variant, graph, again, owner or parent.history.id)
+            answers = questions.answers_given(parent.history, after_step=at)
+            if answers:
+                fork.history.move(replace(fork.history.position(), prepared=answers))
+        return fork
+
+    def _fork(
+        self,
+        parent: Driver,
+        at: int | None,
+        program: Program,
         variant: Variant | None,
         graph: Graph | None,
-        again: str = "",
+        again: Collection[str],
+        owner: str | None,
     ) -> Driver:
+        source = parent.history
         structure = None if graph is None else GraphStructure.of(graph)
-        history = creation.fork(parent.history, at, variant, structure, again)
-        self._programs[history.id] = parent.program.copy()
+        if isinstance(variant, Variant) and (code := graph or parent.graph):
+            context = program.given.get("context", source.setup("context"))
+            merged_context(code, context, variant.context)  # Refuse before anything is stored.
+        history = forking.fork(
+            source, at, variant=variant, structure=structure, again=again, owner=owner
+        )
+        self._programs[history.id] = program
         fork = self.driver(history)
-        if graph is not None:
-            fork.use(graph)
-        for message in unstored.shared(history):
+        fork.use(graph)
+        for message in notices.shared_fields(history):
             fork.warn(message)
-        if structure and (changes := parent.history.structure.differences(structure)):
+        if structure and (changes := source.structure.differences(structure)):
             fork.warn(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
         return fork
 

@@ -1,15 +1,18 @@
 """The tasks of one step: what each was given, and what it wrote."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 from langgraph.constants import START
 
+from workbench.engine import internals
 from workbench.engine.execution import as_fields
-from workbench.engine.launch import Launch
+from workbench.engine.stream import Stream
 from workbench.history.frames import PLACE, frame
-from workbench.history.history import EDIT, History, Row
+from workbench.history.history import EDIT, History
+from workbench.history.position import InnerTask
 from workbench.node_path import NodePath
 
 COLUMNS = {**PLACE, "id": "str", "status": "str", "input": "object", "writes": "object"}
@@ -26,42 +29,62 @@ class Task:
     writes: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     traceback: str | None = None
-    sent: bool = False  # it is a Send that has yet to finish, so its payload can be edited
+    sent: bool = False  # it is a top-level Send that has yet to finish, so it can be edited
 
 
-def input_refs(history: History, row: Row) -> dict[str, str]:
-    """A plain node reads the blackboard. Only a Send's or a subgraph's input is stored apart."""
-    return history.refs(row.step - 1) if row.input is None else dict(row.input)
-
-
-def tasks_of(history: History, launch: Launch | None, step: int) -> list[Task]:
-    tasks = {
-        row.task: Task(
-            step,
-            NodePath(row.node),
-            row.task,
-            row.status,
-            input=history.read(input_refs(history, row)),
-            writes=history.read(row.writes),
-            error=row.error,
-            traceback=row.traceback,
-        )
-        for row in history.executions(step=step)
-        if row.node != EDIT
-    }
-    if step == history.step + 1 and launch and hasattr(launch, "loop"):
-        codec = history.values.codec
-        upcoming = [(task.name, task) for task in launch.pending]
-        for node, task in upcoming + [(each.scope.node, each.task) for each in launch.gated]:
-            if node != START:
-                given = codec.loads(codec.dumps(as_fields(task.input)))
-                known = tasks.get(task.id, Task(step, NodePath(node), task.id, "pending", given))
-                tasks[task.id] = replace(known, input=given, sent=task.path[0] == "__pregel_push")
-    return list(tasks.values())
+def input_refs(history: History, row: Any) -> dict[str, str]:
+    return history.input_refs(row)
 
 
 def task_records(driver: Any, step: int) -> list[dict[str, Any]]:
     return [vars(task) for task in driver.tasks(step)]
+
+
+def tasks_of(history: History, stream: Stream | None, step: int) -> list[Task]:
+    tasks = {
+        each.task: Task(
+            step,
+            NodePath(each.node),
+            each.task,
+            each.status,
+            input=history.read(history.input_refs(each)),
+            writes=history.read(each.writes),
+            error=each.error,
+            traceback=each.traceback,
+        )
+        for each in history.executions(step=step)
+        if each.node != EDIT
+    }
+    position = history.position()
+    if step == position.step + 1:
+        for task in _left_inside(history, step, position.inside):
+            tasks[task.id] = task
+        for task in _in_stream(history, step, stream) if stream else ():
+            tasks[task.id] = replace(tasks.get(task.id, task), input=task.input, sent=task.sent)
+    return list(tasks.values())
+
+
+def _in_stream(history: History, step: int, stream: Stream) -> Iterator[Task]:
+    codec = history.values.codec
+    upcoming = [(NodePath(task.name), task) for task in stream.pending if task.name != START]
+    upcoming += [(NodePath(each.scope.node), each.task) for each in stream.executions.paused]
+    for node, task in upcoming:
+        given = codec.loads(codec.dumps(as_fields(task.input)))  # a copy
+        sent = internals.send_index(task) is not None and not node.is_nested
+        yield Task(step, node, task.id, "pending", given, sent=sent)
+
+
+def _left_inside(history: History, step: int, tasks: list[InnerTask]) -> Iterator[Task]:
+    """Where a stop, an edit, a fork or a restart left the run. The checkpoint has the input."""
+    checkpoints = {each.id: each for each in history.inner_checkpoints(step)} if tasks else {}
+    for task in tasks:
+        if saved := checkpoints.get(task.checkpoint):
+            refs = saved.channels
+            if task.send_index is None:
+                given = history.read({k: v for k, v in refs.items() if internals.is_field(k)})
+            else:
+                given = as_fields(history.values.get(refs[internals.SENDS])[task.send_index].arg)
+            yield Task(step, NodePath(task.node), task.id, "pending", given)
 
 
 def as_frame(tasks: list[Task]) -> pd.DataFrame:

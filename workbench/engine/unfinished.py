@@ -1,19 +1,17 @@
-"""The step under way: which rows belong to one of its tasks, and starting that task again."""
+"""The step under way: which records belong to one of its tasks, and starting a task again."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import sqlalchemy as sa
+from collections.abc import Callable, Mapping
 
 from workbench.history.history import History
-from workbench.store.tables import checkpoints, steps, writes
+from workbench.node_path import NodePath
+from workbench.store.records import Entry
 
-Tasks = Mapping[str, str]  # each top-level task's node, by its id
+Tasks = Mapping[str, str]  # each task's node, by its id
 
 
-def _namespaces(history: History, step: int, tasks: Tasks | None = None) -> set[str]:
-    """Of the subgraphs that ran in `step`, or just those inside `tasks`."""
-    found = {row.ns for row in history.inner_checkpoints(step)}
+def namespaces(history: History, step: int, tasks: Tasks | None = None) -> set[str]:
+    """Of the subgraphs that ran in `step`, or just those inside these top-level tasks."""
+    found = {saved.ns for saved in history.inner_checkpoints(step)}
     if tasks is None:
         return found
     # A subgraph that remembers its last call is filed under its node alone.
@@ -21,32 +19,38 @@ def _namespaces(history: History, step: int, tasks: Tasks | None = None) -> set[
     return {ns for ns in found if ns.partition("|")[0] in owners}
 
 
-def _drop(history: History, step: int, namespaces: set[str]) -> None:
-    for table in (checkpoints, writes):
-        rows = table.delete().filter_by(run=history.id, step=step)
-        history.store.write(rows.where(table.c.ns.in_(namespaces)))
-
-
 def restart(history: History, step: int, tasks: Tasks) -> None:
     """Drop these tasks' results, questions and subgraphs, since their input has changed."""
-    place = {"run": history.id, "step": step}
-    _drop(history, step, _namespaces(history, step, tasks))
-    history.store.write(writes.delete().filter_by(**place).where(writes.c.task.in_(tasks)))
-    theirs = steps.update().filter_by(**place, status="finished").where(steps.c.task.in_(tasks))
-    history.store.write(theirs.values(status="stopped", writes={}, routes=[]))
+    store = history.store
+    store.checkpoints.drop_subgraphs(history.id, step, namespaces(history, step, tasks))
+    store.writes.drop(history.id, step, list(tasks))
+    store.steps.undo(history.id, step, list(tasks))
 
 
 def restart_subgraphs(history: History, step: int) -> None:
     """Have those that are under way begin again, since their code has changed."""
-    done = {row.task: row.node for row in history.executions(step=step, status="finished")}
-    _drop(history, step, _namespaces(history, step) - _namespaces(history, step, done))
+    done = {each.task: each.node for each in history.executions(step=step, status="finished")}
+    under_way = namespaces(history, step) - namespaces(history, step, done)
+    history.store.checkpoints.drop_subgraphs(history.id, step, under_way)
 
 
-def rows_of(table: sa.Table, history: History, step: int, task: str, node: str) -> Any:
-    """The condition for a journal's rows of that task, and of the subgraphs inside it."""
-    others = _namespaces(history, step) - _namespaces(history, step, {task: node})
-    saved = sa.select(writes.c.task).filter_by(run=history.id, step=step)
-    inside = table.c.node.startswith(f"{node}/", autoescape=True)
-    if "/" not in node:  # Several Sends can be in the same subgraph.
-        inside &= table.c.task.not_in(saved.where(writes.c.ns.in_(others)))
-    return (table.c.step == step) & ((table.c.task == task) | inside)
+def belongs_to(history: History, step: int, tasks: Tasks) -> Callable[[Entry], bool]:
+    """A test for the journal entries of these tasks, and of the subgraphs inside them."""
+    executions = history.store.steps.of(history.id, step=step)
+    addresses = {each.task: each.address for each in executions if each.address}
+    prefixes = tuple(f"{addresses[task]} > " for task in tasks if task in addresses)
+    # Several Sends can be in the same subgraph.
+    elsewhere = namespaces(history, step) - namespaces(history, step, tasks)
+    writes = history.store.writes.of(history.id, step=step)
+    of_other_sends = {write.task for write in writes if write.ns in elsewhere}
+
+    def belongs(entry: Entry) -> bool:
+        if entry.step != step or entry.task in tasks:
+            return entry.step == step
+        if entry.task in addresses:
+            return addresses[entry.task].startswith(prefixes)
+        # An earlier release stored no addresses.
+        holders = [node for node in NodePath(entry.node).ancestors if node in tasks.values()]
+        return any(node.is_nested or entry.task not in of_other_sends for node in holders)
+
+    return belongs

@@ -3,13 +3,19 @@
 import dataclasses
 import types
 import typing
+from collections import abc
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, get_args, get_origin
 
 import typing_extensions
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langgraph.graph.message import add_messages
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.history.channels import TRANSCRIPT
+from workbench.history.history import History
 from workbench.history.structure import Graph, type_name
 
 _REQUESTS = ("topic", "task", "request", "text", "question", "messages")
@@ -51,8 +57,88 @@ def required_fields(graph: Any) -> set[str]:
     return set(schema.__required_keys__) if typing_extensions.is_typeddict(schema) else set()
 
 
+def checked_fields(
+    graph: Graph, values: object, history: History, state: Mapping[str, Any]
+) -> dict[str, Any]:
+    """An edit's values, as the graph's fields take them."""
+    if not isinstance(values, Mapping):
+        raise WorkbenchError('An edit is a dict, such as {"topic": "coal"}.')
+    for name in values:
+        history.structure.check_field(name, " Nothing was changed.")
+    dumps = history.values.codec.dumps
+    checked = {}
+    for name, value in values.items():
+        unchanged = name in state and dumps(value) == dumps(state[name])
+        checked[name] = value if unchanged else _checked_field(graph, name, value, state.get(name))
+    _check_model(graph, state, checked)
+    return checked
+
+
+def _checked_field(graph: Graph, name: str, value: Any, current: Any) -> Any:
+    channel: Any = graph.channels[name]
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    holds_messages = isinstance(current, list) and any(
+        isinstance(item, BaseMessage) for item in current
+    )
+    merges_messages = "message" in getattr(reducer, "__name__", "") or isinstance(channel, TRANSCRIPT)
+    if not (holds_messages or merges_messages):
+        return conform(name, value, channel.ValueType)
+    try:
+        if isinstance(value, list):
+            return add_messages([], value) if merges_messages else convert_to_messages(value)
+        cause = f"got {type(value).__name__}"
+    except (ValueError, NotImplementedError, KeyError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+    raise WorkbenchError(f"Field {name!r} takes a list of messages: {cause}. Nothing was changed.")
+
+
+def _check_model(graph: Graph, state: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    """A pydantic state has validators of its own, which may look at several fields."""
+    schema = getattr(getattr(graph, "builder", None), "state_schema", None)
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return
+    try:
+        schema.model_validate({**state, **values}, by_name=True)
+    except ValidationError as error:
+        if faults := [each for each in error.errors() if each["type"] != "missing"]:
+            where = ".".join(map(str, faults[0]["loc"] or values))
+            raise WorkbenchError(
+                f"Field {where!r} is not valid: {faults[0]['msg']}. Nothing was changed."
+            ) from None
+
+
+def checked_payload(graph: Any, node: str, payload: Any, old: Any) -> Any:
+    """A Send's new payload, of the same kind as the `old` one."""
+    if isinstance(old, BaseModel):
+        return conform(node, payload, type(old))
+    if not isinstance(old, dict):
+        return payload
+    payload = conform(node, payload, dict)
+    kinds = {**dict.fromkeys(old, Any), **hints(graph.builder.nodes[node].input_schema)}
+    for key in payload:
+        if key not in kinds:
+            raise WorkbenchError(f"The payload has no field {key!r}. {did_you_mean(key, kinds)}")
+    return {key: conform(key, value, kinds[key]) for key, value in payload.items()}
+
+
 def conform(name: str, value: Any, kind: Any) -> Any:
-    """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one."""
+    """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one.
+
+    The parts of it that fit already stay the very same objects.
+    """
+    try:
+        return _fitted(value, kind)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        inside = "".join(f"[{part!r}]" for part in fault["loc"][1:])
+        where = f" (at {inside})" if inside and get_origin(kind) in (list, dict) else ""
+        raise WorkbenchError(
+            f"Field {name!r} takes {type_name(kind)}, and got {value!r:.60}{where}: "
+            f"{fault['msg']}. Nothing was changed."
+        ) from None
+
+
+def _fitted(value: Any, kind: Any) -> Any:
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(
             typing.cast(Any, tuple)[_checkable(kind)],
@@ -61,20 +147,35 @@ def conform(name: str, value: Any, kind: Any) -> Any:
         adapter.validate_python((value,), strict=True)
     except (PydanticUserError, NameError, TypeError):  # a type that cannot be checked
         return value
-    except ValidationError as error:
+    except ValidationError:
+        with suppress(ValueError, TypeError):
+            rebuilt = _fitted_by_parts(value, kind)
+            adapter.validate_python((rebuilt,), strict=True)
+            return rebuilt
         with suppress(ValueError, TypeError):
             spelt = TypeAdapter(Any).dump_json([value], fallback=_refuse)
             return adapter.validate_json(spelt, strict=True)[0]
-        fault = error.errors()[0]
-        inside = (
-            "".join(f"[{part!r}]" for part in fault["loc"][1:])
-            if get_origin(kind) in (list, dict)
-            else ""
-        )
-        raise WorkbenchError(
-            f"Field {name!r} takes {type_name(kind)}, and got {value!r:.60}"
-            f"{f' (at {inside})' if inside else ''}: {fault['msg']}. Nothing was changed."
-        ) from None
+        raise
+    return value
+
+
+def _fitted_by_parts(value: Any, kind: Any) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (typing.Annotated, typing.Required, typing.NotRequired):
+        return _fitted(value, arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        for alternative in arguments:
+            with suppress(ValidationError):
+                return _fitted(value, alternative)
+    elif isinstance(value, list) and origin in (list, abc.Sequence):
+        return [_fitted(item, arguments[0]) for item in value]
+    elif isinstance(value, dict) and origin in (dict, abc.Mapping):
+        return {_fitted(k, arguments[0]): _fitted(v, arguments[1]) for k, v in value.items()}
+    elif isinstance(value, dict) and (declared := hints(kind)):
+        fields = {key: _fitted(item, declared.get(key, Any)) for key, item in value.items()}
+        if issubclass(kind, BaseModel):
+            return kind.model_validate(fields)
+        return kind(**fields) if dataclasses.is_dataclass(kind) else fields
     return value
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from workbench.errors import did_you_mean
 from workbench.history.diff import comparable
 from workbench.history.frames import PLACE, event_records, frame
-from workbench.history.history import EDIT, History, Row
+from workbench.history.history import EDIT, History
 from workbench.history.plain import short
 from workbench.models.request import key_of, messages_of
-from workbench.store import tables
+
+Row = Any
 
 COLUMNS = {"kind": "str", **PLACE, "message": "str", "wasted_tokens": "Int64", "cure": "str"}
 CURES = {
@@ -55,7 +56,7 @@ class _Evidence:
     def __init__(self, history: History) -> None:
         self.history, self.structure = history, history.structure
         self.rows = [row for row in history.executions() if row.status in ("finished", "edited")]
-        self.calls = history.rows(tables.calls)
+        self.calls = history.calls()
         self.passes = _grouped((row for row in self.rows if row.node != EDIT), "node")
 
     def _tokens(self, calls: Iterable[Row]) -> int | None:

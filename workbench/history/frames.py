@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.history.history import EDIT, History, Row
+from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
-from workbench.models.request import messages_of
-from workbench.store import tables
+from workbench.models.request import messages_of, reply_of
+from workbench.node_path import NodePath
+from workbench.store.records import CallRecord, EventRecord, StepRecord
 
 PLACE = {"step": "int64", "node": "str"}
 TOKENS = {"input_tokens": "Int64", "output_tokens": "Int64"}
@@ -17,7 +18,7 @@ STEPS = {**PLACE, "visit": "int64", "status": "str", "wrote": "object", "seconds
 STEPS |= {**TOKENS, "error": "str"}
 CALLS = {**PLACE, "model": "str", "messages": "object", "reply": "str", **TOKENS}
 CALLS |= {"cost": "Float64", "seconds": "float64", "source": "str", "finish": "str"}
-CALLS |= {"model_seconds": "Float64", "error": "str"}
+CALLS |= {"model_seconds": "Float64", "error": "str", "thinking": "str"}
 TOOLS = {**PLACE, "tool": "str", "arguments": "object", "result": "str", "status": "str"}
 TOOLS |= {"seconds": "float64"}
 GUARDS = {**PLACE, "guard": "str", "action": "str", "reason": "str"}
@@ -40,60 +41,64 @@ def total(counts: Iterable[Any]) -> Any:
     return None if None in counts else sum(counts)
 
 
-def with_visits(rows: list[Row]) -> list[tuple[Row, int]]:
+def with_visits(executions: list[StepRecord]) -> list[tuple[StepRecord, int]]:
     """Each execution, with the number of its visit. A task that runs again keeps its number."""
-    tasks: dict[str, dict[Any, int]] = defaultdict(dict)
-    return [
-        (row, tasks[row.node].setdefault(row.task or row.id, len(tasks[row.node]) + 1))
-        for row in rows
-    ]
+    visits: dict[str, dict[str | int, int]] = defaultdict(dict)  # by node, then by task
+    numbered = []
+    for execution in executions:
+        of_node = visits[execution.node]
+        visit = of_node.setdefault(execution.task or execution.id, len(of_node) + 1)
+        numbered.append((execution, visit))
+    return numbered
 
 
-def calls_by_execution(rows: list[Row], calls: list[Row]) -> dict[int, list[Row]]:
+def calls_by_execution(
+    executions: list[StepRecord], calls: list[CallRecord]
+) -> dict[int, list[CallRecord]]:
     """An execution is written down when it ends, so a call's is the next after it was sent."""
     attempts = defaultdict(list)
-    for row in rows:
-        attempts[row.step, row.task].append(row)
+    for execution in executions:
+        attempts[execution.step, execution.task].append(execution)
     found = defaultdict(list)
     for call in calls:
         if theirs := attempts.get((call.step, call.task)):
             sent = call.time - call.seconds
-            found[next((r for r in theirs if r.time >= sent), theirs[-1]).id].append(call)
+            attempt = next((each for each in theirs if each.time >= sent), theirs[-1])
+            found[attempt.id].append(call)
     return found
 
 
-def parents_calls(fork: History) -> Iterator[Row]:
+def parents_calls(fork: History) -> Iterator[CallRecord]:
     """The calls after the fork that made its ancestors' results, without attempts that failed."""
-    family = {row.id: row for row in fork.family()} if fork.origin.forked_at is not None else {}
-    child = fork.origin
-    while child := family.get(child.parent):  # type: ignore[assignment]
-        parent = History(fork.store, child.id)
-        rows = [row for row in parent.executions() if row.step > fork.origin.forked_at]
-        calls = parent.rows(tables.calls, "step", "task", "time", "seconds", "key", "details")
-        theirs = calls_by_execution(rows, calls)
-        counted = [row for row in rows if row.status in ("finished", "waiting")]
-        yield from (call for row in counted for call in theirs[row.id] if call.key)
+    forked_at = fork.origin.forked_at or 0
+    for run in fork.ancestors():
+        ancestor = History(fork.store, run)
+        later = [each for each in ancestor.executions() if each.step > forked_at]
+        calls = calls_by_execution(later, ancestor.calls())
+        for execution in later:
+            if execution.status in ("finished", "waiting"):
+                yield from (call for call in calls[execution.id] if call.key)
 
 
 def step_records(history: History) -> list[dict[str, Any]]:
-    rows = history.executions()
-    counted = history.rows(tables.calls, "step", "task", "time", "seconds", *TOKENS)
-    calls = calls_by_execution(rows, counted)
+    executions = history.executions()
+    calls = calls_by_execution(executions, history.calls())
     return [
         {
-            **row._asdict(),
+            **vars(execution),
             "visit": visit,
-            "wrote": tuple(row.writes),
-            **{name: total(getattr(call, name) for call in calls[row.id]) for name in TOKENS},
+            "wrote": tuple(execution.writes),
+            "input_tokens": total(call.input_tokens for call in calls[execution.id]),
+            "output_tokens": total(call.output_tokens for call in calls[execution.id]),
         }
-        for row, visit in with_visits(rows)
+        for execution, visit in with_visits(executions)
     ]
 
 
 def snapshot_records(history: History) -> list[dict[str, Any]]:
     nodes = defaultdict(list)
     for row in history.results():
-        if "/" not in row.node and row.node != EDIT:
+        if not NodePath(row.node).is_nested and row.node != EDIT:
             nodes[row.step].append(row.node)
     read: dict[str, Any] = {}  # A value that did not change is read once, and shared by the rows.
     records = []
@@ -115,17 +120,23 @@ def snapshots(history: History) -> pd.DataFrame:
     return frame(snapshot_records(history), columns).infer_objects()
 
 
-def call_record(row: Row, gateway: Gateway) -> dict[str, Any]:
-    cost = gateway.cost(row.model, row.input_tokens, row.output_tokens)
-    return {**row._asdict(), "messages": messages_of(row.request), "cost": cost}
+def call_record(call: CallRecord, gateway: Gateway) -> dict[str, Any]:
+    """A row of `Run.calls`."""
+    request = call.request
+    return {
+        **{name: getattr(call, name) for name in CALLS if hasattr(call, name)},
+        "messages": messages_of(request),
+        "thinking": reply_of(request, call.response).thinking,
+        "cost": gateway.cost(call.model, call.input_tokens, call.output_tokens),
+    }
 
 
 def event_records(history: History, kind: str, **where: Any) -> list[dict[str, Any]]:
-    rows = history.rows(tables.events, kind=kind, **where)
-    return [{**row.data, "step": row.step, "node": row.node, "task": row.task} for row in rows]
+    events = history.events(kind=kind, **where)
+    return [{**each.data, "step": each.step, "node": each.node, "task": each.task} for each in events]
 
 
-def overrides_used(calls: list[Row], events: list[Row]) -> set[tuple[str, ...]]:
+def overrides_used(calls: list[CallRecord], events: list[EventRecord]) -> set[tuple[str, ...]]:
     used = {tuple(each) for call in calls for each in (call.details or {}).get("used", ())}
     return used | {("prompts", event.data["name"]) for event in events if event.kind == "prompt"}
 
@@ -133,7 +144,7 @@ def overrides_used(calls: list[Row], events: list[Row]) -> set[tuple[str, ...]]:
 def origin(history: History, field: str) -> pd.DataFrame:
     history.structure.check_field(field)
     records = [
-        {**row._asdict(), "visit": visit, "value": history.values.get(row.writes[field])}
+        {**vars(row), "visit": visit, "value": history.values.get(row.writes[field])}
         for row, visit in with_visits(history.results())
         if field in row.writes
     ]

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeAlias, get_args, get_origin
 from weakref import WeakKeyDictionary
@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.channels import MERGING
+from workbench.node_path import NodePath
 from workbench.store.codec import Codec
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
@@ -58,12 +59,25 @@ class GraphStructure(BaseModel, frozen=True):
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
-    def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    def walk(self, around: str = "") -> Iterator[tuple[str, Node]]:
         """Every node, with those of subgraphs named "outer/inner"."""
         for name, node in self.nodes.items():
-            yield prefix + name, node
+            path = str(NodePath(around).child(name))
+            yield path, node
             if node.subgraph:
-                yield from node.subgraph.walk(f"{prefix}{name}/")
+                yield from node.subgraph.walk(path)
+
+    def named(self, nodes: Iterable[str]) -> tuple[str, ...]:
+        """The nodes that LangGraph means by a list of names, or by "*"."""
+        return tuple(self.nodes if nodes == "*" else nodes)
+
+    def check_node(self, node: str) -> None:
+        nodes = dict(self.walk())
+        # A subgraph that a function calls cannot always be known before it runs.
+        known = [each for each in NodePath(node).ancestors if each in nodes]
+        may_be_hidden = bool(known) and nodes[known[0]].subgraph is None
+        if node not in nodes and not may_be_hidden:
+            raise WorkbenchError(f"The graph has no node {node!r}. {did_you_mean(node, nodes)}")
 
     def check_field(self, name: str, consequence: str = "") -> None:
         if name not in self.fields:
@@ -103,13 +117,13 @@ def classes_of(graph: Graph) -> dict[str, type]:
     return _classes[graph]
 
 
-def is_directly_nested(graph: Any, path: str) -> bool:
-    """Whether only subgraphs that keep checkpoints, and no function, stand around that node."""
-    for name in path.split("/")[:-1]:
-        graph = graph.nodes[name].bound if name in graph.nodes else None
-        if not isinstance(graph, CompiledStateGraph) or graph.checkpointer is False:
-            return False
-    return True
+def function_of(graph: Graph, name: str) -> Any:
+    """What was added to the graph as that node: a function, or else a Runnable."""
+    bound = graph.nodes[name].bound
+    code = getattr(bound, "func", None) or getattr(bound, "afunc", None) or bound
+    while isinstance(code, partial):
+        code = code.func
+    return code
 
 
 def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> GraphStructure:
@@ -131,10 +145,7 @@ def _describe(graph: Graph, within: tuple[Graph, ...] = ()) -> GraphStructure:
 
 
 def _node(graph: Graph, name: str, within: tuple[Graph, ...]) -> Node:
-    node = graph.nodes[name]
-    code = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None) or node.bound
-    while isinstance(code, partial):
-        code = code.func
+    node, code = graph.nodes[name], function_of(graph, name)
     declared = {
         key: (node.metadata or {}).get(key, getattr(code, key, None)) for key in ("reads", "writes")
     }

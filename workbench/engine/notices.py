@@ -1,0 +1,81 @@
+"""A run's warnings. Each is stored with the run, and the user is warned of it once."""
+
+from collections.abc import Iterator
+
+from workbench.history.frames import overrides_used
+from workbench.history.history import History
+from workbench.history.structure import GraphStructure
+from workbench.store.records import Place
+from workbench.variant import each_override
+
+
+class Notices:
+    def __init__(self, history: History, *, silent: bool) -> None:
+        self.pending: list[str] = []  # those that the user has yet to be warned of
+        self._history, self._silent = history, silent
+        self._given: set[str] = set()
+
+    def add(self, message: str, step: int) -> None:
+        if message not in self._given:
+            self._given.add(message)
+            self.say(message)
+            place = Place(self._history.id, step)
+            self._history.store.events.add(place, "notice", {"message": message})
+
+    def say(self, message: str) -> None:
+        """Warn of something that is not worth storing."""
+        if not self._silent:
+            self.pending.append(message)
+
+
+def node_caches(structure: GraphStructure) -> Iterator[str]:
+    for name, node in structure.walk():
+        if node.cached:
+            yield (
+                f"Node {name!r} uses LangGraph's node cache, which ignores prompts and models and "
+                "can serve a stale result. Remove its cache_policy."
+            )
+
+
+def unused_overrides(history: History) -> Iterator[str]:
+    if not (overrides := list(each_override(history.variant.overrides()))):
+        return
+    used = overrides_used(history.calls(), history.events())
+    ran = {each.node for each in history.executions()}
+    not_reached = dict(history.structure.walk()).keys() - ran
+    for override in overrides:
+        if override.key not in used and override.node not in not_reached:
+            yield f"The run never used its override {override.words}. Check the spelling."
+
+
+def unstorable_fields(history: History) -> Iterator[str]:
+    for name, kind in list(history.values.unstored.items()):
+        if not name.startswith("__"):
+            yield (
+                f"Field {name!r} holds a {kind}, which cannot be stored. The run goes on, but "
+                "that value will not survive a restart."
+            )
+
+
+def lost_fields(history: History, step: int) -> Iterator[str]:
+    for name, ref in history.refs(step).items():
+        history.values.get(ref, lost := list[str]())
+        if lost:
+            yield (
+                f"Field {name!r} held a {lost[0]}, which did not survive the restart: it could "
+                "not be stored, or its class is not defined here. Use run.edit() to set it."
+            )
+
+
+def shared_fields(fork: History) -> Iterator[str]:
+    """What cannot be stored cannot be copied either."""
+    codec = fork.values.codec
+    if not codec.live:
+        return
+    for name, ref in fork.refs(fork.step).items():
+        codec.dumps(fork.values.get(ref), kinds := list[str]())
+        if kinds:
+            yield (
+                f"Field {name!r} holds a {kinds[0]}, which cannot be copied. The fork shares it "
+                "with the original, so a change that one makes to it shows in both."
+            )
