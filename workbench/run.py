@@ -141,7 +141,11 @@ class Run:
         return fork_before(self, task, step, variant=variant).step(fresh=variant is None)
 
     def _forked(
-        self, at: int | None, variant: Variant | None, graph: Graph | None, again: Collection[str] = ()
+        self,
+        at: int | None,
+        variant: Variant | None,
+        graph: Graph | None,
+        again: Collection[str] = (),
     ) -> "Run":
         fork = self._registry.fork(self._driver, at, variant=variant, graph=graph, again=again)
         return run_of(self._registry, fork.history)._prepared()
@@ -230,7 +234,7 @@ class Run:
         return self._do(asyncio.sleep(0) if idle else self._driver.prepare(quietly=True))
 
     def _do(self, work: Coroutine[Any, Any, Any]) -> Self:
-        self._driver.gateway.digests.clear()  # The user may have just replaced a model.
+        self._driver.gateway.servers.forget()  # The user may have just replaced a model.
         try:
             loop.wait(work)
         except KeyboardInterrupt:

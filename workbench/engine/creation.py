@@ -118,7 +118,9 @@ def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[s
     return {name: codec.dumps(each.get()) for name, each in channels.items() if each.is_available()}
 
 
-def _store_setup(given: BaseStore | memory.Snapshot | None, after: History | None) -> dict[str, Any]:
+def _store_setup(
+    given: BaseStore | memory.Snapshot | None, after: History | None
+) -> dict[str, Any]:
     """A run that follows another remembers what that one put in its store."""
     parts: dict[str, Any] = {}
     if after and "store" in after.origin.setup:

@@ -45,8 +45,6 @@ class Driver:
             changed=self.listeners.notify,
             warn=self.warn,
             parents_calls=partial(frames.parents_calls, history),
-            earlier_runs=history.ancestors,
-            sharing=[history.id, *history.ancestors()][-1],
             replay_tools=self.program.is_probe,
             sample=self.program.sample,
         )
@@ -273,7 +271,9 @@ class Driver:
         breakpoints = self.breakpoints
         if self.program.is_probe:
             breakpoints, after = {}, ()
-        return Pausing(self.history, self.warn, breakpoints, after, until, into, self._position.step)
+        return Pausing(
+            self.history, self.warn, breakpoints, after, until, into, self._position.step
+        )
 
     async def _run(self, pausing: Pausing, once: bool) -> None:
         stream = await self._ready_stream()
@@ -329,7 +329,9 @@ class Driver:
         # The position is the commit point: no node starts until the position before it is stored.
         # A checkpoint beyond it is from a process that died, and is made again from its writes.
         goes_on = position.started or threads.resumes(invocation.input)
-        history.store.checkpoints.drop_after(history.id, position.step if goes_on else threads.EARLIER)
+        history.store.checkpoints.drop_after(
+            history.id, position.step if goes_on else threads.EARLIER
+        )
         history.values.forget()  # What an edit or a failure replaced may since be deleted.
         self._stream = stream = Stream(invocation, history, self.scope, position)
         await stream.settle()

@@ -86,7 +86,9 @@ class Edit:
         routers = routing.Routers(graph, history, self._step, scope, stopped)
         edited = self._changed(with_earlier_edits=True)
         for task in tasks:
-            if (writes := await routers.ask_again(task, written.get(task.id, []), edited)) is not None:
+            if (
+                writes := await routers.ask_again(task, written.get(task.id, []), edited)
+            ) is not None:
                 self._rerouted[task.id] = writes
         if self._rerouted:
             written |= self._rerouted

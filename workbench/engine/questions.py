@@ -74,7 +74,9 @@ def settled(position: Position) -> Position:
     return replace(position, withdrawn=[], prepared=lasting)
 
 
-def withdraw(history: History, position: Position, tasks: unfinished.Tasks | None = None) -> Position:
+def withdraw(
+    history: History, position: Position, tasks: unfinished.Tasks | None = None
+) -> Position:
     """Have these top-level tasks, or all, ask again. The answers that they had are dropped."""
     step = position.step + 1
     writes = history.store.writes.of(history.id, step=step)

@@ -107,9 +107,13 @@ class Registry:
     ) -> Driver:
         """See `workbench.run.probe`."""
         replaced = replacing.as_commands(writes or {})
-        program = replace(parent.program.for_fork(), is_probe=True, sample=sample, replaced=replaced)
+        program = replace(
+            parent.program.for_fork(), is_probe=True, sample=sample, replaced=replaced
+        )
         with self.store.transaction():
-            fork = self._fork(parent, at, program, variant, graph, again, owner or parent.history.id)
+            fork = self._fork(
+                parent, at, program, variant, graph, again, owner or parent.history.id
+            )
             answers = questions.answers_given(parent.history, after_step=at)
             if answers:
                 fork.history.move(replace(fork.history.position(), prepared=answers))

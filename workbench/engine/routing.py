@@ -56,7 +56,9 @@ class Routers:
         if self._stopped.is_set():
             raise WorkbenchError("The edit was stopped. Nothing was changed.")
         dumps = self._history.values.codec.dumps
-        same = dumps(internals.control_writes(task.writes)) == dumps(internals.control_writes(written))
+        same = dumps(internals.control_writes(task.writes)) == dumps(
+            internals.control_writes(written)
+        )
         return None if same else list(task.writes)
 
     @contextmanager

@@ -80,7 +80,9 @@ def _checked_field(graph: Graph, name: str, value: Any, current: Any) -> Any:
     holds_messages = isinstance(current, list) and any(
         isinstance(item, BaseMessage) for item in current
     )
-    merges_messages = "message" in getattr(reducer, "__name__", "") or isinstance(channel, TRANSCRIPT)
+    merges_messages = "message" in getattr(reducer, "__name__", "") or isinstance(
+        channel, TRANSCRIPT
+    )
     if not (holds_messages or merges_messages):
         return conform(name, value, channel.ValueType)
     try:

@@ -133,7 +133,9 @@ def call_record(call: CallRecord, gateway: Gateway) -> dict[str, Any]:
 
 def event_records(history: History, kind: str, **where: Any) -> list[dict[str, Any]]:
     events = history.events(kind=kind, **where)
-    return [{**each.data, "step": each.step, "node": each.node, "task": each.task} for each in events]
+    return [
+        {**each.data, "step": each.step, "node": each.node, "task": each.task} for each in events
+    ]
 
 
 def overrides_used(calls: list[CallRecord], events: list[EventRecord]) -> set[tuple[str, ...]]:
