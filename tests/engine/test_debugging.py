@@ -232,7 +232,7 @@ def test_a_question_inside_a_subgraph_survives_a_restart_and_an_edit(bench, chec
     with wb.Bench("bench.db") as again:
         run = again.open(waiting.id, graph).edit({"n": 1}).answer("yes").resume()
         assert run.output == {"n": 1, "log": ["a", "a", "i", "yes", "z"]}
-    assert ran == {"a": 1, "i": 1, "j": 2, "z": 1}
+    assert ran == {"a": 1, "i": 1, "j": 3, "z": 1}  # j asks again after the edit
 
 
 def test_langchains_approval_middleware(bench):

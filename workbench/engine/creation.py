@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
 from workbench.engine import hooks, internals, memory, threads
-from workbench.engine.invocation import configurable_of, merged_context
+from workbench.engine.invocation import configurable_of, context_for
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import Position
@@ -41,7 +41,7 @@ def create(
     hooks.install()
     structure = GraphStructure.of(graph)
     variant = checked_variant(Variant() if variant is None else variant)
-    merged_context(graph, context, variant.context)  # Refuse a wrong one before anything is stored.
+    context_for(graph, context, variant)  # Refuse a wrong one before anything is stored.
     thread = threads.read(graph, configurable_of(graph, config or {}), input, follows=bool(after))
     history = History(store, new_id(), Codec(after.values.codec if after else None))
     values = history.values

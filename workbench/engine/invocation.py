@@ -1,8 +1,6 @@
 """The arguments with which a run's graph is called, to start it or to go on with it."""
 
-import dataclasses
 from collections.abc import AsyncGenerator, Mapping
-from copy import copy
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,15 +9,15 @@ from langchain_core.runnables.config import CONFIG_KEYS
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
-from pydantic import BaseModel
 
+from workbench.applying import merged_context
 from workbench.engine import memory
 from workbench.engine.program import Program
-from workbench.engine.validation import conform, hints
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph
+from workbench.variant import Variant
 
 # They say where on the user's own thread to start, which is settled when the run is created.
 _THREAD_POSITION = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -51,7 +49,7 @@ class Invocation:
             graph,
             _input(history, position),
             _with_configurable(config, configurable),
-            merged_context(graph, context, history.variant.overrides().get("context", {})),
+            context_for(graph, context, history.variant),
             memory.store_for(history, graph, program.given.get("store")),
             program.replaced,
         )
@@ -109,38 +107,11 @@ def _input(history: History, position: Position) -> Any:
     if position.started:
         return None
     given = history.setup("input")
-    return with_fields(given, position.edited_input) if position.edited_input else given
+    return merged_context(given, position.edited_input, None) if position.edited_input else given
 
 
-def with_fields(value: Any, fields: Mapping[str, Any]) -> Any:
-    """A copy of a dict, a dataclass or a pydantic model, with these fields changed."""
-    if value is None or isinstance(value, Mapping):
-        return {**(value or {}), **fields}
-    if isinstance(value, BaseModel):
-        return value.model_copy(update=fields)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.replace(value, **fields)
-    changed = copy(value)
-    for name, item in fields.items():
-        setattr(changed, name, item)
-    return changed
-
-
-def merged_context(graph: Graph, context: Any, overrides: Mapping[str, Any]) -> Any:
-    """The run's context with a Variant's merged in. A field that it cannot have is refused."""
-    if not overrides:
+def context_for(graph: Graph, context: Any, variant: Variant) -> Any:
+    """The run's context with the variant's merged in. A field that it cannot have is refused."""
+    if not variant.context:
         return context
-    if context is None or isinstance(context, Mapping):
-        declared = hints(graph.context_schema)
-        known = {**dict.fromkeys(context or (), Any), **declared} if declared else None
-    else:
-        known = {**dict.fromkeys(getattr(context, "__dict__", ()), Any), **hints(type(context))}
-    if known is None:  # Nothing says which fields it has.
-        return with_fields(context, overrides)
-    for name in overrides:
-        if name not in known:
-            raise WorkbenchError(
-                f"Variant(context=...) sets {name!r}, which the graph's context does not have. "
-                f"{did_you_mean(name, known)}"
-            )
-    return with_fields(context, {k: conform(k, v, known[k]) for k, v in overrides.items()})
+    return merged_context(context, variant.overrides()["context"], graph.context_schema)

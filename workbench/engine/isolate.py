@@ -33,6 +33,7 @@ def isolate(graph: Graph, node: str) -> Graph:
     code = cast(Any, holder.builder.nodes[path.name].runnable) | _without_goto
     alone = internals.builder_of_one_node(holder.builder, path.name, code)
     compiled = alone.compile(store=graph.store or holder.store, name=path.name)
+    compiled.__class__ = type(holder)  # That of `variant.apply(graph)` carries the variant.
     return compiled.with_config(holder.config)
 
 

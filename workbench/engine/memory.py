@@ -55,7 +55,8 @@ def snapshot(store: BaseStore | Snapshot) -> Snapshot:
         return store
     if not isinstance(store, BaseStore):
         raise WorkbenchError(
-            f"store= takes a LangGraph store, such as InMemoryStore(), not a {type(store).__name__}."
+            "store= takes a LangGraph store, such as InMemoryStore(), "
+            f"not a {type(store).__name__}."
         )
     index: IndexConfig | None = getattr(store, "index_config", None)
     items = _all_items(store)

@@ -13,7 +13,7 @@ from langgraph.types import Command
 from workbench import loop
 from workbench.engine import creation, forking, memory, notices, questions, replacing
 from workbench.engine.driver import Driver
-from workbench.engine.invocation import merged_context
+from workbench.engine.invocation import context_for
 from workbench.engine.program import Program
 from workbench.history.history import History
 from workbench.history.structure import Graph, GraphStructure
@@ -133,7 +133,7 @@ class Registry:
         structure = None if graph is None else GraphStructure.of(graph)
         if isinstance(variant, Variant) and (code := graph or parent.graph):
             context = program.given.get("context", source.setup("context"))
-            merged_context(code, context, variant.context)  # Refuse before anything is stored.
+            context_for(code, context, variant)  # Refuse before anything is stored.
         history = forking.fork(
             source, at, variant=variant, structure=structure, again=again, owner=owner
         )

@@ -117,7 +117,7 @@ class _RunSaver(Saver):
 
 
 class Stream:
-    """It starts from a position, and only reports where it gets to. Moving the run is not its job."""
+    """It starts from a position and reports where it gets to. It never moves the run."""
 
     def __init__(
         self, invocation: Invocation, history: History, scope: RunScope, start: Position
@@ -148,6 +148,10 @@ class Stream:
         self._task.add_done_callback(lambda _: self._still.set())
         self._task.add_done_callback(lambda _: _live.discard(self))
         _live.add(self)
+
+    @property
+    def step(self) -> int:  # TRANSITION
+        return self.step_under_way
 
     @property
     def step_under_way(self) -> int:

@@ -32,14 +32,6 @@ class Task:
     sent: bool = False  # it is a top-level Send that has yet to finish, so it can be edited
 
 
-def input_refs(history: History, row: Any) -> dict[str, str]:
-    return history.input_refs(row)
-
-
-def task_records(driver: Any, step: int) -> list[dict[str, Any]]:
-    return [vars(task) for task in driver.tasks(step)]
-
-
 def tasks_of(history: History, stream: Stream | None, step: int) -> list[Task]:
     tasks = {
         each.task: Task(

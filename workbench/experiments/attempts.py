@@ -7,7 +7,7 @@ from typing import Protocol
 
 from langchain_core.runnables import RunnableConfig
 
-from workbench.engine import creation
+from workbench.engine import memory
 from workbench.engine.driver import Driver
 from workbench.engine.registry import Registry
 from workbench.errors import RunBusyError, StoreError, WorkbenchError
@@ -32,14 +32,14 @@ class Attempts:
         self.registry, self.plan = registry, plan
         self.under_way: set[Driver] = set()
         self.warnings: dict[str, None] = {}  # of the runs, each once
+        self._store = None if plan.store is None else memory.snapshot(plan.store)
 
     def create(self, key: TrialKey, *, side_effects: bool = True) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
         config: RunnableConfig = plan.config
         if plan.cases.from_runs or not side_effects:
             config = without_side_effects(config)
-        history = creation.create(
-            self.registry.store,
+        return self.registry.start(
             arm.graph,
             plan.cases.inputs[arm.graph][key.case],
             variant=arm.variant,
@@ -47,10 +47,8 @@ class Attempts:
             context=plan.context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
+            store=self._store,
         )
-        driver = self.registry.driver(history, arm.graph)
-        driver.use(config=config, context=plan.context)
-        return driver
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:
         """A failure of the run is kept with it, and is not raised."""

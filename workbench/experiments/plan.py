@@ -11,9 +11,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Interrupt
 
-from workbench.engine import creation
+from workbench.engine import forking
 from workbench.engine.isolate import isolate
-from workbench.engine.tasks import input_refs
 from workbench.errors import WorkbenchError
 from workbench.experiments import cases as case_files
 from workbench.experiments.analysis import RESULTS
@@ -105,8 +104,8 @@ def _given_to(run: Run, node: str | None) -> Any:
     history = history_of(run)
     if node is None:
         return history.setup("input")
-    step, task = creation.find_task(history, node, None, inner=True)
-    return history.read(input_refs(history, history.executions(step=step, task=task)[-1]))
+    step, task = forking.find_task(history, node, None, inner=True)
+    return history.read(history.input_refs(history.executions(step=step, task=task)[-1]))
 
 
 def check_scorers(scorers: Scorers) -> None:
