@@ -12,8 +12,8 @@ from tests.support.needs import FIXTURES
 from tests.support.ollama import Reply
 from tests.support.scripted import ARTICLE, CORPUS, but, competent, job, plan
 from workbench import pipelines
+from workbench.agents.text import citations
 from workbench.cli.loading import NEEDS
-from workbench.pipelines import prose
 
 REPORTERS = ["research", "industry_report", "agent_team", "orchestrator"]
 FAULTS = {
@@ -50,6 +50,27 @@ def test_a_healthy_run_is_complete_has_no_findings_and_needs_no_bench(start, nam
     if "report" in run.output:
         assert wb.scorers.citations_valid()(run.output, given)
         assert wb.scorers.numbers_consistent()(run.output, given)
+
+
+@pytest.mark.parametrize("name", [*REPORTERS, "competitor_watch"])
+def test_citations_count_up_from_one_and_each_is_the_id_of_its_fact(start, name):
+    def all_but_the_first(request):
+        return competent(request).partition(". ")[2] or competent(request)
+
+    output = start(name, but("prose", all_but_the_first)).output
+    text, _, sources = output["report"].partition("## Sources")
+    cited = list(dict.fromkeys(citations(text)))
+    assert cited == list(range(1, len(cited) + 1)) == sorted(citations(sources))
+    assert len(output["facts"]) > len(cited)
+    for fact in output["facts"][: len(cited)]:
+        assert f"{fact['claim'].rstrip('.')} [{fact['id']}]".lower() in text.lower()
+
+
+@pytest.mark.parametrize("name", [*REPORTERS, "competitor_watch"])
+def test_a_report_that_leaves_out_most_of_its_facts_is_degraded(start, name):
+    output = start(name, but("prose", lambda r: competent(r).partition(". ")[0])).output
+    assert output["outcome"] == "degraded"
+    assert "The report uses only" in output["notes"][-1]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -154,14 +175,15 @@ def test_chinese_works_and_a_phone_number_in_it_is_masked(start, ollama, name):
     run = start(name, corpus="docs", text=request)
     assert "<phone>" in product(run)
     assert "13812345678" not in str(run.snapshots.drop(columns="text", errors="ignore").values)
-    assert any("in Chinese" in prompt for prompt in ollama.prompts)
+    assert all(prompt.startswith(("请", "关于", "你", "草稿")) for prompt in ollama.prompts)
 
 
 def test_facts_survive_a_second_round_and_a_follow_up(start, bench):
     first = start("research")
     assert [len(facts) for facts in first.snapshots.facts] == [0, 3, 4, 6, 6, 6]
     second = bench.debug(job("research")[0], {"topic": "Kelp fibre exports"}, after=first).resume()
-    assert second.output["facts"][:6] == first.output["facts"]
+    earlier, later = ({fact["quote"] for fact in run.output["facts"]} for run in (first, second))
+    assert earlier < later
     assert "export" in product(second)
     assert second.output["outcome"] == "complete"
 
@@ -184,11 +206,10 @@ def test_a_simple_ticket_costs_one_call_and_a_risky_one_goes_to_a_person(start):
     assert run.answer("Billing").resume().output["category"] == "billing"
 
 
-def test_a_first_listed_category_is_doubted_when_another_fits_the_words_as_well(ollama):
-    ollama.script = competent
-    graph = pipelines.triage(["card_arrival", "lost_card"])
-    assert graph.invoke({"text": "My card is gone."})["category"] == "lost_card"
-    assert graph.invoke({"text": "When will my card arrive?"})["category"] == "card_arrival"
+def test_a_ticket_that_names_another_category_than_the_chosen_one_goes_to_a_person(start):
+    run = start("triage", text="A question on billing.")  # The script always says "delivery".
+    assert "unsure" in run.interrupts[0].value["question"]
+    assert start("triage", text="Billing is fine, but delivery is late.").status == "finished"
 
 
 def test_content_is_told_why_and_then_falls_back_to_a_rule(start, ollama):
@@ -200,33 +221,6 @@ def test_content_is_told_why_and_then_falls_back_to_a_rule(start, ollama):
 def test_a_spent_budget_degrades(start):
     run = start("research", config={"max_tokens": 10})
     assert (run.output["outcome"], len(run.calls)) == ("degraded", 1)
-
-
-def test_a_sentence_that_moves_a_figure_gives_way_to_its_fact():
-    claims = ["The county has 11 of Maren's 17 mills.", "The mills employ 5,227 workers."]
-    facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
-    text = prose.grounded(
-        "The county has 17 mills. These mills employ 5,227 workers.", facts, "mills"
-    )
-    assert (
-        text == "The county has 11 of Maren's 17 mills [1]. These mills employ 5,227 workers [2]."
-    )
-
-
-def test_a_sentence_that_swaps_a_name_gives_way_to_its_fact():
-    claims = ["Tidewell opened in 2031.", "Northloom is the third largest producer, with 17%."]
-    facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
-    text = prose.grounded(" ".join(claims).replace("Northloom", "Tidewell"), facts, "producers")
-    assert text.endswith("Northloom is the third largest producer, with 17% [2].")
-
-
-def test_a_sentence_that_coins_a_name_gives_way_to_its_fact():
-    claims = ["Tidewell Mills holds 36% of the market.", "Brinethread holds 25% of the market."]
-    facts = [{"id": n, "claim": c, "quote": c, "source": "a"} for n, c in enumerate(claims, 1)]
-    draft = " ".join(claims).replace("Brinethread", "Brinethread Mills")
-    assert prose.grounded(draft, facts, "Tidewell Mills", summary=True) == (
-        "Tidewell Mills holds 36% of the market [1]. Brinethread holds 25% of the market [2]."
-    )
 
 
 @pytest.mark.parametrize(("name", "switch"), [("agent_team", "risky"), ("content", "approval")])

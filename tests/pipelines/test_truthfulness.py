@@ -10,7 +10,6 @@ from tests.support.needs import FIXTURES
 from tests.support.scripted import CORPUS, but, competent, job
 from workbench import pipelines
 from workbench.cli.loading import NEEDS
-from workbench.pipelines import prose
 
 
 @pytest.fixture(autouse=True)
@@ -43,59 +42,34 @@ def test_a_second_industry_report_is_on_its_own_topic(bench):
 @pytest.mark.parametrize(
     ("language", "topic", "outcome", "named"),
     [
-        ("en", "Explain kelp fibre prices in plain English", "complete", ""),
-        ("zh", "帮我分析一下海藻纤维的价格", "complete", ""),
-        ("en", "Outline kelp fibre prices", "complete", ""),
+        ("zh", "帮我分析一下海藻纤维的价格", "complete", "read as '海藻纤维的价格'"),
+        ("en", "Outline kelp fibre prices", "complete", "read as 'kelp fibre prices'"),
+        ("en", "Tell me about kelp", "complete", "read as 'kelp'"),
         ("en", "Tell me about Chinese kelp fibre exports", "failed", "'Chinese'"),
-        ("zh", "海藻纤维价格走势怎么样", "complete", ""),
-        ("en", "Kelp fibre price dynamics", "complete", "'dynamics'"),
-        ("en", "Japan kelp fibre exports", "degraded", "'Japan'"),
-        ("en", "Kelp fibre prices in 1995", "failed", "'1995'"),
-        ("zh", "日本的海藻纤维出口", "failed", "'日本'"),
+        ("zh", "海藻纤维价格走势怎么样", "complete", "read as '海藻纤维价格'"),
+        ("en", "Kelp fibre price dynamics", "degraded", "never mention 'dynamics'"),
+        ("en", "Japan kelp fibre exports", "degraded", "never mention 'Japan'"),
+        ("en", "wheat prices", "failed", "never mention 'wheat'"),
+        ("en", "Kelp fibre prices in 1995", "failed", "never mention '1995'"),
+        ("zh", "日本的海藻纤维出口", "failed", "never mention '日本'"),
     ],
 )
-def test_what_the_documents_never_mention_is_named(language, topic, outcome, named):
+def test_how_a_request_was_read_is_said(language, topic, outcome, named):
     output = pipelines.research(FIXTURES / "corpus" / language).invoke({"topic": topic})
     assert output["outcome"] == outcome
-    assert [note.split("never mention ")[1].split(".")[0] for note in output["notes"]] == (
-        [named] if named else []
-    )
+    assert [named in note for note in output["notes"]] == [True]
+
+
+@pytest.mark.parametrize("subject", ["kelp fibre exports", "kelp fibre prices"])
+def test_the_model_may_neither_add_to_a_subject_nor_drop_its_year(ollama, subject):
+    ollama.script = but("subject", lambda request: json.dumps({"subject": subject}))
+    output = pipelines.research(CORPUS).invoke({"topic": "Outline kelp fibre prices in 2031"})
+    assert output["notes"] == ["The documents never mention 'Outline'."]
 
 
 def test_a_comparison_with_one_side_missing_is_degraded():
     request = "Compare kelp fibre exports and kelp fibre smuggling"
     assert pipelines.orchestrator(CORPUS).invoke({"request": request})["outcome"] == "degraded"
-
-
-@pytest.mark.parametrize(
-    "sentence",
-    [
-        "The price of kelp fibre rose to $7.90 in 2031, from $7.10 in 2030.",
-        "The price of kelp fibre did not fall in 2031.",
-        "The price of kelp fibre fell to ninety dollars in 2031.",
-    ],
-)
-def test_a_sentence_that_reverses_its_fact_or_spells_a_new_figure_is_refused(sentence):
-    claim = "The price of kelp fibre fell to $7.10 in 2031, from $7.90 in 2030."
-    facts = [{"id": 1, "claim": claim, "quote": claim, "source": "a"}]
-    assert prose.grounded(claim.replace("fell", "dropped"), facts, "price")
-    with pytest.raises(ValueError, match=r"opposite|figure 90"):
-        prose.grounded(sentence, facts, "price")
-
-
-@pytest.mark.parametrize(
-    ("claim", "sentence"),
-    [
-        ("Kelp fibre exports fell to 12% of sales.", "Kelp fibre exports made up 12% of sales."),
-        ("Kelp fibre sales reached $412m.", "Kelp fibre sales reached $412 million."),
-        ("Kelp fibre sales rose 12 per cent.", "Kelp fibre sales rose 12%."),
-        ("The kelp industry has 12 mills.", "The kelp industry has twelve mills."),
-        ("Kelp fibre exports face no tariff.", "Kelp fibre exports do not face a tariff."),
-    ],
-)
-def test_a_sentence_that_says_its_fact_in_other_words_is_kept(claim, sentence):
-    facts = [{"id": 1, "claim": claim, "quote": claim, "source": "a"}]
-    assert prose.grounded(sentence, facts, "kelp") == f"{sentence[:-1]} [1]."
 
 
 def test_content_keeps_a_figures_scale(ollama):
@@ -128,11 +102,51 @@ def test_a_watch_misses_no_change(page, outcome):
 
 
 @pytest.mark.parametrize(
-    "text", ["Late again. Thanks, Sue", "Not urgent: a typo", "点击立即购买没反应"]
+    ("topic", "outcome", "pages"),
+    [
+        ("Brinethread", "complete", 1),
+        ("What changed?", "degraded", 3),
+        ("News of Acme", "failed", 0),
+    ],
 )
-def test_an_ordinary_ticket_is_neither_risky_nor_urgent(text):
+def test_a_watch_reports_on_the_pages_that_its_topic_names(topic, outcome, pages):
+    graph, given = job("competitor_watch", text=topic)
+    output = graph.invoke(given)
+    files = {fact["source"].partition("/")[2] for fact in output["facts"]}
+    assert (output["outcome"], len(files)) == (outcome, pages)
+
+
+@pytest.mark.parametrize(
+    ("text", "policy", "priority"),
+    [
+        ("Late again. Thanks, Sue", {}, "normal"),
+        ("Where is my box?", {}, "low"),
+        ("我的包裹被盗了", {}, "high"),
+        ("My box was stolen.", {"urgent_words": ["loom stop"]}, "normal"),
+        ("Our looms have stopped.", {"urgent_words": ["loom stop"]}, "high"),
+    ],
+)
+def test_a_tickets_priority_follows_the_policy(text, policy, priority):
     graph, given = job("triage", text=text)
-    assert graph.invoke(given)["priority"] == "normal"
+    assert graph.invoke(given, {"configurable": policy})["priority"] == priority
+
+
+@pytest.mark.parametrize(
+    ("claim", "change"),
+    [
+        ("Sales were $5 million in 2030, and $4 million in 2031.", "is a fall of 20%."),
+        ("In 2031 it had 1,500 hives, against 1,000 hives in 2029.", "is a rise of 50%."),
+        ("2031年，销售额达到4.12亿美元，高于2030年的3.2亿美元。", "从3.2亿到4.12亿，增长了28.8%。"),
+        ("It had 5 mills in 2030 and 300 workers in 2031.", None),
+        ("Its share was 5% in 2030 and 7% in 2031.", None),
+    ],
+)
+def test_the_analyst_works_out_a_change_only_between_two_years_in_one_unit(bench, claim, change):
+    facts = [{"id": 1, "claim": claim, "quote": claim, "source": "a"}]
+    analyst = wb.isolate(pipelines.industry_report(CORPUS), "analyst")
+    state = bench.debug(analyst, {"topic": "Sales", "facts": facts}).resume().state
+    derived = [fact["claim"] for fact in state["facts"] if fact["source"] == "calculator"]
+    assert [each.endswith(change) for each in derived] == ([True] if change else [])
 
 
 def test_a_limit_that_is_no_number_is_named():

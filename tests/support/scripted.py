@@ -45,11 +45,18 @@ def plan(request, needs=((), (), (1, 2))):
     return [{"id": n, "goal": g, **k, "depends_on": d} for n, (g, k, d) in enumerate(parts, 1)]
 
 
+def subject(prompt):
+    """The request without the ways of asking that the tests use."""
+    request = re.split("Request: |请求：", prompt)[1].splitlines()[0]
+    return re.sub("Brief me on |Outline |Tell me about |帮我分析一下|走势怎么样", "", request)
+
+
 def competent(request):
     prompt, asked = prompt_of(request), wanted(request)
     document = "".join(re.findall(r"(?s)<document>(.*?)</document>", prompt))
     if asked == "prose":
-        return " ".join(f"{c.rstrip('.。')}." for c in re.findall(r"(?m)^\[\d+\] (.*)", document))
+        claims = re.findall(r"(?m)^\[\d+\] (.*)", document)
+        return " ".join(claim if claim[-1] in ".。" else f"{claim}." for claim in claims)
     points = [each.strip() for each in re.findall(r"[^.。\n]*\d[^.。\n]*[.。]", document)][:3]
     answers = {
         "keep": lambda: {"keep": [1, 2, 3]},
@@ -62,7 +69,7 @@ def competent(request):
             "must_fix": [{"level": "major", "quote": "", "suggestion": "Add zest."}]
         },
         "subtasks": lambda: {"subtasks": plan(request)},
-        "answer": lambda: {"answer": True},
+        "subject": lambda: {"subject": subject(prompt)},
         "sql": lambda: {"sql": "SELECT * FROM sales LIMIT 2"},
         "topic": lambda: {"topic": request["format"]["properties"]["topic"]["enum"][0]},
     }

@@ -1,21 +1,19 @@
 """extract → validate → rewrite → format, in a light and a full subgraph."""
 
 import operator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from langgraph.graph import END, START
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Overwrite, interrupt
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents.node import State, node
-from workbench.agents.text import condensed, is_chinese, sentences, terms
-from workbench.agents.untrusted import cleaned
-from workbench.agents.work import guarded, note, setting
-from workbench.figures import CITATION, numbers
-from workbench.pipelines import prose, roles
-from workbench.pipelines.facts import Fact
+from workbench.agents import node, note, record_guard, setting
+from workbench.agents.text import cleaned, condensed, is_chinese, numbers, sentences, terms
+from workbench.pipelines import graphs, reports, roles
+from workbench.pipelines.facts import Fact, without_citations
+from workbench.pipelines.graphs import Pipeline, State
+from workbench.pipelines.grounding import figures
 
 LONGEST_INPUT = 6_000  # characters that fit beside the reply in a context of 4,096 tokens
 
@@ -24,11 +22,11 @@ class Carried(TypedDict):
     text: str
 
 
-class Article(roles.Result, total=False):
+class Article(graphs.Result, total=False):
     article: str
 
 
-class Shared(Carried, Article, roles.Status, total=False):
+class Shared(Carried, Article, graphs.Status, total=False):
     pass
 
 
@@ -55,29 +53,29 @@ class Extract(BaseModel):
 
 
 def by_rule(values: State) -> Extract:
-    parts = [each for each in sentences(cleaned(values["text"])) if each[0] != "#"] or [
-        values["text"]
-    ]
-    ranked = sorted(parts, key=lambda part: not numbers(part))[:5]
-    title = sentences(cleaned(values["text"]))[:1] or ["Article"]
-    return Extract(
-        title=title[0].strip("# ")[:100] or "Article",
-        points=[p[:300] for p in parts if p in ranked][:5],
-    )
+    """The first line as the title, and five sentences, those with figures before the others."""
+    lines = sentences(cleaned(values["text"]))
+    statements = [line for line in lines if line[0] != "#"] or [values["text"]]
+    chosen = sorted(statements, key=lambda line: not numbers(line))[:5]
+    title = lines[0].strip("# ")[:100] if lines else ""
+    points = [line[:300] for line in statements if line in chosen]
+    return Extract(title=title or "Article", points=points[:5])
 
 
 def _facts(texts: list[str]) -> list[Fact]:
     return [Fact(id=n, claim=text, source="", quote=text) for n, text in enumerate(texts, 1)]
 
 
-extractor = roles.role(
-    *("extract", "extract", 400),
+extractor = roles.Role(
+    "extract",
+    prompt="extract",
+    tokens=400,
     reads=["text", "problems", "attempt"],
     untrusted=["text"],
     output=Extract,
     fallback=by_rule,
 )
-rewriter = roles.writer("rewrite", "rewrite", 350)
+rewriter = roles.Writer("rewrite", prompt="rewrite", tokens=350)
 
 
 @node(
@@ -86,24 +84,20 @@ rewriter = roles.writer("rewrite", "rewrite", 350)
 )
 def extract(state: State) -> State:
     """Takes out the main points. It is told why a try failed; after three, a rule does it."""
-    attempts, problems, text = (
-        state.get("attempts", 0) + 1,
-        state.get("problems", []),
-        state["text"],
-    )
-    if len(text) > (limit := LONGEST_INPUT // (2 if is_chinese(text) else 1)):
+    text, problems = state["text"], state.get("problems", [])
+    attempts = state.get("attempts", 0) + 1
+    limit = LONGEST_INPUT // 2 if is_chinese(text) else LONGEST_INPUT
+    if len(text) > limit:
         note(f"The text has {len(text):,} characters, and was condensed to {limit:,}.")
         text = condensed(text, limit)
     if attempts > 1 + setting("max_reextractions", 2) or state.get("stopped"):
-        guarded(
-            "recovery", "fallback", reason := f"Extraction by rule, since: {' '.join(problems)}"
-        )
+        reason = f"Extraction by rule, since: {' '.join(problems)}"
+        record_guard("recovery", "fallback", reason)
         note(reason)
         found, attempts = by_rule(state), 0  # What a rule copies needs no further try.
     else:
-        found = extractor.ask(
-            text=text, problems=problems if setting("retry_reason") else [], attempt=attempts
-        )
+        shown = problems if setting("retry_reason") else []
+        found = extractor.ask(text=text, problems=shown, attempt=attempts)
     return {**found.model_dump(), "problems": Overwrite([]), "attempts": attempts}
 
 
@@ -111,17 +105,21 @@ def extract(state: State) -> State:
 def check_figures(state: State) -> State:
     """Every figure must be in the text."""
     said = " ".join([state["title"], *state["points"]])
-    invented = prose.figures(said) - prose.figures(state["text"])
+    invented = figures(said) - figures(state["text"])
     return {"problems": [f"The figure {figure} is not in the text." for figure in sorted(invented)]}
 
 
 @node(reads=["text", "points"], writes=["problems"])
 def check_wording(state: State) -> State:
     """Every point must be said in the text, and only once."""
-    known, points = set(terms(state["text"])), state["points"]
-    strange = [p for p in points if sum(w in known for w in terms(p)) < 0.6 * max(1, len(terms(p)))]
-    twice = ["Two points are the same."] if len(set(points)) < len(points) else []
-    return {"problems": [f"The text does not say {point[:60]!r}." for point in strange] + twice}
+    known, points, problems = set(terms(state["text"])), state["points"], []
+    for point in points:
+        words = terms(point)
+        if not words or sum(word in known for word in words) < 0.6 * len(words):
+            problems.append(f"The text does not say {point[:60]!r}.")
+    if len(set(points)) < len(points):
+        problems.append("Two points are the same.")
+    return {"problems": problems}
 
 
 def validate(state: Blackboard) -> State:
@@ -136,9 +134,7 @@ def verdict(state: Blackboard) -> Literal["failed", "valid"]:
 @node(reads=["title", "points"], writes=["body"], final=["body"])
 def rewrite(state: State) -> State:
     """Turns the points into prose, which is held to them."""
-    given = {"themes": [], "feedback": [], "may_answer": False}
-    text = rewriter.ask(topic=state["title"], facts=_facts(state["points"]), **given)
-    return {"body": CITATION.sub("", text).replace(" .", ".")}
+    return {"body": without_citations(rewriter.write(state["title"], _facts(state["points"])))}
 
 
 @node(
@@ -149,14 +145,13 @@ def rewrite(state: State) -> State:
 def format(state: State) -> State:
     """Lays the article out, and prunes the fields that are used up."""
     body = state.get("body") or "\n".join(f"- {point}" for point in state["points"])
-    article = f"# {prose.plain_title(state['title'], _facts([state['text']]))}\n\n{body}\n"
+    article = f"# {reports.plain_title(state['title'], _facts([state['text']]))}\n\n{body}\n"
     return {"article": article, "points": [], "body": "", "problems": Overwrite([])}
 
 
-def _branch(rewriting: bool) -> CompiledStateGraph[Any, Any, Any, Any]:
-    graph = roles.new_graph(Blackboard, Carried, Shared)
-    graph.add_node(extract).add_node(check_figures).add_node(check_wording).add_node(validate)
-    graph.add_node(format)
+def _branch(rewriting: bool) -> Pipeline:
+    nodes = [extract, check_figures, check_wording, validate, format]
+    graph = graphs.new_graph(Blackboard, Carried, Shared, [*nodes, rewrite] if rewriting else nodes)
     graph.add_edge(START, "extract")
     graph.add_edge("extract", "check_figures").add_edge("extract", "check_wording")
     graph.add_edge(["check_figures", "check_wording"], "validate")
@@ -164,12 +159,12 @@ def _branch(rewriting: bool) -> CompiledStateGraph[Any, Any, Any, Any]:
         "validate", verdict, {"failed": "extract", "valid": "rewrite" if rewriting else "format"}
     )
     if rewriting:
-        graph.add_node(rewrite).add_edge("rewrite", "format")
+        graph.add_edge("rewrite", "format")
     graph.add_edge("format", END)
     return graph.compile()
 
 
-@node(reads=[], writes=[])
+@node(reads=[], writes=[], resets={**graphs.FRESH_STATUS, "article": ""})
 def receive(state: State) -> State:
     """Clears what the thread's last request left behind."""
     return {}
@@ -187,19 +182,18 @@ def approve(state: State) -> State:
     article = state.get("article", "")
     if not article:
         note("The text is empty.")
-    elif setting("approval", False) and not roles.is_yes(
-        interrupt({"question": roles.APPROVE, "article": article})
-    ):
-        note("A person refused the article.")
-        article = ""
-    return {"article": article, "outcome": roles.outcome(state, article)}
+    elif setting("approval", False):
+        answer = interrupt({"question": roles.APPROVE, "article": article})
+        if not roles.is_yes(answer):
+            note("A person refused the article.")
+            article = ""
+    return {"article": article, "outcome": graphs.outcome(state, article)}
 
 
-def content() -> CompiledStateGraph[Any, Any, Any, Any]:
+def content() -> Pipeline:
     """`text` → a tidy `article` that says nothing which the text does not."""
-    graph = roles.new_graph(Shared, Carried, Article)
+    graph = graphs.new_graph(Shared, Carried, Article, [receive, approve])
     graph.add_node("light", _branch(rewriting=False)).add_node("full", _branch(rewriting=True))
-    graph.add_node(roles.opening(receive, article="")).add_node(approve)
     graph.add_edge(START, "receive")
     graph.add_conditional_edges(
         "receive", size, {"short": "light", "long": "full", "empty": "approve"}

@@ -7,18 +7,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents import sql_tool
-from workbench.agents.node import State
-from workbench.agents.text import terms
-from workbench.agents.toolbox import Toolbox, ToolError
-from workbench.agents.work import note
-from workbench.figures import numbers, without_sources
-from workbench.pipelines import plans, prose, roles
-from workbench.pipelines._agent_team import Scenario
-from workbench.pipelines.facts import Fact, Topic, candidates, in_source, subject
-from workbench.pipelines.plans import Subtask
+from workbench.agents import Toolbox, ToolError, note, sql_tool
+from workbench.agents.text import numbers, terms
+from workbench.pipelines import plans, reports, roles
+from workbench.pipelines.facts import Fact, text_of, verified
+from workbench.pipelines.graphs import State
+from workbench.pipelines.plans import Finding, Subtask
+from workbench.pipelines.scenario import Rejection, Scenario
+from workbench.pipelines.topics import Topic, best_facts, topic_of
 
-author = roles.writer("write")
+MOST_ROWS = 5
+author = roles.Writer("write", prompt="write", tokens=400)
 
 
 class Task(TypedDict):
@@ -29,97 +28,110 @@ class Query(BaseModel):
     sql: str = Field(min_length=1, max_length=300)
 
 
-def write(
-    task: str, results: list[dict[str, Any]], facts: list[Fact], feedback: list[str]
-) -> State:
+def write(task: str, results: list[Finding], facts: list[Fact], feedback: list[str]) -> State:
     if not facts:
         note(f"Nothing was found on {task!r}. No report was written.")
         return {}
-    body = author.ask(topic=task, facts=facts, themes=[], feedback=feedback, may_answer=False)
-    return {"report": prose.report(task, body, facts)}
+    return {"report": reports.report(task, author.write(task, facts, feedback=feedback), facts)}
 
 
-def review(task: str, product: State, facts: list[Fact]) -> list[dict[str, str]]:
-    text = without_sources(product["report"])
-    if invented := numbers(text) - numbers(" ".join(f"{f['claim']} {f['quote']}" for f in facts)):
-        return [{"to": "executor", "reason": f"No source has the figure {invented.pop()}."}]
-    fixes = roles.must_fix(task, text)
-    # A fault in a sentence is for the executors. One with no place in the text is in the plan.
-    return [
-        {"to": "executor" if fix["quote"] and fix["quote"] in text else "planner", "reason": reason}
-        for fix, reason in zip(fixes, roles.as_feedback(fixes), strict=True)
-    ]
+def review(task: str, product: State, facts: list[Fact]) -> list[Rejection]:
+    if not facts:
+        return []
+    text = reports.without_sources(product["report"]) + "\n\n"
+    if invented := numbers(text) - numbers(text_of(facts)):
+        return [Rejection(to="executor", reason=f"No source has the figure {invented.pop()}.")]
+    rejections = []
+    for fix in roles.must_fix(task, text):
+        # A fault in a sentence is for the executors. One with no place in the text is in the plan.
+        in_text = fix["quote"] and fix["quote"] in text
+        reason = roles.as_feedback(fix)
+        rejections.append(Rejection(to="executor" if in_text else "planner", reason=reason))
+    return rejections
+
+
+def facts_in(rows: list[dict[str, Any]], query: str, source: str) -> list[Fact]:
+    """A fact for each row, without the figures that are the model's and not the database's."""
+    if "from" not in query.lower():
+        return []
+    selected = " ".join(re.findall(r"(?is)\bselect\b(.*?)(?:\bfrom\b|$)", query))
+    # The number in a condition, or in ROUND(x, 2), does not reach the result.
+    spelt_out = numbers(re.sub(r"[=<>] *'?[\d.]+|, *\d+\)", "", selected))
+    facts = []
+    for row in rows[:MOST_ROWS]:
+        cells = [
+            f"{column.replace('_', ' ')}: {value}"
+            for column, value in row.items()
+            if not numbers(column) and not numbers(str(value)) & spelt_out
+        ]
+        if line := ", ".join(cells):
+            facts.append(Fact(id=0, claim=line, source=source, quote=line))
+    return facts
 
 
 def daily_report(corpus: roles.Folder, database: str | Path | None) -> Scenario:
     documents, library = roles.library(corpus)
     tables = Toolbox([sql_tool(database)] if database else [])
-    schema = plans.plan_schema(
-        "tool", ["search", *tables.tools], format=(Literal["facts", "table"], ...)
-    )
-    planner = roles.role(
-        *("planner", "team_plan", 300),
-        reads=["task", "tables", "feedback"],
-        output=schema,
-        check=plans.checked,
-        fallback=lambda v: [
-            {"id": 1, "goal": v["task"], "tool": "search", "format": "facts", "depends_on": []}
-        ],
-    )
 
-    def rows_of(query: Query, values: State) -> dict[str, Any]:
+    def one_search(values: State) -> list[Subtask]:
+        return [Subtask(id=1, goal=values["task"], tool="search", format="facts", depends_on=[])]
+
+    def looked_up(query: Query, values: object = None) -> Finding:
+        """Raises ValueError for a query that fails, so that the model is told why."""
         try:
-            return {"query": query.sql, "rows": tables.use("sql", query=query.sql)}
+            rows = tables.use("sql", query=query.sql)
         except ToolError as error:
             raise ValueError(str(error)) from None
+        file = Path(database or "").name
+        facts = facts_in(rows, query.sql, file)
+        return Finding(content=facts, source=f"{file}: {query.sql}", confidence=float(bool(facts)))
 
-    querier = roles.role(
-        "executor", "sql", 120, reads=["goal", "tables", "feedback"], output=Query, check=rows_of
+    planner = roles.Role(
+        "planner",
+        prompt="team_plan",
+        tokens=300,
+        reads=["task", "tables", "feedback"],
+        output=plans.plan_schema(
+            "tool", ["search", *tables.tools], format=(Literal["facts", "table"], ...)
+        ),
+        check=plans.checked,
+        fallback=one_search,
+    )
+    querier = roles.Role(
+        "executor",
+        prompt="sql",
+        tokens=120,
+        reads=["goal", "tables", "feedback"],
+        output=Query,
+        check=looked_up,
     )
 
     def plan(task: str, feedback: list[str]) -> list[Subtask]:
-        topic = Topic(documents, task)
-        if not topic.is_covered and not set(subject(task)) & set(terms(tables.describe())):
-            note(topic.why_not())
-            return []
-        if not database:
+        names_a_column = set(terms(task)) & set(terms(tables.describe()))
+        topic = Topic(documents, task) if names_a_column else topic_of(documents, task)
+        if not names_a_column:
+            if not topic.is_covered:
+                note(topic.why_not())
+                return []
             topic.note_gaps()
-        return plans.as_subtasks(
-            planner.ask(task=task, tables=tables.describe(), feedback=feedback)
-        )
+        subtasks = planner.ask(task=task, tables=tables.describe(), feedback=feedback)
+        return plans.about(topic.text, task, plans.as_subtasks(subtasks))
 
-    def search(task: str, subtask: Subtask) -> dict[str, Any]:
-        topic, angle = Topic(documents, task), " ".join([subtask["goal"], *subtask["feedback"]])
-        have = [f for given in subtask["inputs"] for f in given["content"] or ()]
-        passages = (
-            library.use("search", query=f"{task} {subtask['goal']}") if topic.is_covered else []
-        )
-        facts = [f for f in candidates(topic, passages, have, 4, angle) if in_source(documents, f)]
+    def search(task: str, subtask: Subtask) -> Finding:
+        topic, goal = Topic(documents, subtask.get("subject", task)), subtask["goal"]
+        have = [fact for given in subtask["inputs"] for fact in given["content"] or ()]
+        passages = library.use("search", query=f"{topic.text} {goal}") if topic.is_covered else []
+        angle = " ".join([goal, *subtask["feedback"]])
+        facts = verified(documents, best_facts(topic, passages, have, 4, angle))
         sources = ", ".join(dict.fromkeys(fact["source"] for fact in facts))
-        return {"content": facts, "source": sources, "confidence": round(topic.coverage(facts), 2)}
+        return Finding(content=facts, source=sources, confidence=round(topic.coverage(facts), 2))
 
-    def sql(task: str, subtask: Subtask) -> dict[str, Any]:
-        found = querier.ask(
+    def sql(task: str, subtask: Subtask) -> Finding:
+        answer: Query | Finding = querier.ask(
             goal=subtask["goal"], tables=tables.describe(), feedback=subtask["feedback"]
         )
-        found = rows_of(found, {}) if isinstance(found, Query) else found
-        source = Path(database or "").name
-        # A figure that the query itself spells out would be the model's, and not the database's.
-        selected = " ".join(re.findall(r"(?is)\bselect\b(.*?)(?:\bfrom\b|$)", found["query"]))
-        spelt = numbers(re.sub(r"[=<>] *'?[\d.]+|, *\d+\)", "", selected))  # but for conditions
-        rows = [
-            {k: v for k, v in row.items() if not numbers(k) and not numbers(str(v)) & spelt}
-            for row in found["rows"][:5]
-        ]
-        rows = rows if "from" in found["query"].lower() else []
-        lines = [", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in row.items()) for row in rows]
-        facts = [Fact(id=0, claim=line, source=source, quote=line) for line in lines if line]
-        return {
-            "content": facts,
-            "source": f"{source}: {found['query']}",
-            "confidence": float(bool(facts)),
-        }
+        # With contracts switched off, the query has not been run yet.
+        return looked_up(answer) if isinstance(answer, Query) else answer
 
-    return Scenario(
-        "agent_team", Task, roles.Report, plan, {"search": search, "sql": sql}, write, review
-    )
+    tools = {"search": search, "sql": sql}
+    return Scenario("agent_team", Task, reports.Report, plan, tools, write, review)

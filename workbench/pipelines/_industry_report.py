@@ -2,35 +2,30 @@
 
 import operator
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from langgraph.graph import END, START
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Overwrite
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents import calculator
-from workbench.agents.node import State, node
-from workbench.agents.text import is_chinese, terms
-from workbench.agents.toolbox import Toolbox, ToolError
-from workbench.agents.work import guarded, note, setting
-from workbench.figures import citations
-from workbench.pipelines import prose, roles
-from workbench.pipelines.facts import Fact, Topic, candidates, numbered, verified
+from workbench.agents import Toolbox, ToolError, calculator, node, note, setting
+from workbench.agents.text import citations, is_chinese, terms
+from workbench.pipelines import graphs, reports, roles
+from workbench.pipelines.facts import Fact, numbered, verified
+from workbench.pipelines.graphs import Pipeline, State
+from workbench.pipelines.topics import best_facts, topic_of
 
-_AMOUNT = r"\$?(\d[\d,]*(?:\.\d+)?)( million| billion|万|亿|)(?![\d%]|[,.]\d)"
-_CHANGE = re.compile(
-    rf"(?:to|reached|employed|was) {_AMOUNT}[^.;\d]*(?:\d{{4}})?,? "
-    rf"(?:up |down )?(?:from|compared with) {_AMOUNT}"
-)
+MOST_SECTIONS = 3
+_YEAR = re.compile(r"(?<![\d.,])(?:19|20)\d\d(?!\d|[.,]\d)")
+_AMOUNT = re.compile(r"(\d+(?:[.,]\d+)*)( [a-z]+|[^\W\da-zA-Z])?")  # with the unit after it
 
 
 class Question(TypedDict):
     topic: str
 
 
-class Answer(roles.Result, total=False):
+class Answer(graphs.Result, total=False):
     report: str
     facts: Annotated[list[Fact], operator.add]
 
@@ -40,12 +35,12 @@ class Section(TypedDict):
     facts: list[int]
 
 
-class Blackboard(Question, Answer, roles.Status, total=False):
+class Blackboard(Question, Answer, graphs.Status, total=False):
     analysis: list[Section]
     title: str
     outline: list[Section]
     draft: list[str]  # a text for each section of the outline
-    must_fix: list[dict[str, Any]]
+    must_fix: list[roles.Fix]
     answer: str  # the writer's objection to a review
     exchanges: int
     reviews: int
@@ -66,14 +61,18 @@ class Outline(BaseModel):
     first: Literal[1, 2, 3]
 
 
-searcher = roles.role(
-    *("researcher", "aspects", 60),
+searcher = roles.Role(
+    "researcher",
+    prompt="aspects",
+    tokens=60,
     reads=["topic"],
     output=Angles,
     fallback=lambda values: Angles(aspects=["figures"]),
 )
-namer = roles.role(
-    *("analyst", "heading", 50),
+namer = roles.Role(
+    "analyst",
+    prompt="heading",
+    tokens=50,
     reads=["topic", "facts"],
     untrusted=["facts"],
     output=Heading,
@@ -81,54 +80,67 @@ namer = roles.role(
         heading=(values["facts"][0].get("section") or "Findings")[-70:]
     ),
 )
-planner = roles.role(
-    *("editor", "outline", 70),
+planner = roles.Role(
+    "editor",
+    prompt="outline",
+    tokens=70,
     reads=["topic", "analysis"],
     output=Outline,
     fallback=lambda values: Outline(title=values["topic"][:90], first=1),
 )
-author = roles.writer("writer", "section", 260)
+author = roles.Writer("writer", prompt="section", tokens=260)
 arithmetic = Toolbox([calculator])
 
 
 def change_in(fact: Fact) -> list[Fact]:
-    """For "reached 412 million, up from 320 million", the change in per cent."""
-    found = _CHANGE.search(fact["claim"])
-    if not found or found[2] != found[4] or re.fullmatch(r"(19|20)\d\d", found[3]):
+    """For a fact with two years, and for each an amount in one unit, the change in per cent."""
+    years, amounts = _YEAR.findall(fact["quote"]), _AMOUNT.findall(_YEAR.sub("", fact["quote"]))
+    if len(set(years)) != 2 or len(years) != 2 or len(amounts) != 2:
         return []
-    new, old = (found[n].replace(",", "") for n in (1, 3))
-    expression = f"round(({new} - {old}) / {old} * 100, 1)"
+    (old, unit), (new, new_unit) = amounts if years[0] < years[1] else amounts[::-1]
+    if not unit or unit != new_unit:
+        return []
+    before, after = old.replace(",", ""), new.replace(",", "")
+    expression = f"round(({after} - {before}) / {before} * 100, 1)"
     try:
         change = arithmetic.use("calculator", expression=expression)
     except ToolError:
         return []
-    way = "rise" if change > 0 else "fall"
-    claim = f"From {found[3]}{found[4]} to {found[1]}{found[2]} is a {way} of {abs(change):g}%."
+    if is_chinese(fact["claim"]):
+        claim = (
+            f"从{old}{unit}到{new}{unit}，{'增长' if change > 0 else '下降'}了{abs(change):g}%。"
+        )
+    else:
+        way = "rise" if change > 0 else "fall"
+        claim = f"From {old}{unit} to {new}{unit} is a {way} of {abs(change):g}%."
     return [{**fact, "claim": claim, "source": "calculator", "quote": f"{expression} = {change:g}"}]
+
+
+def grouped(facts: list[Fact]) -> list[list[Fact]]:
+    """By the heading that they were found under, in a few groups of at least two facts."""
+    by_section: dict[str, list[Fact]] = {}
+    for fact in facts:
+        by_section.setdefault(fact.get("section", ""), []).append(fact)
+    groups = list(by_section.values())
+    while len(groups) > 1:
+        smallest = min(groups, key=len)
+        if len(groups) <= MOST_SECTIONS and len(smallest) >= 2:
+            break
+        groups.remove(smallest)
+        same_file = [group for group in groups if group[0]["source"] == smallest[0]["source"]]
+        min(same_file or groups, key=len).extend(smallest)
+    return groups
 
 
 @node(reads=["topic", "facts"], writes=["analysis", "facts"])
 def analyst(state: State) -> State:
     """Works out changes with the calculator, groups the facts, and names each group."""
-    derived = numbered(
-        [each for fact in state["facts"] for each in change_in(fact)], state["facts"]
-    )
-    by_section: dict[str, list[Fact]] = {}
-    for fact in [*state["facts"], *derived]:
-        by_section.setdefault(fact.get("section", ""), []).append(fact)
-    groups = list(by_section.values())
-    while len(groups) > 3 or (len(groups) > 1 and min(map(len, groups)) < 2):
-        groups.remove(smallest := min(groups, key=len))
-        min(groups, key=lambda g: (g[0]["source"] != smallest[0]["source"], len(g))).extend(
-            smallest
-        )
-    analysis = [
-        Section(
-            heading=prose.plain_title(namer.ask(topic=state["topic"], facts=g).heading, g),
-            facts=[f["id"] for f in g],
-        )
-        for g in groups
-    ]
+    facts = state["facts"]
+    derived = numbered([change for fact in facts for change in change_in(fact)], facts)
+    analysis = []
+    for group in grouped([*facts, *derived]):
+        heading = reports.plain_title(namer.ask(topic=state["topic"], facts=group).heading, group)
+        analysis.append(Section(heading=heading, facts=[fact["id"] for fact in group]))
     return {"analysis": analysis, "facts": derived}
 
 
@@ -136,12 +148,11 @@ def analyst(state: State) -> State:
 def editor(state: State) -> State:
     """Sees the analysis alone, and fixes the title and the order of the sections."""
     plan = planner.ask(topic=state["topic"], analysis=state["analysis"])
-    order = sorted(enumerate(state["analysis"], 1), key=lambda pair: pair[0] != plan.first)
-    unfit = is_chinese(state["topic"]) != is_chinese(plan.title) or not terms(plan.title)
-    return {
-        "title": state["topic"] if unfit else plan.title,
-        "outline": [s for _, s in order],
-    }
+    outline = list(state["analysis"])
+    if plan.first <= len(outline):
+        outline.insert(0, outline.pop(plan.first - 1))
+    title_fits = terms(plan.title) and is_chinese(plan.title) == is_chinese(state["topic"])
+    return {"title": plan.title if title_fits else state["topic"], "outline": outline}
 
 
 @node(
@@ -152,24 +163,25 @@ def writer(state: State) -> State:
     """Writes each section from its own facts. After a review it mends them, or answers."""
     fixes, exchanges = state.get("must_fix", []), state.get("exchanges", 0)
     draft, answers = list(state.get("draft") or [""] * len(state["outline"])), []
-    placed = [fix for fix in fixes if fix["quote"] and any(fix["quote"] in text for text in draft)]
-    for n, section in enumerate(state["outline"]):
-        own = [fix for fix in fixes if fix not in placed or fix["quote"] in draft[n]]
-        if own or not draft[n]:
-            text = author.ask(
-                topic=state["topic"],
-                facts=[fact for fact in state["facts"] if fact["id"] in section["facts"]],
-                themes=[section["heading"]],
-                feedback=roles.as_feedback(own),
-                may_answer=bool(own) and exchanges < setting("max_exchanges", 2),
-            )
-            answers += [text] if text.startswith("ANSWER:") else []
-            draft[n] = draft[n] if text.startswith("ANSWER:") else text
-    return {
-        "draft": draft,
-        "answer": " ".join(answers),
-        "exchanges": exchanges + 1 if answers else 0,
-    }
+    # A fix that quotes no section is for all of them.
+    general = [fix for fix in fixes if not any(fix["quote"] in text for text in draft)]
+    for position, section in enumerate(state["outline"]):
+        own = [fix for fix in fixes if fix in general or fix["quote"] in draft[position]]
+        if draft[position] and not own:
+            continue
+        text = author.write(
+            state["topic"],
+            [fact for fact in state["facts"] if fact["id"] in section["facts"]],
+            themes=[section["heading"]],
+            feedback=[roles.as_feedback(fix) for fix in own],
+            may_answer=bool(own) and exchanges < setting("max_exchanges", 2),
+        )
+        if text.startswith(roles.OBJECTION):
+            answers.append(text)
+        else:
+            draft[position] = text
+    exchanges = exchanges + 1 if answers else 0
+    return {"draft": draft, "answer": " ".join(answers), "exchanges": exchanges}
 
 
 def body(state: State) -> str:
@@ -180,12 +192,15 @@ def body(state: State) -> str:
 @node(reads=["topic", "outline", "draft", "answer", "reviews"], writes=["must_fix", "reviews"])
 def reviewer(state: State) -> State:
     """Returns only what must be fixed. A reply to the writer's answer is not a new review."""
-    fixes = [
-        {"level": "major", "quote": "", "suggestion": f"Cite the facts in {section['heading']!r}."}
+    answer = state.get("answer", "")
+    uncited = [
+        roles.Fix(level="major", quote="", suggestion=f"Cite the facts in {section['heading']!r}.")
         for section, text in zip(state["outline"], state["draft"], strict=False)
         if not citations(text) and setting("grounding", True)
-    ] or roles.must_fix(state["topic"], body(state), state.get("answer", ""))
-    return {"must_fix": fixes, "reviews": state.get("reviews", 0) + (not state.get("answer"))}
+    ]
+    fixes = uncited or roles.must_fix(state["topic"], body(state), answer)
+    reviews = state.get("reviews", 0)
+    return {"must_fix": fixes, "reviews": reviews if answer else reviews + 1}
 
 
 def has_facts(state: Blackboard) -> Literal["facts", "nothing"]:
@@ -201,34 +216,43 @@ def verdict(state: Blackboard) -> Literal["approved", "must fix", "out of review
 
 @node(
     reads=["title", "facts", "outline", "draft", "must_fix", "reviews", "degraded"],
-    writes=["report", "outcome"],
+    writes=["report", "facts", "outcome"],
     final=["report"],
 )
 def finish(state: State) -> State:
-    """Adds the sources, and says truthfully how the run went."""
+    """Numbers the citations, adds the sources, and says truthfully how the run went."""
+    if not state.get("draft"):
+        return {"report": "", "outcome": "failed"}
     if state.get("must_fix"):
-        reason = f"The reviewer had not approved after {state['reviews']} reviews."
-        guarded("loop", "stopped loop", reason)
-        note(reason)
-    report = prose.report(state["title"], body(state), state["facts"]) if state.get("draft") else ""
-    return {"report": report, "outcome": roles.outcome(state, report)}
+        graphs.give_up(f"The reviewer had not approved after {state['reviews']} reviews.")
+    report = reports.report(state["title"], body(state), state["facts"])
+    reports.note_if_thin(report, state["facts"])
+    report, facts = reports.renumbered(report, state["facts"])
+    return {"report": report, "facts": Overwrite(facts), "outcome": graphs.outcome(state, report)}
 
 
-def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
+def industry_report(corpus: roles.Folder) -> Pipeline:
     """`topic` → a reviewed `report` in sections, by five roles with separate rights."""
     documents, tools = roles.library(corpus)
+    blank = {"draft": [], "must_fix": [], "answer": "", "exchanges": 0, "reviews": 0}
 
-    @node(reads=["topic", "facts"], writes=["facts"])
+    @node(
+        reads=["topic", "facts"],
+        writes=["facts"],
+        resets={**graphs.FRESH_STATUS, "facts": Overwrite([]), **blank},
+    )
     def researcher(state: State) -> State:
         """The only role that may search and read. Near-duplicate facts are merged."""
-        topic, have, found = Topic(documents, state["topic"]), state.get("facts", []), list[Fact]()
+        topic, have = topic_of(documents, state["topic"]), state.get("facts", [])
         topic.note_gaps()
+        aspects = ["", *searcher.ask(topic=topic.text).aspects] if topic.is_covered else []
+        found: list[Fact] = []
         try:
-            for aspect in ["", *searcher.ask(topic=topic.text).aspects] if topic.is_covered else []:
+            for aspect in aspects:
                 passages = tools.use("search", query=f"{topic.text} {aspect}".strip())
-                found += candidates(topic, passages, [*have, *found], 2 if aspect else 4, aspect)
+                found += best_facts(topic, passages, [*have, *found], 2 if aspect else 4, aspect)
             if 0 < len(found) < setting("min_facts", 5):
-                found += candidates(topic, tools.use("read", source=found[0]["source"]), found, 3)
+                found += best_facts(topic, tools.use("read", source=found[0]["source"]), found, 3)
         except ToolError as error:
             note(f"A search failed, so coverage is low. {error}")
         if not found and not have:
@@ -236,11 +260,8 @@ def industry_report(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, A
         room = max(0, setting("max_facts", 30) - len(have))
         return {"facts": numbered(verified(documents, found), have)[:room]}
 
-    blank = {"draft": [], "must_fix": [], "answer": "", "exchanges": 0, "reviews": 0}
-    roles.opening(researcher, facts=Overwrite([]), **blank)
-    graph = roles.new_graph(Blackboard, Question, Answer)
-    graph.add_node(researcher).add_node(analyst).add_node(editor).add_node(writer)
-    graph.add_node(reviewer, metadata=roles.PRIORITY).add_node(finish)
+    nodes = [researcher, analyst, editor, writer, reviewer, finish]
+    graph = graphs.new_graph(Blackboard, Question, Answer, nodes)
     graph.add_edge(START, "researcher")
     graph.add_conditional_edges("researcher", has_facts, {"facts": "analyst", "nothing": "finish"})
     graph.add_edge("analyst", "editor")

@@ -2,43 +2,53 @@
 
 import operator
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, NotRequired
 
 from langgraph.config import get_store
 from langgraph.graph import END, START
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Overwrite, Send, interrupt
 from typing_extensions import TypedDict
 
-from workbench.agents.node import State, node
-from workbench.agents.text import condensed, is_chinese
-from workbench.agents.toolbox import ToolError
-from workbench.agents.work import guarded, note, setting
-from workbench.figures import CITATION, citations
-from workbench.pipelines import plans, prose, roles
-from workbench.pipelines.facts import Fact, Topic, candidates, in_source, numbered, same
+from workbench.agents import ToolError, node, note, record_guard, setting
+from workbench.agents.text import citations, condensed, is_chinese
+from workbench.pipelines import graphs, plans, reports, roles
+from workbench.pipelines.facts import Fact, in_source, numbered, same
+from workbench.pipelines.graphs import Pipeline, State
 from workbench.pipelines.plans import Subtask
+from workbench.pipelines.topics import Topic, best_facts, topic_of
 
 CAPABILITIES = {
     "research": "looks one thing up in the documents",
     "summarise": "sums up the results of the subtasks that it depends on",
 }
-_COMPARISON = re.compile(
-    r"(?:compare|比较|对比)\s*(?:(.+?) (?:in|of|for|between) )?(.+?)"
-    r"(?: and | with |和|与)(.+?)(?:的(.+?))?[.。]?",
-    re.I,
-)
+LONGEST_SUMMARY = 1_999
+# The plan templates: "Compare [what in] a and b", and the same in Chinese.
+COMPARISONS = [
+    re.compile(
+        r"(?i)compare (?:(?P<what>.+?) (?:in|of|for|between) )?(?P<a>.+?) (?:and|with) (?P<b>.+)"
+    ),
+    re.compile(r"(?:比较|对比)\s*(?P<a>.+?)[和与](?P<b>.+?)(?:的(?P<what>.+))?"),
+]
 
 
 class Request(TypedDict):
     request: str
 
 
-class Blackboard(Request, roles.Report, roles.Status, total=False):
+class Letter(TypedDict):
+    """From a worker to the coordinator: its result, or the capability that the subtask needs."""
+
+    id: int
+    text: NotRequired[str]
+    facts: NotRequired[list[Fact]]
+    reassign: NotRequired[str]
+
+
+class Blackboard(Request, reports.Report, graphs.Status, total=False):
     plan: list[Subtask]
-    inbox: Annotated[list[dict[str, Any]], operator.add]  # from workers, for the coordinator
+    inbox: Annotated[list[Letter], operator.add]
     results: dict[str, str]
     summary: str
     feedback: list[str]
@@ -52,23 +62,27 @@ def _subtask(id: int, goal: str, capability: str = "research", *needs: int) -> S
 
 def template_plan(request: str) -> list[Subtask]:
     """A request of a known form needs no planning call."""
-    if not (found := _COMPARISON.fullmatch(request.strip())):
-        return []
-    what, joint = found[1] or found[4], " " if is_chinese(request) else " in "
-    a, b = (f"{what}{joint}{side}" if what else side for side in (found[2], found[3]))
-    return [_subtask(1, a), _subtask(2, b), _subtask(3, request, "summarise", 1, 2)]
+    for pattern in COMPARISONS:
+        if found := pattern.fullmatch(request.strip().rstrip(".。")):
+            a, b, what = found["a"], found["b"], found["what"]
+            if what:
+                a, b = (f"{x}的{what}" if is_chinese(request) else f"{what} in {x}" for x in (a, b))
+            return [_subtask(1, a), _subtask(2, b), _subtask(3, request, "summarise", 1, 2)]
+    return []
 
 
-strategist = roles.role(
-    *("planner", "plan", 260),
+strategist = roles.Role(
+    "planner",
+    prompt="plan",
+    tokens=260,
     reads=["request", "capabilities"],
     output=plans.plan_schema("capability", CAPABILITIES),
     check=plans.checked,
     fallback=lambda values: [_subtask(1, values["request"])],
 )
 workers = {
-    "research": roles.writer("research", "section", 260),
-    "summarise": roles.writer("summarise", "summarise", 200, summary=True),
+    "research": roles.Writer("research", prompt="section", tokens=260),
+    "summarise": roles.Writer("summarise", prompt="summarise", tokens=200, summary=True),
 }
 
 
@@ -82,13 +96,15 @@ def coordinator(state: State) -> State:
     facts, results = list(state.get("facts", [])), dict(state.get("results", {}))
     for letter in state.get("inbox", []):
         if wanted := letter.get("reassign"):
-            guarded("recovery", "reassigned", f"Subtask {letter['id']} goes to {wanted!r}.")
+            record_guard("recovery", "reassigned", f"Subtask {letter['id']} goes to {wanted!r}.")
             plan[letter["id"]]["capability"] = wanted
             continue
         facts += numbered(letter["facts"], facts)
-        results[str(letter["id"])] = _renumbered(letter["text"], letter["facts"], facts)
+        results[str(letter["id"])] = _citing_shared(letter["text"], letter["facts"], facts)
         plan[letter["id"]]["status"] = "done"
-    summary = condensed(" ".join(results.values()), 1_999) if any(results.values()) else ""
+    summary = (
+        condensed(" ".join(results.values()), LONGEST_SUMMARY) if any(results.values()) else ""
+    )
     return {
         "plan": list(plan.values()),
         "inbox": Overwrite([]),
@@ -98,10 +114,10 @@ def coordinator(state: State) -> State:
     }
 
 
-def _renumbered(text: str, own: list[Fact], shared: list[Fact]) -> str:
+def _citing_shared(text: str, own: list[Fact], shared: list[Fact]) -> str:
     """A worker's text, citing the blackboard's ids in place of its own."""
-    ids = {str(fact["id"]): next(f["id"] for f in shared if same(f, fact)) for fact in own}
-    return CITATION.sub(lambda mark: f"[{ids[mark[1]]}]" if mark[1] in ids else "", text)
+    ids = {fact["id"]: next(each["id"] for each in shared if same(each, fact)) for fact in own}
+    return reports.with_new_ids(text, ids)
 
 
 def next_layer(state: Blackboard) -> list[Send] | Literal["reviewer", "aggregator"]:
@@ -116,9 +132,8 @@ def next_layer(state: Blackboard) -> list[Send] | Literal["reviewer", "aggregato
             "feedback": state.get("feedback", []),
         }
         sends.append(Send("executor", {**context, "facts": [f for f in facts if f["id"] in used]}))
-    return sends or (
-        "reviewer" if any(results.values()) and setting("review", True) else "aggregator"
-    )
+    needs_review = any(results.values()) and setting("review", True)
+    return sends or ("reviewer" if needs_review else "aggregator")
 
 
 def body(state: State) -> str:
@@ -126,11 +141,14 @@ def body(state: State) -> str:
     sections, said = [], set[int]()
     for subtask in sorted(state["plan"], key=lambda each: each["capability"] != "summarise"):
         text = state.get("results", {}).get(str(subtask["id"]), "")
-        if text and subtask["capability"] == "summarise":
+        cited = set(citations(text))
+        if not text or (cited and cited <= said):
+            continue
+        if subtask["capability"] == "summarise":
             sections.append(text)
-        elif text and not (citations(text) and set(citations(text)) <= said):
-            sections.append(f"## {prose.plain_title(subtask['goal'], state['facts'])}\n\n{text}")
-            said |= set(citations(text))
+        else:
+            sections.append(f"## {reports.plain_title(subtask['goal'], state['facts'])}\n\n{text}")
+            said |= cited
     return "\n\n".join(sections)
 
 
@@ -141,20 +159,16 @@ def body(state: State) -> str:
 def reviewer(state: State) -> State:
     """Goes through a checklist. After three rounds a person decides."""
     reviews = state.get("reviews", 0) + 1
-    feedback = roles.as_feedback(roles.must_fix(state["request"], body(state)))
-    if feedback and (reviews >= setting("max_reviews", 3) or state.get("stopped")):
-        guarded(
-            "loop",
-            "stopped loop",
-            reason := f"The reviewer had not approved after {reviews} rounds.",
-        )
-        note(reason)
-        answer = interrupt(
-            {"question": f"{reason} {roles.APPROVE}", "draft": body(state), "feedback": feedback}
-        )
-        return {"feedback": [], "reviews": reviews, "refused": not roles.is_yes(answer)}
-    again = [{**subtask, "status": "again"} for subtask in state["plan"]]
-    return {"feedback": feedback, "reviews": reviews, **({"plan": again} if feedback else {})}
+    feedback = [roles.as_feedback(fix) for fix in roles.must_fix(state["request"], body(state))]
+    if not feedback:
+        return {"feedback": [], "reviews": reviews}
+    if reviews < setting("max_reviews", 3) and not state.get("stopped"):
+        return {"feedback": feedback, "reviews": reviews, "plan": plans.to_do_again(state["plan"])}
+    reason = f"The reviewer had not approved after {reviews} rounds."
+    graphs.give_up(reason)
+    question = f"{reason} {roles.APPROVE}"
+    answer = interrupt({"question": question, "draft": body(state), "feedback": feedback})
+    return {"feedback": [], "reviews": reviews, "refused": not roles.is_yes(answer)}
 
 
 def verdict(state: Blackboard) -> Literal["must fix", "settled"]:
@@ -163,46 +177,51 @@ def verdict(state: Blackboard) -> Literal["must fix", "settled"]:
 
 @node(
     reads=["request", "plan", "results", "facts", "refused", "degraded"],
-    writes=["report", "outcome"],
+    writes=["report", "facts", "outcome"],
     final=["report"],
 )
 def aggregator(state: State) -> State:
-    """Joins the results into one report."""
-    text = "" if state.get("refused") else body(state)
+    """Joins the results into one report, and numbers its citations."""
     if state.get("refused"):
         note("A person refused the draft.")
-    report = prose.report(state["request"], text, state["facts"]) if text else ""
-    return {"report": report, "outcome": roles.outcome(state, report)}
+    if state.get("refused") or not (text := body(state)):
+        return {"report": "", "outcome": "failed"}
+    report = reports.report(state["request"], text, state["facts"])
+    reports.note_if_thin(report, state["facts"])
+    report, facts = reports.renumbered(report, state["facts"])
+    return {"report": report, "facts": facts, "outcome": graphs.outcome(state, report)}
 
 
-def orchestrator(
-    corpus: roles.Folder, store: BaseStore | None = None
-) -> CompiledStateGraph[Any, Any, Any, Any]:
+def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Pipeline:
     """`request` → `report`, by a plan that is a DAG. Facts are kept in LangGraph's `store`."""
     documents, tools = roles.library(corpus)
+    blank = {"facts": [], "results": {}, "feedback": [], "reviews": 0, "refused": False}
 
-    @node(reads=["request"], writes=["plan"])
+    @node(reads=["request"], writes=["plan"], resets={**graphs.FRESH_STATUS, **blank})
     def planner(state: State) -> State:
         """Takes a matching template, or has the model plan. Cycles are refused."""
-        request, topic = state["request"], Topic(documents, state["request"])
+        request = state["request"]
+        plan = template_plan(request) if setting("plan_templates", True) else []
+        if plan:  # A comparison is about its two sides, and needs them both.
+            topic = Topic(documents, f"{plan[0]['goal']} / {plan[1]['goal']}")
+        else:
+            topic = topic_of(documents, request)
         if not topic.is_covered:
             note(topic.why_not())
             return {"plan": []}
-        plan = template_plan(request) if setting("plan_templates", True) else []
-        topic.note_gaps(serious=bool(plan))  # A comparison needs both its sides.
+        topic.note_gaps()
         plan = plan or plans.as_subtasks(strategist.ask(request=request, capabilities=CAPABILITIES))
-        return {"plan": plan}
+        return {"plan": plans.about(topic.text, request, plan)}
 
-    def look_up(request: str, goal: str, have: list[Fact]) -> list[Fact]:
-        own, memory = Topic(documents, goal), get_store()
-        # A goal that only narrows the request is looked up within it.
-        whole = Topic(documents, request)
-        apart = whole.covered(own.weights) >= 0.6 or own.weights.keys() <= whole.weights.keys()
-        topic = own if own.is_covered and apart else whole
+    def look_up(subject: str, goal: str, have: list[Fact]) -> list[Fact]:
+        whole, own, memory = Topic(documents, subject), Topic(documents, goal), get_store()
+        # A goal that does not name the subject, such as "costs", is looked up within it.
+        is_part = own.weights.keys() <= whole.weights.keys()
+        stands_alone = own.is_covered and (is_part or whole.covered(own.weights) >= 0.6)
+        topic = own if stands_alone else whole
         try:
-            found = candidates(
-                topic, tools.use("search", query=f"{topic.text} {goal}"), have, 3, goal
-            )
+            passages = tools.use("search", query=f"{topic.text} {goal}")
+            found = best_facts(topic, passages, have, 3, goal)
         except ToolError as error:
             note(f"A search failed, so coverage is low. {error}")
             found = []
@@ -220,21 +239,18 @@ def orchestrator(
         if subtask["capability"] == "summarise" and not facts:
             return {"inbox": [{"id": subtask["id"], "reassign": "research"}]}
         if subtask["capability"] == "research":
-            facts = look_up(state["request"], subtask["goal"], facts) or facts
-        given = {"themes": [subtask["goal"]], "feedback": state["feedback"], "may_answer": False}
-        text = (
-            workers[subtask["capability"]].ask(topic=state["request"], facts=facts, **given)
-            if facts
-            else ""
-        )
-        if not text:
+            subject = subtask.get("subject", state["request"])
+            facts = look_up(subject, subtask["goal"], facts) or facts
+        text = ""
+        if facts:
+            worker = workers[subtask["capability"]]
+            text = worker.write(state["request"], facts, [subtask["goal"]], state["feedback"])
+        else:
             note(f"Nothing was found on {subtask['goal']!r}.")
         return {"inbox": [{"id": subtask["id"], "text": text, "facts": facts}]}
 
-    roles.opening(planner, facts=[], results={}, feedback=[], reviews=0, refused=False)
-    graph = roles.new_graph(Blackboard, Request, roles.Report)
-    graph.add_node(planner, metadata=roles.PRIORITY).add_node(coordinator).add_node(executor)
-    graph.add_node(reviewer, metadata=roles.PRIORITY).add_node(aggregator)
+    nodes = [planner, coordinator, executor, reviewer, aggregator]
+    graph = graphs.new_graph(Blackboard, Request, reports.Report, nodes)
     graph.add_edge(START, "planner")
     graph.add_edge("planner", "coordinator")
     graph.add_conditional_edges("coordinator", next_layer, ["executor", "reviewer", "aggregator"])

@@ -1,35 +1,35 @@
 """collect → analyze → write, with two loops back to collect."""
 
 import operator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.graph import END, START, add_messages
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Overwrite
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents.node import State, node
-from workbench.agents.text import terms
-from workbench.agents.toolbox import ToolError
-from workbench.agents.work import guarded, note, setting
-from workbench.figures import numbers
-from workbench.pipelines import prose, roles
-from workbench.pipelines.facts import Fact, Topic, candidates, in_order, numbered, verified
+from workbench.agents import ToolError, node, note, setting
+from workbench.agents.text import numbers, terms
+from workbench.pipelines import graphs, reports, roles
+from workbench.pipelines.facts import Fact, in_order, numbered, verified
+from workbench.pipelines.graphs import Pipeline, State
+from workbench.pipelines.topics import Topic, best_facts, topic_of
+
+TRAIL = ["current_step", "messages"]
 
 
 class Question(TypedDict):
     topic: str
 
 
-class Answer(roles.Result, total=False):
+class Answer(graphs.Result, total=False):
     report: str
     facts: Annotated[list[Fact], operator.add]
 
 
-class Blackboard(Question, Answer, roles.Status, total=False):
-    queries: list[str]
+class Blackboard(Question, Answer, graphs.Status, total=False):
+    queries: list[str]  # The first is what the topic is about.
     searches_left: int
     needed: int  # how many facts are enough; a follow-up needs more than it started with
     themes: list[str]
@@ -48,33 +48,37 @@ class Patterns(BaseModel):
     )
 
 
-def _no_new_figures(patterns: Patterns, values: State) -> None:
+def no_new_figures(patterns: Patterns, values: State) -> None:
     if invented := numbers(" ".join(patterns.themes)) - numbers(str(values)):
         raise ValueError(f"The figure {invented.pop()} is not in the facts.")
 
 
-collector = roles.role(
-    *("collect", "collect", 40),
+collector = roles.Role(
+    "collect",
+    prompt="collect",
+    tokens=40,
     reads=["topic", "sentences"],
     untrusted=["sentences"],
     output=Choice,
     fallback=lambda values: Choice(keep=[1, 2, 3]),
 )
-analyst = roles.role(
-    *("analyze", "analyze", 100),
+analyst = roles.Role(
+    "analyze",
+    prompt="analyze",
+    tokens=100,
     reads=["topic", "facts"],
     untrusted=["facts"],
     output=Patterns,
-    check=_no_new_figures,
+    check=no_new_figures,
     fallback=lambda values: Patterns(themes=[values["topic"][:80]]),
 )
-writer = roles.writer("write")
+writer = roles.Writer("write", prompt="write", tokens=400)
 
 
 def next_query(topic: str, facts: list[Fact], asked: list[str]) -> str:
-    """The topic, then the topic with the headings under which its facts were found."""
-    angles = ["", *(fact.get("section", "") for fact in facts), "figures", "change", "causes"]
-    return next((q for a in angles if (q := f"{topic} {a}".strip()) not in asked), topic)
+    """The topic, then the topic with each heading under which a fact was found."""
+    queries = [topic, *(f"{topic} {fact.get('section', '')}".strip() for fact in facts)]
+    return next((query for query in queries if query not in asked), topic)
 
 
 def enough_facts(state: Blackboard) -> Literal["too few", "enough"]:
@@ -87,90 +91,104 @@ def good_coverage(state: Blackboard) -> Literal["poor", "good"]:
     return "poor" if poor and state["searches_left"] > 0 else "good"
 
 
-def _trail(step: str, text: str) -> dict[str, Any]:
+def trail(step: str, text: str) -> State:
     return {"current_step": step, "messages": [AIMessage(text, name=step)]}
 
 
-def research(corpus: roles.Folder) -> CompiledStateGraph[Any, Any, Any, Any]:
+def research(corpus: roles.Folder) -> Pipeline:
     """`topic` → a short `report` that cites facts from a folder of documents."""
     documents, tools = roles.library(corpus)
-    trail = ["current_step", "messages"]
+
+    def topic_in(state: State) -> Topic:
+        queries = state.get("queries") or [""]
+        # After an edit of `topic`, the first query is no longer about it.
+        still_holds = queries[0] and set(terms(queries[0])) <= set(terms(state["topic"]))
+        return Topic(documents, queries[0] if still_holds else state["topic"])
+
+    def search(topic: Topic, query: str, have: list[Fact]) -> list[Fact]:
+        try:
+            found = best_facts(topic, tools.use("search", query=query), have, most=4)
+            if have and not found:  # Read on in the document that had the best fact.
+                passages = tools.use("read", source=have[0]["source"])
+                found = best_facts(topic, passages, have, most=2, near=0.5)
+        except ToolError as error:
+            note(f"A search failed, so coverage is low. {error}")
+            return []
+        return verified(documents, found)
 
     @node(
         reads=["topic", "facts", "queries", "searches_left", "needed"],
-        writes=["facts", "queries", "searches_left", "needed", *trail],
+        writes=["facts", "queries", "searches_left", "needed", *TRAIL],
+        resets={**graphs.FRESH_STATUS, "queries": []},
     )
     def collect(state: State) -> State:
         """Searches with a new query, and has the model choose among the best sentences."""
-        topic, have, fresh = Topic(documents, state["topic"]), state.get("facts", []), {}
-        if not state.get("queries"):  # the first pass, or a follow-up
-            fresh = {"needed": max(setting("min_facts", 5), len(have) + 2 * bool(have))}
-            state = {**state, "queries": [], "searches_left": setting("max_searches", 5)}
+        have, asked = state.get("facts", []), state.get("queries", [])
+        update: State = {}
+        if asked:
+            topic, searches_left = topic_in(state), state["searches_left"]
+        else:  # the first pass, or a follow-up
+            topic, searches_left = topic_of(documents, state["topic"]), setting("max_searches", 5)
             topic.note_gaps()
-        query, found = next_query(topic.text, have, state["queries"]), []
-        try:
-            if topic.is_covered:
-                found = candidates(topic, tools.use("search", query=query), have, 4)
-                if have and not found:  # Read on in the document that had the best fact.
-                    found = candidates(
-                        topic, tools.use("read", source=have[0]["source"]), have, 2, near=0.5
-                    )
-                found = verified(documents, found)
-        except ToolError as error:
-            note(f"A search failed, so coverage is low. {error}")
+            update["needed"] = max(setting("min_facts", 5), len(have) + 2 if have else 0)
+
+        query = next_query(topic.text, have, asked)
+        found = search(topic, query, have) if topic.is_covered else []
         if len(found) == 4:
             keep = collector.ask(topic=topic.text, sentences=numbered(found)).keep
-            found = [fact for n, fact in enumerate(found, 1) if n in keep]
+            found = [fact for number, fact in enumerate(found, 1) if number in keep]
+
+        if setting("append_facts", True):
+            update["facts"] = numbered(found, have)
+        else:
+            update["facts"] = Overwrite(numbered(found or have))
         return {
-            **fresh,
-            "facts": numbered(found, have)
-            if setting("append_facts", True)
-            else Overwrite(numbered(found or have)),
-            "queries": [*state["queries"], query],
-            "searches_left": state["searches_left"] - 1 if found else 0,
-            **_trail("collect", f"Searched for {query!r}, and kept {len(found)} facts."),
+            **update,
+            "queries": [*asked, query],
+            "searches_left": searches_left - 1 if found else 0,
+            **trail("collect", f"Searched for {query!r}, and kept {len(found)} facts."),
         }
 
-    @node(reads=["topic", "facts"], writes=["themes", "quality", *trail])
+    @node(reads=["topic", "queries", "facts"], writes=["themes", "quality", *TRAIL])
     def analyze(state: State) -> State:
         """Finds the themes. Code scores the quality: how much of the topic the facts cover."""
-        topic, facts = Topic(documents, state["topic"]), state["facts"]
-        usable = facts and topic.is_covered
-        themes = analyst.ask(topic=topic.text, facts=facts).themes if usable else []
-        quality = round(topic.coverage(facts) * min(1, len(facts) / 3), 2) if usable else 0.0
-        return {"themes": themes, "quality": quality, **_trail("analyze", f"Quality {quality}.")}
+        topic, facts = topic_in(state), state["facts"]
+        themes, quality = [], 0.0
+        if facts and topic.is_covered:
+            themes = analyst.ask(topic=topic.text, facts=facts).themes
+            quality = round(topic.coverage(facts) * min(1, len(facts) / 3), 2)
+        return {"themes": themes, "quality": quality, **trail("analyze", f"Quality {quality}.")}
 
     @node(
-        reads=["topic", "facts", "themes", "quality", "searches_left", "degraded"],
-        writes=["report", "outcome", *trail],
+        reads=["topic", "queries", "facts", "themes", "quality", "searches_left", "degraded"],
+        writes=["report", "facts", "outcome", *TRAIL],
         final=["report"],
     )
     def write(state: State) -> State:
-        """Writes from the facts alone. Code checks every sentence, and adds the citations."""
-        topic, facts, report = Topic(documents, state["topic"]), state["facts"], ""
+        """Writes from the facts alone. Code checks every sentence, and numbers the citations."""
+        topic, facts = topic_in(state), state["facts"]
         if not facts or not topic.is_covered:
             note(topic.why_not())
-        else:
-            few = len(facts) < setting("min_facts", 5) and not state.get("searches_left", 1)
-            if few or state.get("quality", 1) < setting("min_quality", 0.6):
-                guarded("loop", "stopped loop", reason := "The searches found too little.")
-                note(f"{reason} Coverage of the topic is low.")
-            # On a follow-up, what bears on the new question comes first.
-            ranked = sorted(facts, key=lambda f: not topic.covered(terms(f["claim"])))
-            chosen = in_order(documents, ranked[: setting("max_facts", 30)])
-            body = writer.ask(
-                topic=topic.text,
-                facts=chosen,
-                themes=state.get("themes", []),
-                feedback=[],
-                may_answer=False,
-            )
-            report = prose.report(topic.text, body, facts)
-        result = roles.outcome(state, report)
-        return {"report": report, "outcome": result, **_trail("write", f"The report is {result}.")}
+            return {"report": "", "outcome": "failed", **trail("write", "The report is failed.")}
 
-    graph = roles.new_graph(Blackboard, Question, Answer)
-    graph.add_node(roles.opening(collect, queries=[])).add_node(analyze).add_node(write)
+        ran_dry = len(facts) < setting("min_facts", 5) and state.get("searches_left") == 0
+        if ran_dry or state.get("quality", 1) < setting("min_quality", 0.6):
+            graphs.give_up("The searches found too little. Coverage of the topic is low.")
+        # On a follow-up, what bears on the new question comes first.
+        ranked = sorted(facts, key=lambda fact: not topic.covered(terms(fact["claim"])))
+        chosen = in_order(documents, ranked[: setting("max_facts", 30)])
+        body = writer.write(topic.text, chosen, themes=state.get("themes", []))
+        reports.note_if_thin(body, chosen)
+        report, facts = reports.renumbered(reports.report(topic.text, body, facts), facts)
+        outcome = graphs.outcome(state, report)
+        return {
+            "report": report,
+            "facts": Overwrite(facts),
+            "outcome": outcome,
+            **trail("write", f"The report is {outcome}."),
+        }
+
+    graph = graphs.new_graph(Blackboard, Question, Answer, [collect, analyze, write])
     graph.add_edge(START, "collect")
     graph.add_conditional_edges(
         "collect", enough_facts, {"too few": "collect", "enough": "analyze"}

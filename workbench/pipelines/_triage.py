@@ -1,65 +1,76 @@
 """The scenario of `agent_team` that sorts support tickets."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from langgraph.graph.state import CompiledStateGraph
-from pydantic import BaseModel, create_model
+from pydantic import create_model
 from typing_extensions import TypedDict
 
-from workbench.agents.node import State
-from workbench.agents.text import terms
-from workbench.agents.untrusted import is_order
-from workbench.agents.work import setting
-from workbench.errors import WorkbenchError
-from workbench.pipelines import roles
-from workbench.pipelines._agent_team import Scenario, agent_team
-from workbench.pipelines.plans import Subtask
+from workbench import WorkbenchError
+from workbench.agents import setting
+from workbench.agents.text import cleaned, terms
+from workbench.pipelines import graphs, roles
+from workbench.pipelines._agent_team import agent_team
+from workbench.pipelines.graphs import Pipeline, State
+from workbench.pipelines.plans import Finding, Subtask
+from workbench.pipelines.scenario import Scenario
 
-_RISKY = re.compile(
-    r"\b(?:lawyer|lawsuit|(?-i:sue|SUE)|legal action|regulator|suicid\w+|threat\w*)\b"
-    r"|律师|起诉|威胁",
-    re.I,
-)
-_URGENT = re.compile(
-    r"(?<!not )\b(?:urgent\w*|asap|immediately|emergency|stolen|stole|fraud\w*)\b"
-    r"|(?<!不)紧急|被盗|立即(?!购买|支付|下单|注册|登录)|诈骗",
-    re.I,
-)
-_REFUSALS = ("no", "n", "false", "reject", "refuse", "否", "不", "拒绝")
-_CURIOUS = re.compile(r"^\W*(?:what|how|where|which|is there)\b|请问", re.I)
+# A help desk's policy. Set `risky_words` and `urgent_words` to your own.
+RISKY_WORDS = ("lawyer", "lawsuit", "legal action", "regulator", "suicide", "律师", "起诉")
+URGENT_WORDS = ("urgent", "stolen", "fraud", "紧急", "被盗", "诈骗")
+REFUSALS = ("no", "n", "false", "reject", "refuse", "否", "不", "拒绝")
 
 
 class Ticket(TypedDict):
     text: str
 
 
-class Sorted(roles.Result, total=False):
+class Sorted(graphs.Result, total=False):
     category: str
     priority: str
 
 
-class Doubt(BaseModel):
-    answer: bool
-
-
-doubter = roles.role(
-    "doubt", "doubt", 20, reads=["text", "rival", "chosen"], untrusted=["text"], output=Doubt
+sorter = roles.Role(
+    "triage", prompt="triage", tokens=40, reads=["text", "categories"], untrusted=["text"]
 )
 
 
-def _spelt(category: str) -> str:
-    """Small models read words better than identifiers."""
-    return category.replace("_", " ")
+def says(text: str, phrase: str) -> bool:
+    """Whether the text has all the words of a phrase, in any form and order."""
+    words = set(terms(phrase))
+    return bool(words) and words <= set(terms(text))
 
 
-def _akin(a: str, b: str) -> bool:
-    """Stemming misses forget and forgotten, or password and passcode."""
-    return a[:4] == b[:4]
+def mentioned(text: str, policy: str, default: Sequence[str]) -> str:
+    """The first of a policy's words or phrases that the text has, or ""."""
+    phrases = setting(policy, default)
+    if not isinstance(phrases, list | tuple):
+        raise WorkbenchError(f"The setting {policy!r} takes a list of words, not {phrases!r}.")
+    return next((phrase for phrase in phrases if says(text, phrase)), "")
 
 
-def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[Any, Any, Any, Any]:
+def plan(text: str, feedback: list[str]) -> list[Subtask]:
+    return [Subtask(id=1, goal="Name the category", tool="classify", format="label", depends_on=[])]
+
+
+def write(text: str, results: list[Finding], *rest: object) -> State:
+    priority = "low" if text.rstrip().endswith(("?", "？")) else "normal"
+    if mentioned(text, "risky_words", RISKY_WORDS) or mentioned(text, "urgent_words", URGENT_WORDS):
+        priority = "high"
+    return {"category": results[0]["content"] or "", "priority": priority}
+
+
+def risk(text: str, product: State, results: list[Finding]) -> str:
+    if word := mentioned(text, "risky_words", RISKY_WORDS):
+        return f"The ticket is risky: it says {word!r}."
+    if cleaned(text, "the ticket") != text:
+        return "The ticket gives orders, and was classified without them."
+    if results[0]["confidence"] < setting("min_confidence", 0.5):
+        return "The category is unsure."
+    return ""
+
+
+def triage(categories: Iterable[str] | Mapping[str, str]) -> Pipeline:
     """`text` → `category` and `priority`. An unsure or risky ticket waits for a person.
 
     `categories` are names, or names with a line on each. The person answers with a category,
@@ -68,57 +79,20 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
     about = dict(categories) if isinstance(categories, Mapping) else dict.fromkeys(categories, "")
     if isinstance(categories, str) or len(about) < 2:
         raise WorkbenchError("Give two or more categories, as a list or as {name: description}.")
-    words = {name: set(terms(f"{name.replace('_', ' ')} {text}")) for name, text in about.items()}
-    sorter = roles.role("triage", "triage", 40, reads=["text", "categories"], untrusted=["text"])
+    # Small models read words better than identifiers.
+    by_spelling = {name.replace("_", " "): name for name in about}
+    shown = {spelling: about[name] for spelling, name in by_spelling.items()}
+    choices: Any = Literal[tuple(by_spelling)]
+    label = create_model("Label", topic=(choices, ...))
 
-    def choose(text: str, names: list[str]) -> str:
-        spelt = {_spelt(name): name for name in names}
-        choices: Any = Literal[tuple(spelt)]
-        label = create_model("Label", topic=(choices, ...))
-        shown = {words: about[name] for words, name in spelt.items()}
-        return spelt[sorter.ask(label, text=text, categories=shown).topic]
-
-    def classify(text: str, subtask: Subtask) -> dict[str, Any]:
-        """One call, and a second only where the ticket's own words cast doubt on the answer."""
-        if not (used := terms(text)):
-            return {"content": None, "source": "rule", "confidence": 0.0}
-        said = {
-            word for each in words.values() for word in each if any(_akin(word, w) for w in used)
-        }
-        shared = {w: sum(w in each for each in words.values()) for w in said}
-        hints = {name: sum(1 / shared[w] ** 2 for w in said & each) for name, each in words.items()}
-        first, rival = choose(text, list(about)), max(hints, key=hints.__getitem__)
-        confidence = 0.9 if hints[first] else 0.6
-        if hints[rival] - hints[first] > 0.5:
-            first = choose(text, [rival, first])
-            confidence = 0.7 if first == rival or hints[first] else 0.4
-        elif first == next(iter(about)) and hints[first]:
-            # In doubt, a small model takes whatever is listed first.
-            twin = next((n for n in about if n != first and hints[n] == hints[first]), "")
-            if twin and doubter.ask(text=text, rival=_spelt(twin), chosen=_spelt(first)).answer:
-                first = twin
-        return {"content": first, "source": "model", "confidence": confidence}
-
-    def write(text: str, results: list[dict[str, Any]], *rest: Any) -> State:
-        priority = (
-            "high"
-            if _URGENT.search(text) or _RISKY.search(text)
-            else "low"
-            if _CURIOUS.search(text)
-            else "normal"
-        )
-        return {"category": results[0]["content"] or "", "priority": priority}
-
-    def risk(text: str, product: State, results: list[dict[str, Any]]) -> str:
-        if found := _RISKY.search(text):
-            return f"The ticket is risky: it says {found[0]!r}."
-        if is_order(text):
-            return "The ticket gives orders, and was classified without them."
-        return (
-            "The category is unsure."
-            if results[0]["confidence"] < setting("min_confidence", 0.5)
-            else ""
-        )
+    def classify(text: str, subtask: Subtask) -> Finding:
+        """One call. It is unsure if the ticket names other categories, and not the chosen one."""
+        if not terms(text):
+            return Finding(content=None, source="rule", confidence=0.0)
+        chosen = sorter.ask(label, text=text, categories=shown).topic
+        named = [spelling for spelling in shown if says(text, spelling)]
+        confidence = 0.9 if chosen in named else 0.4 if named else 0.6
+        return Finding(content=by_spelling[chosen], source="model", confidence=confidence)
 
     def decide(product: State, answer: Any) -> State | None:
         named = str(answer.get("category") if isinstance(answer, dict) else answer).strip().lower()
@@ -127,20 +101,9 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> CompiledStateGraph[
                 return {**product, "category": name}
         if roles.is_yes(answer) and product["category"]:
             return product
-        if named.strip(" .!。") in _REFUSALS or isinstance(answer, dict):
+        if named.strip(" .!。") in REFUSALS or isinstance(answer, dict):
             return None
         raise ValueError(f"{named!r} is no category. Answer 'no', or one of: {', '.join(about)}.")
-
-    def plan(text: str, feedback: list[str]) -> list[Subtask]:
-        return [
-            {
-                "id": 1,
-                "goal": "Name the category",
-                "tool": "classify",
-                "format": "label",
-                "depends_on": [],
-            }
-        ]
 
     tools = {"classify": classify}
     return agent_team(

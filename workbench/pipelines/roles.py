@@ -1,75 +1,41 @@
-"""What the pipelines share: their status fields, and the roles that several of them have."""
+"""How a pipeline's roles and tools are made, and the writer and reviewer that several share."""
 
-import operator
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from langgraph.graph import StateGraph
-from langgraph.types import Overwrite, RetryPolicy
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents import Agent, Corpus, Passage
-from workbench.agents.node import GuardedNode, State
-from workbench.agents.toolbox import Toolbox
-from workbench.agents.work import WORK, setting
-from workbench.models.wire import Busy
-from workbench.pipelines import prose
+from workbench.agents import Agent, Corpus, Passage, Toolbox, setting
+from workbench.agents.text import is_chinese
+from workbench.pipelines import grounding, reports
 from workbench.pipelines.facts import Fact
+from workbench.pipelines.graphs import State
 
+PROMPTS = Path(__file__).parent / "prompts"
 Folder = str | Path | Corpus
-Outcome = Literal["complete", "degraded", "failed"]
 APPROVE = 'Answer "yes" to approve, or "no" to refuse.'
-PRIORITY = {"priority": True}  # A share of the model's slots is kept for planners and reviewers.
+OBJECTION = "ANSWER:"  # how a writer's reply starts when it disputes a review
 
 
-def _distinct(old: list[str], new: list[str]) -> list[str]:
-    return list(dict.fromkeys([*old, *new]))
+class Role:
+    """An Agent whose prompt is a file in `prompts/`, and whose reply has at most `tokens`.
 
+    A small model answers in the language of its instructions, so Chinese has a prompt of its own.
+    """
 
-def _latest(old: str, new: str) -> str:
-    return new
+    def __init__(self, name: str, *, prompt: str, tokens: int, **declared: Any) -> None:
+        def agent(folder: Path) -> Agent:
+            template = (folder / f"{prompt}.jinja").read_text(encoding="utf-8")
+            return Agent(name, template, options={"num_predict": tokens}, **declared)
 
+        self.english, self.chinese = agent(PROMPTS), agent(PROMPTS / "zh")
 
-class Result(TypedDict, total=False):
-    outcome: Outcome
-    notes: Annotated[list[str], _distinct]
-
-
-class Report(Result, total=False):
-    report: str
-    facts: list[Fact]
-
-
-class Status(Result, total=False):
-    degraded: Annotated[bool, operator.or_]
-    stopped: Annotated[str, _latest]  # why a guard wants the loops to end
-
-
-def outcome(state: State, usable: object) -> Outcome:
-    if not usable:
-        return "failed"
-    return "degraded" if state.get("degraded") or WORK.get().degraded else "complete"
-
-
-def opening(first: GuardedNode, **blank: Any) -> GuardedNode:
-    """On a thread's next request, `first` wipes the last one's status and the `blank` fields."""
-    wiped = {"outcome": None, "notes": Overwrite([]), "degraded": Overwrite(False), "stopped": ""}
-    first.clears = wiped | blank
-    return first
-
-
-def new_graph(state: Any, given: Any, result: Any) -> StateGraph[Any, Any, Any, Any]:
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(
-        state, input_schema=given, output_schema=result
-    )
-    return graph.set_node_defaults(retry_policy=RetryPolicy(retry_on=Busy))
-
-
-def role(name: str, file: str, tokens: int, **declared: Any) -> Agent:
-    template = (Path(__file__).parent / "prompts" / f"{file}.jinja").read_text(encoding="utf-8")
-    return Agent(name, template, options={"num_predict": tokens}, **declared)
+    def ask(self, output: type[BaseModel] | None = None, /, **values: Any) -> Any:
+        """The first of `values` is the request, whose language decides."""
+        request = next(iter(values.values()))
+        return (self.chinese if is_chinese(request) else self.english).ask(output, **values)
 
 
 def library(folder: Folder) -> tuple[Corpus, Toolbox]:
@@ -87,63 +53,92 @@ def library(folder: Folder) -> tuple[Corpus, Toolbox]:
     return corpus, Toolbox([search, read])
 
 
-def writer(name: str, file: str = "write", tokens: int = 400, summary: bool = False) -> Agent:
+class Writer:
     """Writes from facts. Whatever its prompt, only what the facts bear out is kept."""
 
-    def check(text: str, values: State) -> str:
-        objects = values.get("may_answer") and text.startswith("ANSWER:")
-        return text if objects else prose.grounded(text, values["facts"], values["topic"], summary)
+    def __init__(self, name: str, *, prompt: str, tokens: int, summary: bool = False) -> None:
+        self.summary = summary
+        self.role = Role(
+            name,
+            prompt=prompt,
+            tokens=tokens,
+            reads=["topic", "facts", "feedback", "may_answer", "themes"],
+            untrusted=["facts"],
+            check=self._check,
+            fallback=lambda values: reports.listed(values["facts"]),
+        )
 
-    return role(
-        *(name, file, tokens),
-        reads=["topic", "facts", "feedback", "may_answer", "themes"],
-        untrusted=["facts"],
-        check=check,
-        fallback=lambda values: prose.listed(values["facts"]),
-    )
+    def _check(self, text: str, values: State) -> str:
+        objects = values["may_answer"] and text.startswith(OBJECTION)
+        if objects or not setting("grounding", True):
+            return text
+        return grounding.grounded(text, values["facts"], values["topic"], self.summary)
+
+    def write(
+        self,
+        topic: str,
+        facts: Sequence[Fact],
+        themes: Sequence[str] = (),
+        feedback: Sequence[str] = (),
+        may_answer: bool = False,
+    ) -> str:
+        text: str = self.role.ask(
+            topic=topic, facts=list(facts), themes=themes, feedback=feedback, may_answer=may_answer
+        )
+        return text
 
 
-class Fix(BaseModel):
+class Fix(TypedDict):
     level: Literal["major", "minor"]
-    quote: str = Field(max_length=120)
-    suggestion: str = Field(max_length=160)
+    quote: str  # the place in the draft, or "" for the whole of it
+    suggestion: str
 
 
 class Verdict(BaseModel):
     approved: bool
 
 
-class Fixes(BaseModel):
-    must_fix: list[Fix] = Field(min_length=1, max_length=2)
+class Objection(BaseModel):
+    level: Literal["major", "minor"]
+    quote: str = Field(max_length=120)
+    suggestion: str = Field(max_length=160)
+
+
+class Objections(BaseModel):
+    must_fix: list[Objection] = Field(min_length=1, max_length=2)
 
 
 # Asked for both at once, a small model always finds a word to change, and so never approves.
-_judge = role(
-    *("reviewer", "review", 20),
+judge = Role(
+    "reviewer",
+    prompt="review",
+    tokens=20,
     reads=["topic", "draft", "answer", "checklist"],
     output=Verdict,
     fallback=lambda values: Verdict(approved=True),
 )
-_critic = role(
-    *("must_fix", "must_fix", 260),
+critic = Role(
+    "must_fix",
+    prompt="must_fix",
+    tokens=260,
     reads=["topic", "draft"],
-    output=Fixes,
-    fallback=lambda values: Fixes(
-        must_fix=[Fix(level="major", quote="", suggestion="Be clearer.")]
+    output=Objections,
+    fallback=lambda values: Objections(
+        must_fix=[Objection(level="major", quote="", suggestion="Be clearer.")]
     ),
 )
 
 
-def must_fix(topic: str, draft: str, answer: str = "") -> list[dict[str, Any]]:
+def must_fix(topic: str, draft: str, answer: str = "") -> list[Fix]:
     """What the reviewer wants changed. If it cannot answer, the draft passes with a note."""
     checklist = setting("checklist", True)
-    if _judge.ask(topic=topic, draft=draft, answer=answer, checklist=checklist).approved:
+    if judge.ask(topic=topic, draft=draft, answer=answer, checklist=checklist).approved:
         return []
-    return [fix.model_dump() for fix in _critic.ask(topic=topic, draft=draft).must_fix]
+    return [each.model_dump() for each in critic.ask(topic=topic, draft=draft).must_fix]
 
 
-def as_feedback(fixes: Sequence[dict[str, Any]]) -> list[str]:
-    return [f"{f['suggestion']}" + (f" (about: {f['quote']})" if f["quote"] else "") for f in fixes]
+def as_feedback(fix: Fix) -> str:
+    return f"{fix['suggestion']} (about: {fix['quote']})" if fix["quote"] else fix["suggestion"]
 
 
 def is_yes(answer: Any) -> bool:
