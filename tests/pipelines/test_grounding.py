@@ -41,7 +41,7 @@ def test_a_chinese_sentence_that_swaps_a_word_gives_way_to_its_fact():
     [
         ("Kelp sales rose 12 per cent.", "Kelp sales rose 12%."),
         ("Exports earned $156 million in 2031.", "In 2031, exports earned $156 million."),
-        ("The mill, which is new, employs 310 people.", "The mill now employs 310 people."),
+        ("The mill, which is new, employs 310 people.", "The new mill employs 310 people."),
     ],
 )
 def test_a_sentence_that_only_rearranges_its_fact_is_kept(claim, sentence):

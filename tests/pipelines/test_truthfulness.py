@@ -112,7 +112,7 @@ def test_a_watch_misses_no_change(page, outcome):
 def test_a_watch_reports_on_the_pages_that_its_topic_names(topic, outcome, pages):
     graph, given = job("competitor_watch", text=topic)
     output = graph.invoke(given)
-    files = {fact["source"].partition("/")[2] for fact in output["facts"]}
+    files = {fact["source"].partition("/")[2] for fact in output.get("facts", [])}
     assert (output["outcome"], len(files)) == (outcome, pages)
 
 

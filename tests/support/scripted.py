@@ -19,7 +19,7 @@ def job(name, corpus=CORPUS, text=None):
         "research": ([corpus], "topic", "Kelp fibre prices"),
         "industry_report": ([corpus], "topic", "Sales of kelp fibre"),
         "agent_team": ([corpus, FIXTURES / "sales.db"], "task", "Kelp fibre producers"),
-        "orchestrator": ([corpus], "request", "Brief me on kelp fibre exports"),
+        "orchestrator": ([corpus], "request", "Kelp fibre exports"),
         "content": ([], "text", ARTICLE),
         "triage": ([CATEGORIES], "text", "The courier lost my box."),
         "competitor_watch": (watch, "topic", "Tidewell Mills"),
@@ -48,7 +48,7 @@ def plan(request, needs=((), (), (1, 2))):
 def subject(prompt):
     """The request without the ways of asking that the tests use."""
     request = re.split("Request: |请求：", prompt)[1].splitlines()[0]
-    return re.sub("Brief me on |Outline |Tell me about |帮我分析一下|走势怎么样", "", request)
+    return re.sub("Outline |Tell me about |帮我分析一下|走势怎么样", "", request)
 
 
 def competent(request):
