@@ -11,7 +11,6 @@ import workbench as wb
 from tests.support.needs import FIXTURES
 from tests.support.ollama import Reply
 from tests.support.scripted import ARTICLE, CORPUS, but, competent, job, plan
-from workbench import pipelines
 from workbench.agents.text import citations
 from workbench.cli.loading import NEEDS
 
