@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
 import openpyxl
@@ -9,23 +5,9 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.support.experiments import CASES, SCORERS, VARIANTS
 from tests.support.graphs import Notes, chain, model, writer
-from tests.support.needs import eventually
-from tests.support.ollama import Reply, StandIn, prompt_of
-
-CASES = [{"topic": f"t{n}"} for n in range(8)]
-VARIANTS = {"brief": wb.Variant(), "long": wb.Variant(replace={"write": {"briefly": "at length"}})}
-SCORERS = {"long": lambda output, case: "length" in output["report"]}
-
-
-@pytest.fixture
-def compare(bench):
-    def compared(cases=CASES, graph=None, **options):
-        return bench.compare(
-            graph or writer(), cases, **{"variants": VARIANTS, "scorers": SCORERS, **options}
-        )
-
-    return compared
+from tests.support.ollama import Reply, prompt_of
 
 
 def test_each_request_is_sent_once_and_costs_stay_true(compare, ollama):
@@ -96,49 +78,6 @@ def test_a_failed_run_gets_the_worst_score_and_fails_the_gate(compare, ollama):
     assert compare().gate()
 
 
-def test_an_interrupted_experiment_goes_on_and_reopens_with_no_graph(compare, bench, ollama):
-    partial = compare(budget=100, name="mine")
-    ollama.close()
-    with pytest.raises(wb.ModelUnavailableError, match="goes on"):
-        compare(name="mine")
-    back = StandIn(port=ollama.port)
-    whole = compare(name="mine")
-    back.close()
-    assert (whole.id, len(whole.results)) == (partial.id, 16)
-    assert not set(back.prompts) & set(ollama.prompts)
-    with wb.Bench("bench.db") as again:
-        assert again.experiment("mine").verdict == whole.verdict
-
-
-KILLED = """
-import workbench as wb
-from tests.support.graphs import writer
-cases = [{"topic": f"t{n}"} for n in range(8)]
-wb.Bench("bench.db").compare(writer(), cases, variants={"a": wb.Variant()})
-"""
-
-
-def test_a_killed_experiment_keeps_its_finished_cases(compare, bench, ollama):
-    plain = ollama.script
-    ollama.script = lambda r: Reply(wait=60) if "Write" in str(r) and "t7" in str(r) else plain(r)
-    with subprocess.Popen(
-        [sys.executable, "-c", KILLED], env={**os.environ, "WORKBENCH_CONCURRENCY": "2"}
-    ) as child:
-        try:
-            eventually(
-                lambda: bench.experiments.runs.tolist() == [7] and len(ollama.requests) == 24
-            )
-        finally:
-            child.kill()
-    ollama.script = plain
-    results = compare(variants={"a": wb.Variant()}, scorers={}).results
-    assert (len(bench.experiments), set(results.status), len(ollama.requests)) == (
-        1,
-        {"finished"},
-        25,
-    )
-
-
 def test_one_node_is_compared_with_upstream_held_fixed(compare, bench):
     runs = [bench.debug(writer(), case).resume() for case in CASES[:2]]
     assert set(compare(runs, node="write").calls.node) == {"write"}
@@ -184,41 +123,7 @@ def test_a_run_that_gave_up_is_neither_short_nor_cheap(compare):
     assert compare([{"topic": "x", "want": "failed"}], gives_up, scorers=right).results.right.all()
 
 
-def test_an_experiment_does_not_go_on_under_another_prompt_or_context(compare):
-    prompts = {"write": "old"}
-    graph = chain(("write", lambda s: {"report": model().invoke(prompts["write"]).text}))
-    first = compare(graph=graph, budget=0).id
-    assert compare(graph=graph, budget=0).id == first
-    assert compare(graph=graph, budget=0, context={"tone": "dry"}).id != first
-    live = {"lock": threading.Lock()}
-    assert len({compare(graph=graph, budget=0, context=live).id for _ in range(2)}) == 1
-    prompts["memo"] = "filled by a node"
-    assert compare(graph=graph, budget=0).id == first
-
-
-def test_the_gate_pairs_cases_with_a_stored_baseline_and_fails_if_a_scorer_raised(compare):
-    def gate(score, baseline=None, cases=CASES):
-        scorers = {"score": lambda output, case: score(int(case["topic"][1]))}
-        experiment = compare(cases, variants={"a": wb.Variant()}, scorers=scorers)
-        return experiment.gate(baseline) if baseline else experiment
-
-    varied, level = gate(lambda n: 10 * n), gate(lambda n: 5)
-    assert not gate(lambda n: 10 * n - 1, varied, CASES[::-1])
-    assert gate(lambda n: 5 - (n == 0), level)
-    assert not gate(lambda n: 5 / bool(n), level)
-    assert not gate(lambda n: 5, level, [{"topic": "u1"}])
-    assert not gate(lambda n: 0, level, CASES[:5])
-    assert gate(lambda n: 5, level, [case | {"note": "new"} for case in CASES])
-
-
 def test_the_expected_label_is_kept_from_the_graph(compare):
     silent = chain(("a", lambda s: {}))
     right = {"right": wb.scorers.exact_label("report")}
     assert not compare([{"topic": "x", "report": "a"}], silent, scorers=right).results.right.any()
-
-
-def test_a_busy_server_does_not_count_against_a_variant(compare, ollama):
-    plain = ollama.script
-    ollama.script = lambda r: Reply(status=503) if len(ollama.requests) == 2 else plain(r)
-    experiment = compare(CASES[:2])
-    assert (experiment.warnings, experiment.results.tokens.tolist()) == ([], [43, 43, 45, 45])

@@ -1,5 +1,6 @@
 """Reads a stored experiment: what was asked, what was scored, and how people rated it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,11 @@ import pandas as pd
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.cases import Case, plain
-from workbench.experiments.keys import value_key
 from workbench.experiments.records import Design, Result, Trial, TrialKey
 from workbench.experiments.scorers import label
-from workbench.history.frames import frame
-from workbench.history.history import History
+from workbench.experiments.upgrading import upgrade
+from workbench.history.frames import column_name, frame, snapshots
+from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
 from workbench.store.records import TrialRecord
 from workbench.store.values import Values
@@ -28,7 +29,10 @@ class Evidence:
     def __init__(self, gateway: Gateway, id: str) -> None:
         self._gateway, self._store = gateway, gateway.store
         record = self._store.experiments.get(id)
-        self.id, self.name, self._plan = record.id, record.name, record.plan
+        self.id, self.name = record.id, record.name
+        self.design = Design.model_validate(Values(self._store).get(record.plan))
+        if not self.design.input_keys:
+            upgrade(self._store, self.id, self.design)
         self._records = {
             TrialKey(each.variant, each.case, each.repeat): each
             for each in self._store.trials.of(self.id)
@@ -36,21 +40,8 @@ class Evidence:
         }
 
     @cached_property
-    def design(self) -> Design:
-        design = Design.model_validate(Values(self._store).get(self._plan))
-        if not design.input_keys:  # An older store has the inputs only in the runs.
-            design.input_keys = [
-                value_key(self._input(case)) if case in self._first_runs else f"case {case}"
-                for case in range(len(design.cases))
-            ]
-        return design
-
-    @cached_property
     def _first_runs(self) -> dict[int, str]:
         return {key.case: record.run for key, record in reversed(self._records.items())}
-
-    def _input(self, case: int) -> Any:
-        return History(self._store, self._first_runs[case]).setup("input")
 
     @cached_property
     def _results(self) -> dict[TrialKey, Result]:
@@ -62,7 +53,7 @@ class Evidence:
         trials = []
         for key, record in self._records.items():
             result = self._results[key]
-            rating = ratings.get(self._rated(key), record.rating)
+            rating = record.rating or ratings.get(self._rated(key))
             trials.append(Trial(*key, record.run, result, rating))
         price = self._gateway.cost if self._gateway.prices else None
         return Analysis(self.design, trials, price)
@@ -72,8 +63,12 @@ class Evidence:
         return self.design.input_keys[key.case], self._results[key].output_key
 
     def rate(self, key: TrialKey, rating: int) -> None:
-        self.record(key)
-        self._store.ratings.put(*self._rated(key), rating)
+        record = self.record(key)
+        with self._store.transaction():
+            self._store.ratings.put(*self._rated(key), rating)
+            if record.rating:  # In store format 0002, each trial had its own.
+                self._records[key] = replace(record, rating=None)
+                self._store.trials.put(self._records[key])
 
     def check_variant(self, variant: str) -> None:
         if variant not in self.design.variants:
@@ -92,24 +87,32 @@ class Evidence:
 
     def output(self, trial: Trial) -> Any:
         """As it was scored, whatever has been done to the run since."""
-        history, ref = History(self._store, trial.run), self._records[trial.key].output
-        return history.position().output if ref is None else history.values.get(ref)
+        ref = self._records[trial.key].output
+        return ref and History(self._store, trial.run).values.get(ref)
 
     def written(self, trial: Trial) -> Any:
         """The output, without the fields that only repeat the input."""
-        output, echoed = self.output(trial), trial.result.echoed
+        output = self.output(trial)
         if not isinstance(output, dict):
             return output
-        if echoed is None:  # An older store does not say.
-            steps = History(self._store, trial.run).executions()
-            wrote = {name for step in steps for name in step.writes}
-            echoed = [name for name in self.given(trial.case) if name not in wrote]
-        return {name: value for name, value in output.items() if name not in echoed}
+        return {name: value for name, value in output.items() if name not in trial.result.echoed}
+
+    def snapshots(self, trial: Trial) -> pd.DataFrame:
+        """Of its run as it was scored: later steps are left out, and later edits undone."""
+        history, last = History(self._store, trial.run), trial.result.last_step
+        table = snapshots(history).head(last + 1)
+        for edit in reversed(history.executions(step=last, node=EDIT)):
+            before = history.read(edit.input or {})
+            for name in edit.writes:
+                if (column := column_name(name)) in table:
+                    table = table.assign(**{column: [*table[column][:last], before.get(name)]})
+        return table
 
     def given(self, case: int) -> dict[str, Any]:
         """The columns of a case that the graph got."""
         columns = self.design.cases[case]
-        got = self._input(case) if case in self._first_runs else None
+        run = self._first_runs.get(case)
+        got = run and History(self._store, run).setup("input")
         if not isinstance(got, dict):
             return dict(columns)
         names = set(map(plain, got))

@@ -86,14 +86,15 @@ class Experiment:
     @property
     def snapshots(self) -> pd.DataFrame:
         """The snapshots of all its runs."""
-        return self._stacked(lambda trial, run: run.snapshots)
+        return self._stacked(self.evidence.snapshots)
 
     @property
     def calls(self) -> pd.DataFrame:
         """The model calls of all its runs."""
 
-        def scored_calls(trial: Trial, run: Run) -> pd.DataFrame:
-            return run.calls.head(sum(part.calls for part in trial.result.usage))
+        def scored_calls(trial: Trial) -> pd.DataFrame:
+            calls = run_of(self._registry, trial.run).calls
+            return calls.head(sum(part.calls for part in trial.result.usage))
 
         return self._stacked(scored_calls)
 
@@ -176,12 +177,10 @@ class Experiment:
             import_module("workbench.views.exports").export(self, path)
         return path
 
-    def _stacked(self, table: Callable[[Trial, Run], pd.DataFrame]) -> pd.DataFrame:
+    def _stacked(self, table: Callable[[Trial], pd.DataFrame]) -> pd.DataFrame:
         names = list(TrialKey._fields)
         tables = {
-            tuple(trial.key): table(trial, run_of(self._registry, trial.run)).rename(
-                columns=lambda name: column_name(name, names)
-            )
+            tuple(trial.key): table(trial).rename(columns=lambda name: column_name(name, names))
             for trial in self.evidence.analysis().trials
         }
         # An empty table would decide a column's type in one version of pandas, and not in another.

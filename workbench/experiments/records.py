@@ -73,8 +73,8 @@ class Result(BaseModel):
     refused: bool = False  # one of its requests kept failing while the server answered others
     unseen: bool = False  # it made a model call that could not be counted
     revision: int | None = None  # of the run, which tells whether it has been changed since
-    last_step: int | None = None
-    echoed: list[str] | None = None  # the output's fields that came from the input, unwritten
+    last_step: int = 0
+    echoed: list[str] = []  # the output's fields that came from the input, unwritten
     overwritten: list[str] = []  # the input's fields that a node did write
     echoes_read: dict[str, list[str]] = {}  # by scorer, the echoed fields that it read
     leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
@@ -82,6 +82,9 @@ class Result(BaseModel):
     settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
     stale: dict[str, str] = {}  # by node, the cache other than ours that may have answered
     tool_results: dict[str, str] = {}  # by "tool key-of-arguments", the key of the result
+
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
 
     @property
     def succeeded(self) -> bool:

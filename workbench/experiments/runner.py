@@ -288,7 +288,7 @@ class Runner:
             record = TrialRecord(
                 experiment=self.id,
                 run=history.id,
-                result=result.model_dump(by_alias=True, exclude_defaults=True),
+                result=result.as_data(),
                 output=history.values.put(position.output),
                 **key._asdict(),
             )
@@ -303,7 +303,7 @@ class Runner:
     def _count(self, ended: Trial) -> None:
         self.done[ended.key] = ended
         self.spent += known_tokens(ended.result.spent)
-        self._steps += ended.result.last_step or 0
+        self._steps += ended.result.last_step
 
 
 def _check_for_workers(plan: Plan) -> None:

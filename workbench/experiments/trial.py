@@ -31,12 +31,19 @@ def usage_of(calls: Iterable[CallRecord]) -> list[Usage]:
             model=model,
             live=live,
             calls=len(group),
-            input_tokens=total(call.input_tokens for call in group),
-            output_tokens=total(call.output_tokens for call in group),
-            model_seconds=total(call.model_seconds for call in group),
+            input_tokens=total(_count(call, call.input_tokens) for call in group),
+            output_tokens=total(_count(call, call.output_tokens) for call in group),
+            model_seconds=total(_count(call, call.model_seconds) for call in group),
         )
         for (node, model, live), group in groups.items()
     ]
+
+
+def _count(call: CallRecord, figure: float | None) -> float | None:
+    """A call that got an error and no reply used nothing. Any other missing figure is unknown."""
+    if figure is None and call.finish == "error" and not call.reply:
+        return 0
+    return figure
 
 
 def tokens_of(history: History) -> int | None:
@@ -57,7 +64,7 @@ def measured(history: History, position: Position, given: Any) -> Result:
     guards_retries = sum(e.kind == "guard" and e.data["action"] == "retry" for e in events)
     has_outcome = isinstance(output, dict) and "outcome" in output
     unseen = any(event.kind == "unseen_call" for event in events)
-    echoed, overwritten = _echoes(given, output, steps)
+    echoed, overwritten = echoes(given, output, steps)
     return Result(
         status=position.status,
         message=position.message,
@@ -93,16 +100,16 @@ def add_score(result: Result, name: str, score: Score) -> None:
     result.scores[name] = score.value
     if score.reason is not None:
         result.reasons[name] = score.reason
-    if echoes := sorted(score.fields_read & set(result.echoed or ())):
-        result.echoes_read[name] = echoes
+    if echoed := sorted(score.fields_read & set(result.echoed)):
+        result.echoes_read[name] = echoed
         # Looking for the topic in the report is fine. Checking an echo against its source is not.
-        read_nothing_else = len(echoes) == len(score.fields_read)
-        leaks = [each for each in echoes if read_nothing_else or plain(each) in score.columns_read]
+        read_nothing_else = len(echoed) == len(score.fields_read)
+        leaks = [each for each in echoed if read_nothing_else or plain(each) in score.columns_read]
         if leaks and score.value is not None:
             result.leaks[name] = leaks
 
 
-def _echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str], list[str]]:
+def echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str], list[str]]:
     """Of the input's fields in the output, those that no node wrote and those that one did."""
     if not isinstance(given, Mapping) or not isinstance(output, Mapping):
         return [], []
