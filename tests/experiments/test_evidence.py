@@ -4,6 +4,7 @@ import pytest
 
 import workbench as wb
 from tests.support.experiments import CASES, answering, figures, questions
+from tests.support.graphs import writer
 from tests.support.needs import ROOT
 
 
@@ -70,7 +71,7 @@ def test_an_experiment_of_the_last_release_opens_whole():
     shutil.copy(ROOT / "tests/data/experiment-0002.db", "old.db")
     for _ in range(2):  # The first opening completes its records.
         with wb.Bench("old.db") as bench:
-            experiment = bench.experiment("writer")
+            experiment = bench.experiment("writer", writer())
             assert "'long' wins on long over 7 cases" in experiment.verdict
             assert experiment.results.tokens.tolist() == [43] * 7 + [45] * 7
             assert experiment.results.rating.dropna().tolist() == [2, 5]

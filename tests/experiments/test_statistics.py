@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests.support.experiments import analysis_of
 from workbench.experiments import statistics
 
 
@@ -50,3 +51,21 @@ def test_equal_variants_get_a_winner_at_most_one_time_in_twenty(kind, cases):
     rate = np.mean([min(p) < statistics.ALPHA for p in adjusted])
     print(f"{kind}, {cases} cases: {rate:.1%}")
     assert 0 < rate <= 0.05
+
+
+def test_beyond_the_exact_range_the_draws_agree_with_it(monkeypatch):
+    sample = np.random.default_rng(0).normal(0.3, size=30)
+    exact = statistics.sign_flip(sample)
+    monkeypatch.setattr(statistics, "EXACT_UP_TO", 5)
+    assert statistics.sign_flip(sample) == pytest.approx(exact, abs=0.01)
+
+
+def test_repeated_cases_do_not_make_false_winners():
+    """Copies of an input share their score, as they share a cached reply."""
+    rng, winners = np.random.default_rng(0), []
+    for _ in range(300):
+        inputs = np.repeat(np.arange(20), rng.integers(1, 8, 20))
+        scores = {name: dict(enumerate((rng.random(20) < 0.5)[inputs].tolist())) for name in "ab"}
+        winners.append(analysis_of(scores, list(map(str, inputs))).tests[0].winner is not None)
+    print(f"repeated cases: {np.mean(winners):.1%}")
+    assert 0 < np.mean(winners) <= 0.05

@@ -1,35 +1,13 @@
 """Tells a server's bad minute, which is no result, from a request that keeps failing."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from workbench.errors import ModelUnavailableError
-from workbench.models.scope import RunScope
+from workbench.models.scope import Outage
 
 PAUSES = (0.5, 1, 2, 4, 8, 15)  # seconds. After the last, the experiment stops unfinished.
 STRIKES = 3  # failures in a row with the server up, after which the failure is the request's
-
-
-@dataclass(frozen=True)
-class ReportedOutage:
-    error: Exception
-    probe: Callable[[], bool]
-
-
-Outage = ReportedOutage
-
-
-def outages_of(scope: RunScope) -> list[Outage]:
-    return [
-        each
-        if hasattr(each, "probe")
-        else Outage(
-            each,
-            lambda each=each: not isinstance(each, ConnectionError) or hasattr(each, "status_code"),
-        )
-        for each in scope.outages
-    ]
 
 
 class Patience:
@@ -64,4 +42,4 @@ class Patience:
                     return True
         finally:
             self.waiting = False
-        raise ModelUnavailableError(f"{outage.error}")
+        raise ModelUnavailableError(str(outage.error))

@@ -78,7 +78,7 @@ class Replay:
             return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
         now = trial.measured(driver.history, driver.history.position(), None)
         if now.requests_key != before.requests_key:
-            return "no longer makes all the model calls that it did"
+            return "makes other model calls than it did"
         if (now.status, now.output_key) != (before.status, before.output_key):
             return "gives another output"
         if now.status != "finished":

@@ -18,12 +18,12 @@ from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWar
 from workbench.experiments import scoring, stopping, trial
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.attempts import Attempts, Workers, in_parallel
-from workbench.experiments.outages import Outage, Patience, ReportedOutage, outages_of
+from workbench.experiments.outages import Patience
 from workbench.experiments.plan import Plan, check_count
 from workbench.experiments.progress import Progress
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.resuming import Changed, Replay
-from workbench.models.scope import RunScope
+from workbench.models.scope import Outage, RunScope
 from workbench.run import run_of
 from workbench.store.records import ExperimentRecord, TrialRecord
 from workbench.store.values import Values
@@ -65,7 +65,7 @@ class Runner:
 
     def run(self) -> str:
         """Returns the experiment's id."""
-        self.gateway.digests.clear()
+        self.gateway.servers.forget()
         try:
             if not self._go_on():
                 self.id = self._add()
@@ -178,7 +178,7 @@ class Runner:
         future.result()
 
     async def _all(self) -> None:
-        slots = self.options.concurrency or self.gateway.gate.slots
+        slots = self.options.concurrency or self.gateway.most_slots()
         # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
         nodes = [node for arm in self.plan.arms.values() for node in arm.graph.nodes.values()]
         has_timeout = any(getattr(node, "timeout", None) for node in nodes)
@@ -258,12 +258,12 @@ class Runner:
     async def _execute(self, driver: Driver, key: TrialKey) -> list[Outage]:
         if self.options.workers is None:
             await self.attempts.drive(driver, key)
-            return outages_of(driver.scope)
+            return list(driver.scope.outages)
         done_before = len(self.done)
         await self.options.workers.execute(driver.history, self.plan.arms[key.variant].graph)
         # The workers' server cannot be asked from here, but other runs show whether it answers.
         return [
-            ReportedOutage(WorkbenchError(call.error), lambda: len(self.done) > done_before)
+            Outage(WorkbenchError(call.error), call.key or "", lambda: len(self.done) > done_before)
             for call in self.store.calls.of(driver.history.id)
             if call.details.get("outage")
         ]

@@ -12,7 +12,7 @@ import numpy as np
 from workbench import loop
 from workbench.errors import StoreError, WorkbenchError
 from workbench.experiments.cases import Case, plain
-from workbench.experiments.outages import Patience, outages_of
+from workbench.experiments.outages import Patience
 from workbench.experiments.records import Score, ScorerTraits
 from workbench.experiments.scorers import Scorer
 from workbench.experiments.trial import judging
@@ -72,7 +72,7 @@ async def score_patiently(
     while True:
         scope.outages.clear()
         result = await _call(scorer, run, case, NodeScope(scope, 0, name, name, threading.Event()))
-        if not await patience.worth_another_attempt(outages_of(scope)):
+        if not await patience.worth_another_attempt(scope.outages):
             return result
 
 
@@ -132,4 +132,7 @@ async def _call(scorer: Scorer, run: Run, case: Mapping[str, Any], scope: NodeSc
 
 
 def _is_finite(number: Any) -> bool:
-    return bool(abs(number) < 1e300) and not math.isnan(number)
+    try:
+        return math.isfinite(number)
+    except OverflowError:  # a whole number that no float can hold
+        return False

@@ -168,7 +168,7 @@ def _tool_results(events: list[EventRecord]) -> dict[str, str]:
     """The first result of each call. A tool may rightly answer a second call otherwise."""
     results: dict[str, str] = {}
     for event in events:
-        if event.kind in ("tool", "retriever") and event.data.get("digest"):
+        if event.kind == "tool" and event.data.get("digest"):
             call = f"{event.data['tool']} {event.data['call']}"
             results.setdefault(call, event.data["digest"])
     return results
