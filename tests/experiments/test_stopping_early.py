@@ -31,7 +31,7 @@ def test_with_no_difference_every_case_is_run(compare):
 def test_it_stops_at_the_same_case_after_an_interruption(compare):
     graph = chain(("write", lambda s: {"report": model().invoke(f"briefly {s['topic']}").text}))
     options = {"cases": [{"topic": f"t{n}"} for n in range(30)], "stop_early": True}
-    partial = compare(graph=graph, budget=130, **options)
+    partial = compare(graph=graph, budget=95, **options)
     assert "Only" in partial.warnings[0]
     resumed = compare(graph=graph, **options)
     assert resumed.id == partial.id

@@ -16,6 +16,7 @@ from workbench.experiments.evidence import Evidence
 from workbench.experiments.plan import Plan
 from workbench.experiments.records import Trial, TrialKey
 from workbench.experiments.runner import Options, Runner
+from workbench.experiments.scoring import Scorers
 from workbench.files import write_atomically
 from workbench.history.frames import column_name
 from workbench.history.structure import Graph
@@ -41,6 +42,7 @@ class Experiment:
             graph = isolate(graphs, design.node) if design.node else graphs
             graphs = dict.fromkeys(design.variants, graph)
         self._graphs = graphs or {}
+        self.scorers: Scorers = {}  # A stored experiment no longer has their functions.
 
     @property
     def id(self) -> str:
@@ -199,4 +201,6 @@ class Experiment:
 def run_experiment(registry: Registry, plan: Plan, options: Options) -> Experiment:
     """Run a plan, or go on with it."""
     id = Runner(registry, plan, options).run()
-    return Experiment(registry, id, {name: arm.graph for name, arm in plan.arms.items()})
+    experiment = Experiment(registry, id, {name: arm.graph for name, arm in plan.arms.items()})
+    experiment.scorers = plan.scorers
+    return experiment

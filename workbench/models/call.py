@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext, suppress
 
-from workbench.errors import StoreError
+from workbench.errors import ModelUnavailableError, StoreError
 from workbench.models import volatile
 from workbench.models.cache import Asker
 from workbench.models.connection import Connection
@@ -163,6 +163,9 @@ class Call:
                     yield chunk
         if last:
             exchange.check(self._request, last[-1])
+        else:  # The caller keeps the part that came, as with its own client.
+            cut_short = ModelUnavailableError("The model server broke off in mid-reply.")
+            self._run.outages.append(Outage(cut_short, self._key, self._probe))
         return last
 
     def _check_wanted(self) -> None:
