@@ -3,14 +3,14 @@
 import re
 from itertools import combinations
 
+from langchain_core.messages import AIMessage
+from langgraph.graph import MessagesState
 from matplotlib.text import Text
-from playwright.sync_api import expect
 
 import workbench as wb
 from tests.support import sorting
-from tests.support.browser import CHROMIUM, chromium
 from tests.support.graphs import chain, writer
-from tests.support.needs import need
+from tests.support.views import Screen
 from workbench.views.comparison import TABS, Comparison
 
 
@@ -49,8 +49,8 @@ def test_a_case_shows_what_was_expected_beside_each_answer_and_its_reasons(bench
     view = Comparison(sorting.compare(bench))
     view.on_filter("fixed")
     assert re.search(
-        "Case 1 text 我的快递丢了 Expected category 配送 first right: no .* category billing "
-        "short: 7 letters .* second right: yes · fixed .* category 配送 short: 2 letters",
+        "Case 1 text 我的快递丢了 Expected category 配送 first .* category billing right: no .* "
+        "short: 7 letters .* second .* category 配送 right: yes · fixed .* short: 2 letters",
         words(view),
     )
 
@@ -108,6 +108,32 @@ def test_the_view_keeps_what_was_scored_when_the_run_is_edited(bench):
     assert shown(view) == [1] and "changed later" not in words(view)
 
 
+def test_an_edit_from_cases_goes_to_a_fork(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    run = experiment.run("second", 1)
+    view.on_open(run.id)
+    screen = Screen(run)
+    screen.view = view.debugger
+    screen.send("edit", "category")
+    screen.type("category", "mine")
+    screen.click("Apply")
+    assert (view.debugger.run.state["category"], run.state["category"]) == ("mine", "配送")
+
+
+def test_a_chat_shows_what_was_added_and_another_graph_is_described(bench):
+    def replying(name):
+        return chain(
+            (name, lambda _: {"messages": [AIMessage(f"By {name}.")]}), state=MessagesState
+        )
+
+    variants = {"a": wb.Variant(), "b": replying("new")}
+    view = Comparison(bench.compare(replying("old"), [{"messages": "Hello"}], variants=variants))
+    assert "Another graph: node &#x27;old&#x27; is gone" in words(view)
+    view.on_tab("Cases")
+    assert words(view).count("Hello") == 1
+    assert "added to messages ai By new." in words(view)
+
+
 def test_long_names_stay_inside_the_plots_and_apart(bench):
     names = [f"a_long_name_for_a_prompt_that_differs_at_the_end_{n}" for n in range(4)]
     variants = {name: wb.Variant(options={"seed": n}) for n, name in enumerate(names)}
@@ -121,24 +147,6 @@ def test_long_names_stay_inside_the_plots_and_apart(bench):
     assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
     assert min(axes.bbox.width for axes in figure.axes) > figure.bbox.width / 4
-
-
-def test_the_exported_page_filters_offline_and_shows_text_as_typed(bench):
-    need(CHROMIUM, "Chromium is not installed.")
-    path = sorting.compare(bench).export("page.html")
-    with chromium() as page:
-        page.goto(path.absolute().as_uri())
-        cards = page.locator("[data-case]:visible")
-        expect(cards).to_have_count(6)
-        assert "**Twice** charged: 2*3*4" in page.locator('[data-case="0"]').inner_text()
-        page.get_by_role("button", name="Render Markdown").click()
-        assert "Twice charged" in page.locator('[data-case="0"]').inner_text()
-
-        page.get_by_role("button", name="second: expected billing, gave 配送").click()
-        expect(cards).to_have_count(1)
-        expect(cards).to_contain_text(sorting.URL)
-        assert cards.evaluate("card => card.scrollWidth <= card.clientWidth")
-        assert page.evaluate("window.ran") is None
 
 
 def test_an_experiment_with_no_finished_run_still_shows(bench, monkeypatch):

@@ -20,7 +20,7 @@ PAGE = 5  # cases
 
 class Comparison:
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.report = experiment, Report(experiment.evidence)
+        self.experiment, self.report = experiment, Report(experiment)
         self.tab, self.filter, self.first, self.markdown = TABS[0], ALL, 0, False
         self.rated: list[Trial] = []
         self.rate_again: Trial | None = None
@@ -87,7 +87,7 @@ class Comparison:
         )
         scale = [button(n, "rate", f"{trial.run} {n}", "chip once") for n in range(1, 6)]
         ask = ["How good is this output?", muted("poor"), *scale, muted(f"good · {len(left)} left")]
-        ask += [reports.markdown_switch(self.markdown), back]
+        ask += [back, reports.markdown_switch(self.markdown)]
         sides = [report.expected(trial.case), tag("div", report.output(trial), "card")]
         case = tag("div", [report.given(trial.case), tag("div", sides, "sides")], "card")
         return tag("div", ask, "choices") + case
@@ -102,7 +102,7 @@ class Comparison:
 
     def _refresh(self) -> None:
         """Ratings may have been given, here or in a cell."""
-        fresh = Report(self.experiment.evidence)
+        fresh = Report(self.experiment)
         if fresh.analysis.trials != self.report.analysis.trials:
             self.report = fresh
 

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from langchain_core.messages import BaseMessage, convert_to_messages
 
 from workbench.errors import WorkbenchError
+from workbench.experiments.cases import Case
 from workbench.experiments.evidence import Evidence
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
@@ -28,15 +27,15 @@ def export(experiment: Experiment, path: Path) -> None:
         raise WorkbenchError(f"Export to a .csv, .xlsx, .html or .json file, not to {path.name!r}.")
     with write_atomically(path) as draft:
         if suffix == ".html":
-            draft.write_text(_page(experiment.evidence), encoding="utf-8")
+            draft.write_text(_page(experiment), encoding="utf-8")
         elif suffix == ".csv":
             spreadsheets.write_csv(draft, _results(experiment.evidence))
         else:
             spreadsheets.write_workbook(draft, _sheets(experiment))
 
 
-def _page(evidence: Evidence) -> str:
-    report = Report(evidence, whole=True)
+def _page(experiment: Experiment) -> str:
+    report = Report(experiment, whole=True)
     filters = {
         key: {"title": each.title, "cases": sorted(map(int, each.cases))}
         for key, each in report.filters.by_key.items()
@@ -55,7 +54,7 @@ def _page(evidence: Evidence) -> str:
         f'<script type="application/json" id="filters">{data}</script>',
     ]
     script = (Path(__file__).parent / "comparison.js").read_text(encoding="utf-8")
-    title = evidence.name or f"Experiment {evidence.id}"
+    title = experiment.evidence.name or f"Experiment {experiment.id}"
     return page.document(title, tag("div", parts, "experiment"), script)
 
 
@@ -95,7 +94,7 @@ def _results(evidence: Evidence) -> Rows:
             if _is_long(cell):
                 extra[f"case.{name}"] = first_with.get(str(cell), cell)
                 first_with.setdefault(str(cell), _reference(name, trial.case))
-        case = analysis.design.cases[trial.case]
+        case = Case(analysis.design.cases[trial.case])
         extras.append(extra | dict(_output_cells(evidence, trial, case, first_with)))
     names = list(dict.fromkeys(name for extra in extras for name in extra))
     names.sort(key=lambda name: name.startswith("output."))
@@ -112,26 +111,14 @@ def _reference(column: str, case: int) -> str:
 
 
 def _output_cells(
-    evidence: Evidence, trial: Trial, case: dict[str, Any], first_with: dict[str, str]
+    evidence: Evidence, trial: Trial, case: Case, first_with: dict[str, str]
 ) -> Iterator[tuple[str, Cell]]:
     output = evidence.output(trial)
     for name, item in output.items() if isinstance(output, dict) else [("value", output)]:
-        cell, given = as_cell(item), case.get(name)
+        cell, given = as_cell(item), case.get(case.column(name) or name)
         if _is_long(cell) and cell in first_with:
             cell = first_with[cell]
-        elif isinstance(given, list) and _goes_on_from(item, given):
+        elif kept := reports.kept_items(given, item):
             start = first_with.get(str(as_cell(given)))
-            cell = as_cell([start, *item[len(given) :]]) if start else cell
+            cell = as_cell([start, *item[kept:]]) if start else cell
         yield f"output.{name}", cell
-
-
-def _goes_on_from(items: Any, start: list[Any]) -> bool:
-    """Whether a list, such as a chat, begins with the items that the case gave."""
-    if not (isinstance(items, list) and items):
-        return False
-    if isinstance(items[0], BaseMessage):
-        try:
-            start = convert_to_messages(start)
-        except (ValueError, KeyError, TypeError, NotImplementedError):
-            return False
-    return as_cell(items[: len(start)]) == as_cell(start)

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from workbench.experiments.analysis import Analysis
+from workbench.history.plain import short
 
 COLOURS = ["#4c84d6", "#e59a3c", "#3fa66a", "#c45b9b", "#8a76d1", "#7d8795"]
 COLOURS += ["#d1493f", "#35b0c4", "#8c613c", "#b3b82e", "#27437a", "#f0a3b5"]
@@ -122,7 +123,7 @@ def _colour(analysis: Analysis, variant: str) -> str:
 
 
 def _differences(part: SubFigure, analysis: Analysis, metrics: list[str]) -> None:
-    baseline = _wrapped(analysis.baseline, TITLE // 2).replace("\n", " ")
+    baseline = _wrapped(short(analysis.baseline, TITLE), 2 * TITLE)
     valid = ", widened for stopping early" if analysis.stopped_early else ""
     title = f"Difference from '{baseline}', with 95% intervals{valid}"
     part.suptitle(title, x=0.01, horizontalalignment="left", fontsize=10)
@@ -141,6 +142,8 @@ def _differences(part: SubFigure, analysis: Analysis, metrics: list[str]) -> Non
         axes.set_ylim(len(tests) - 0.5, -0.5)
         axes.locator_params(axis="x", nbins=6)
         axes.set_title(_wrapped(metric, TITLE) + unit)
+        if all(pd.isna(test.difference) for test in tests):
+            axes.set(xlim=(1, 2), xticks=[])
 
 
 def _tokens(axes: Axes, analysis: Analysis) -> None:
@@ -161,6 +164,8 @@ def _tokens(axes: Axes, analysis: Analysis) -> None:
     axes.set_title("Tokens per run: in (solid) and out (faint)")
     if unknown := analysis.results.variant[analysis.results.tokens.isna()].nunique():
         axes.set_xlabel(f"unknown for {unknown} of {len(analysis.variants)} variants")
+    if not nodes:
+        axes.set_xticks([])
 
 
 def _quality(axes: Axes, analysis: Analysis) -> None:
@@ -175,6 +180,8 @@ def _quality(axes: Axes, analysis: Analysis) -> None:
     axes.margins(x=0.3)
     axes.locator_params(axis="x", nbins=6)
     axes.set(title="Quality against cost", xlabel=f"{cost} per run", ylabel=_wrapped(metric, 24))
+    if not axes.lines:
+        axes.set(xticks=[], yticks=[], xlabel="unknown")
 
 
 def service_figure(figures: pd.DataFrame, nodes: pd.DataFrame) -> Figure:

@@ -7,14 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from langchain_core.messages import BaseMessage, convert_to_messages
+
 from workbench.experiments import verdict
-from workbench.experiments.evidence import Evidence
+from workbench.experiments.cases import Case
+from workbench.experiments.experiment import Experiment
 from workbench.experiments.problems import problems
 from workbench.experiments.records import Trial, TrialKey
 from workbench.history.plain import PRODUCTS
+from workbench.history.structure import GraphStructure
+from workbench.run import history_of
 from workbench.views import markup, plots
 from workbench.views.case_filters import Filters
 from workbench.views.markup import button, muted, pill, tag, text
+from workbench.views.spreadsheets import as_cell
 
 STYLE = tag("style", (Path(__file__).parent / "comparison.css").read_text(encoding="utf-8"))
 MOST_SCORES_ACROSS = 5  # With more, the summary has a row for each.
@@ -23,8 +29,9 @@ MOST_SCORES_ACROSS = 5  # With more, the summary has a row for each.
 class Report:
     """`whole` leaves nothing out of a long value, for a page that has no kernel to ask."""
 
-    def __init__(self, evidence: Evidence, whole: bool = False) -> None:
-        self.evidence, self.analysis = evidence, evidence.analysis()
+    def __init__(self, experiment: Experiment, whole: bool = False) -> None:
+        self.experiment, self.evidence = experiment, experiment.evidence
+        self.analysis = self.evidence.analysis()
         self.room = sys.maxsize if whole else markup.ROOM
 
     @cached_property
@@ -64,10 +71,23 @@ class Report:
         for name, overrides in design.variants.items():
             role = " " + pill("baseline") if name == self.analysis.baseline else ""
             rows = [[text(what), self._as_typed(item)] for what, item in override_rows(overrides)]
-            body = _pairs(rows) if rows else muted("No overrides: its graph runs as it is.")
+            body = [_pairs(rows) if rows else muted("No overrides."), *self._observed(name)]
             cards.append(markup.card(tag("b", text(name)) + role, body))
         only = tag("p", text(f"Only the node {design.node!r} ran.")) if design.node else ""
         return only + tag("div", cards, "sides")
+
+    def _observed(self, variant: str) -> Iterator[str]:
+        """What its runs tell of a variant, which may be another graph and have no overrides."""
+        models = {part.model for result in self.analysis.of(variant) for part in result.usage}
+        if models:
+            yield tag("div", muted(f"Called {', '.join(sorted(models))}."))
+        ours, baseline = self._structure(variant), self._structure(self.analysis.baseline)
+        if ours and baseline and (differences := baseline.differences(ours)):
+            yield tag("div", text(f"Another graph: {'; '.join(differences)}."))
+
+    def _structure(self, variant: str) -> GraphStructure | None:
+        trial = next((each for each in self.analysis.trials if each.variant == variant), None)
+        return history_of(self.experiment.run(*trial.key)).structure if trial else None
 
     def _as_typed(self, item: Any) -> str:
         return markup.Renderer(self.room, markdown=False).value(item)
@@ -104,6 +124,11 @@ class Report:
             return self._value(written)
         if not written:
             return muted("No node wrote to the output.")
+        case = Case(self.analysis.design.cases[trial.case])
+        for name, item in list(written.items()):
+            if kept := kept_items(case.get(case.column(name) or name), item):
+                del written[name]
+                written[f"added to {name}"] = item[kept:]
         labels = [traits.field for traits in self.analysis.design.scorers.values()]
         main = {name: item for name, item in written.items() if name in (*labels, *PRODUCTS)}
         others = {name: item for name, item in written.items() if name not in main}
@@ -131,7 +156,7 @@ class Report:
         head = [tag("b", text(trial.variant))]
         if self.analysis.design.repeats > 1:
             head.append(muted(f"repeat {trial.repeat}"))
-        head += [self._score(trial, metric) for metric in self.analysis.scores]
+        scores = " ".join(self._score(trial, metric) for metric in self.analysis.scores)
         if result.status == "finished" and not result.succeeded:
             head.append(pill(result.outcome, "warning"))
         head.append(muted(f"{markup.number(self._scores[trial.key]['tokens'])} tokens"))
@@ -143,7 +168,8 @@ class Report:
             markup.notice(f"{scorer} could not score it: {error}")
             for scorer, error in result.errors.items()
         ]
-        return markup.card(" ".join(head), [self.output(trial), *notes, tag("div", actions)])
+        body = [self.output(trial), tag("div", scores, "scores"), *notes, tag("div", actions)]
+        return markup.card(" ".join(head), body)
 
     def _score(self, trial: Trial, metric: str) -> str:
         score = self._scores[trial.key][metric]
@@ -152,7 +178,7 @@ class Report:
         change = self.filters.changes.get((trial.variant, metric), {}).get(trial.case)
         changed = f" · {change}" if change else ""
         if not isinstance(score, bool):
-            return pill(f"{metric} {score:.6g}{changed}")
+            return pill(f"{metric}: {score:.6g}{changed}")
         is_good = score != self.analysis.lower_is_better(metric)
         words = f"{metric}: {'yes' if score else 'no'}{changed}"
         return pill(words, "finished" if is_good else "failed")
@@ -172,8 +198,20 @@ def override_rows(overrides: dict[Any, Any], within: str = "") -> Iterator[tuple
             yield place, item
 
 
+def kept_items(given: Any, items: Any) -> int:
+    """The length of a case's list, such as a chat, if the output's begins with it. Otherwise 0."""
+    if not (isinstance(given, list) and isinstance(items, list) and items):
+        return 0
+    if isinstance(items[0], BaseMessage):
+        try:
+            given = convert_to_messages(given)
+        except (ValueError, KeyError, TypeError, NotImplementedError):
+            return 0
+    return len(given) if as_cell(items[: len(given)]) == as_cell(given) else 0
+
+
 def markdown_switch(is_on: bool) -> str:
-    return button("Render Markdown", "markdown", kind="chip current" if is_on else "chip")
+    return button("Render Markdown", "markdown", kind=f"chip switch {'current' if is_on else ''}")
 
 
 def _pairs(rows: Iterable[list[str]]) -> str:
