@@ -96,3 +96,25 @@ def test_text_that_is_not_utf_8_is_named_and_not_misread(name):
     Path(name).write_bytes("<p>Café</p>".encode("cp1252"))
     with pytest.warns(wb.WorkbenchWarning, match="save it as UTF-8"):
         assert Corpus(".").sources == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [
+        (
+            [["", "2030", "", "2031", ""], ["mill", "Q1", "Q2", "Q1", "Q2"], ["North", 1, 2, 3, 4]],
+            "mill: North; 2030 Q1: 1; 2030 Q2: 2; 2031 Q1: 3; 2031 Q2: 4",
+        ),
+        (
+            [["Source", "Made up"], ["mill", "coast", "tonnes"], ["A", "North", 5]],
+            "mill: A; coast: North; tonnes: 5",
+        ),
+        ([["", "dry", "wet"], ["A", "yes", "no"], ["B", "no", "yes"]], "B; dry: no; wet: yes"),
+    ],
+)
+def test_a_figure_gets_the_name_of_its_own_column_under_a_longer_header(rows, last):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert read("a.xlsx").splitlines()[-1] == f"- {last}"
