@@ -20,14 +20,17 @@ def timed(work: Callable[[], object], clock: Callable[[], float] = time.perf_cou
     return clock() - started
 
 
-def stand_in(wait: float = 0):
+def stand_in(wait: float = 0, reply: str = ""):
     """An Ollama that only waits, in a process of its own so that its CPU is not counted as ours."""
     import multiprocessing
 
     from tests.support.ollama import Reply, StandIn, prompt_of
 
     def serve(urls):
-        urls.put(StandIn(lambda request: Reply(f"About {prompt_of(request)}", wait=wait)).url)
+        def script(request):
+            return Reply(reply or f"About {prompt_of(request)}", wait=wait)
+
+        urls.put(StandIn(script).url)
         time.sleep(86_400)
 
     context = multiprocessing.get_context("fork")

@@ -30,7 +30,7 @@ def chromium():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=CHROMIUM) as browser,
     ):
-        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
         page.set_default_timeout(90_000)
         yield page
 
@@ -54,6 +54,20 @@ class Lab:
             arg=name,
         )
 
+    def show(self, code):
+        """Run `code` in place of the one cell of a shared notebook. Returns the view it shows."""
+        if "shared.ipynb" not in self.page.url:
+            self.open("shared.ipynb", "")
+        self.page.evaluate(
+            """code => { const cell = jupyterapp.shell.currentWidget.content.widgets[0];
+            cell.model.sharedModel.setSource(code); cell.inputHidden = true }""",
+            code,
+        )
+        self.run(0)
+        view = self.page.locator(".wb-frame").first
+        expect(view).to_be_visible()
+        return view
+
     def command(self, name, **arguments):
         self.page.evaluate(
             "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments]
@@ -67,7 +81,7 @@ class Lab:
 
 
 @contextmanager
-def jupyterlab(folder: Path):
+def jupyterlab(folder: Path, environment=os.environ):
     """Through `workbench lab`, as a user starts it."""
     for name, value in SETTINGS.items():
         file = folder / f".settings/@jupyterlab/{name}.jupyterlab-settings"
@@ -89,7 +103,7 @@ def jupyterlab(folder: Path):
         with suppress(httpx.TransportError):
             return httpx.get(f"{url}/api", trust_env=False).is_success
 
-    environment = {**os.environ, **private}
+    environment = {**environment, **private}
     with subprocess.Popen(
         command, cwd=folder, env=environment, stderr=subprocess.DEVNULL
     ) as server:

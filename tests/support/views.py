@@ -1,15 +1,39 @@
 """Uses a debugger as its page would, with no browser."""
 
 from bs4 import BeautifulSoup
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 
 from tests.support.needs import eventually
 from workbench.views.debugger import Debugger
 from workbench.views.painter import PAINTER
 
 
+class _Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+def bank(amounts, paid, allowed=("approve", "edit", "reject"), **mode):
+    """An agent that asks to pay each of `amounts`, and adds those that it pays to `paid`."""
+
+    def pay(amount: int) -> str:
+        """Pay."""
+        paid.append(amount)
+        return f"paid {amount}"
+
+    calls = [{"name": "pay", "args": {"amount": n}, "id": f"call{n}"} for n in amounts]
+    llm = _Scripted(messages=iter([AIMessage("", tool_calls=calls), AIMessage("done")]))
+    approval = HumanInTheLoopMiddleware({"pay": {"allowed_decisions": list(allowed)}}, **mode)
+    return create_agent(llm, [pay], middleware=[approval])
+
+
 class Screen:
     def __init__(self, run, *arguments, **options):
         self.view, self.typed = Debugger(run, *arguments, **options), {}
+        assert self.view.widget.slot_buttons, self.view.widget.slot_notices
 
     @property
     def run(self):

@@ -1,95 +1,145 @@
-import shutil
-from pathlib import Path
+"""The debugger in real JupyterLab, in a window of 1,280 by 720."""
 
-import pytest
+import shutil
+
 from playwright.sync_api import expect
 
-from tests.support.browser import CHROMIUM, chromium, jupyterlab
 from tests.support.graphs import writer
-from tests.support.needs import need
+from tests.support.needs import eventually
 from tests.support.ollama import Reply
 
-START = """
+PRELUDE = """
 import workbench as wb
-from tests.support.graphs import writer
-bench = wb.Bench()
-run = bench.debug(writer(), {"topic": "煤炭 <img src=x onerror='window.ran = 1'>"})
+from tests.support.graphs import chain, writer
+bench = globals().get("bench") or wb.Bench()
+"""
+WRITER = f"""{PRELUDE}
+run = bench.debug(writer(), {{"topic": "煤炭 <img src=x onerror='window.ran = 1'>"}})
 run"""
-COMPARE = """
-variants = {"a": wb.Variant(), "b": wb.Variant(replace={"collect": {"fact 1": "more"}})}
-bench.compare(writer(), [{"topic": "coal"}], variants=variants)"""
+LARGE = f"""{PRELUDE}
+graph = chain(*((f"node{{n}}", lambda s: {{}}) for n in range(30)))
+given = {{"topic": "煤炭", "facts": [f"fact {{n}}" for n in range(50)], "report": "报告" * 600}}
+bench.debug(graph, given).resume(until="node20")"""
+APPROVAL = f"""{PRELUDE}
+from tests.support.views import bank
+bench.debug(bank([50], paid := []), {{"messages": ["Pay."]}}).resume()"""
+COUNT = "\nimport ipywidgets; print('widgets:', len(ipywidgets.widgets.widget._instances))"
 
 
-@pytest.fixture(autouse=True)
-def installed():
-    need(CHROMIUM, "Chromium is not installed.")
+def click(view, name):
+    view.get_by_role("button", name=name, exact=True).first.click()
 
 
-def test_step_edit_fork_and_stop_in_jupyterlab(tmp_path, ollama):
-    with jupyterlab(tmp_path) as lab:
-        lab.open("mine.ipynb", START, COMPARE)
+def test_step_edit_fork_stop_and_try_a_prompt(lab):
+    view = lab.show(WRITER)
+    click(view, "Step")
+    expect(view).to_contain_text("About fact 0 on 煤炭 <img")
+    expect(view.get_by_role("button", name="Step", exact=True)).to_be_focused()
+
+    view.locator("[data-act=edit][data-arg=facts]").click()
+    expect(view.locator("textarea")).to_be_focused()
+    click(view, "Edit as JSON")
+    facts = view.get_by_label("facts", exact=True)
+    facts.fill("[1]")
+    expect(view).to_contain_text("Field 'facts' takes list[str]")
+    facts.fill('["one", "two"]')
+    expect(view).to_contain_text("Next: write")
+    facts.press("Shift+Enter")
+    expect(view).to_contain_text("before write")
+
+    click(view, "Fork")
+    expect(view.locator("select option:checked")).to_contain_text("fork 1")
+    plain = lab.ollama.script
+    lab.ollama.script = lambda request: Reply("endless " * 9999, pace=0.02)
+    click(view, "Continue")
+    expect(view.locator(".stream")).to_contain_text("endless endless")
+    view.get_by_label("branch").select_option(index=0)
+    expect(view).to_contain_text("on another branch")
+    click(view, "Stop")
+    assert lab.ollama.hung_up.wait(20)
+
+    lab.ollama.script = plain
+    click(view, "Continue")
+    expect(view.locator(".pill.finished")).to_be_visible()
+    view.locator("g[data-arg=write]").press("Enter")
+    click(view, "Prompt")
+    view.get_by_label("A system message").fill("用中文回答。")
+    click(view, "start")
+    expect(view).to_contain_text("has not called a model yet")
+    click(view, "2 write")
+    expect(view.get_by_label("A system message")).to_have_value("用中文回答。")
+    click(view, "Run on a fork")
+    expect(view).to_contain_text("wb.Variant(system={'write': '用中文回答。'})")
+    expect(view.locator(".sides")).to_be_in_viewport()
+    assert lab.page.evaluate("window.ran") is None
+
+
+def test_a_large_run_fits_the_window_and_everything_in_it_can_be_reached(lab):
+    view = lab.show(LARGE)
+    view.scroll_into_view_if_needed()
+    for part in ("[data-act=step]", ".chip.current", ".wb-diagram .next", ".wb-map svg"):
+        expect(view.locator(part)).to_be_in_viewport(ratio=0.95)
+    name = view.locator(".wb-diagram .next .name")
+    assert name.evaluate("text => text.getScreenCTM().a * text.getAttribute('font-size')") >= 10.9
+
+    expect(view.get_by_text("fact 25")).to_be_hidden()
+    view.get_by_text("… 20 more …").click()
+    expect(view.get_by_text("fact 25")).to_be_visible()
+    view.locator("[data-act=origin][data-arg=report]").click()
+    expect(view.get_by_text("came from")).to_be_in_viewport()
+
+
+def test_a_tool_call_is_edited_and_approved(lab):
+    view = lab.show(APPROVAL)
+    view.get_by_label("pay['amount']", exact=True).fill("40")
+    click(view, "Approve")
+    expect(view).to_contain_text("Continue delivers it")
+    click(view, "Continue")
+    expect(view).to_contain_text("paid 40")
+
+
+def test_a_view_is_closed_with_its_output_and_outlasts_its_kernel_as_a_picture(lab):
+    lab.open("restart.ipynb", WRITER, COUNT)
+    view, still = lab.page.locator(".wb-frame"), lab.page.get_by_alt_text("The graph, with the")
+    for _ in range(3):
         lab.run(0)
-        view = lab.page.locator(".wb-frame").first
+        click(view, "Step")
+        expect(view).to_contain_text("step 1")
 
-        def click(name):
-            view.get_by_role("button", name=name).first.click()
-
-        still = lab.page.get_by_alt_text("The graph, with the nodes that have run").first
-        click("Step")
-        expect(view).to_contain_text("About fact 0 on 煤炭 <img")
-        expect(view.get_by_role("button", name="Step").first).to_be_focused()
-        expect(still).to_be_hidden()
-
-        view.locator("[data-act=edit][data-arg=facts]").click()
-        expect(view.locator("textarea")).to_be_focused()
-        view.locator("textarea").fill("[1]")
-        expect(view).to_contain_text("Field 'facts' takes list[str]")
-        view.locator("textarea").fill('["one", "two"]')
-        expect(view).to_contain_text("Next: write")
-        view.locator("textarea").press("Shift+Enter")
-        expect(view).to_contain_text("before write")
-
-        click("Fork")
-        expect(view.locator("select option:checked")).to_contain_text("fork 1")
-        plain, ollama.script = ollama.script, lambda request: Reply("endless " * 9999, pace=0.02)
-        click("Continue")
-        expect(view.locator(".stream")).to_contain_text("endless endless")
-        click("Stop")
-        expect(view).to_contain_text("Stopped.")
-        assert ollama.hung_up.wait(20)
-
-        ollama.script = plain
-        click("Continue")
-        expect(view.locator(".pill.finished")).to_be_visible()
-        view.locator("g[data-arg=write]").press("Enter")
-        click("Prompt")
-        view.locator("textarea").fill("Write at length: one; two")
-        click("Run on a fork")
-        click("Show as code")
-        expect(view).to_contain_text("wb.Variant(replace={'write': {'briefly': 'at length'}})")
-
+    def only_one_is_left():
         lab.run(1)
-        view = lab.page.locator(".wb-frame").nth(1)
-        click("Cases")
-        click("Open in the debugger")
-        expect(view).to_contain_text("looking back at step 2")
-        assert lab.page.evaluate("window.ran") is None
+        return lab.page.get_by_text("widgets: 2").count()  # itself, and its layout
 
-        lab.command("docmanager:save")
-        shutil.copy("mine.ipynb", "saved.ipynb")
-        lab.open("saved.ipynb")  # in a kernel that has never had the widgets
-        expect(still).to_be_visible()
-        expect(lab.page.get_by_text("model not found").first).to_be_hidden()
+    eventually(only_one_is_left)
+    expect(still).to_be_hidden()
+    expect(view.get_by_text("last picture")).to_be_hidden()
+
+    lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(view.get_by_text("last picture")).to_be_visible()
+    expect(view).to_contain_text("About fact 0")
+    assert view.evaluate("frame => getComputedStyle(frame, '::before').display") == "none"
+
+    lab.command("docmanager:save")
+    shutil.copy(lab.folder / "restart.ipynb", lab.folder / "saved.ipynb")
+    lab.open("saved.ipynb")  # in a kernel that has never had the widget
+    expect(still).to_be_visible()
+    expect(lab.page.get_by_text("before collect · step 1").first).to_be_visible()
+    expect(lab.page.get_by_text("last picture")).to_be_visible()
+    expect(lab.page.get_by_text("model not found").first).to_be_hidden()
 
 
-def test_an_exported_page_steps_offline_and_keeps_text_as_text(bench):
-    topic = "</script><img src=x onerror='window.ran = 1'>\n# ![x](http://example.invalid/x.png)"
+def test_an_exported_page_steps_offline_and_keeps_text_as_text(lab, bench):
+    topic = "<!--<script></script><img src=x onerror='window.ran = 1'>\n# ![x](missing.png)"
     path = bench.debug(writer(), {"topic": topic}).resume().to_html("run.html")
-    with chromium() as page:
+    with lab.page.context.browser.new_page() as page:
         fetched = []
         page.on("request", lambda request: fetched.append(request.url))
-        page.goto(Path(path).absolute().as_uri())
+        page.goto(path.absolute().as_uri())
         expect(page.locator("#calls")).to_contain_text("Write briefly")
+        expect(page.locator("g[data-arg=write]")).to_contain_class("visited")
         page.locator("input").fill("1")
-        expect(page.locator("#calls")).to_contain_text("fact 0 on </script>")
+        expect(page.locator("#calls")).to_contain_text("fact 0 on <!--<script></script>")
+        expect(page.locator("#blackboard")).not_to_contain_text("fact 1")
+        expect(page.locator("g[data-arg=write]")).not_to_contain_class("visited")
+        expect(page.locator("g[data-arg=collect]")).to_contain_text("×1")
         assert (page.evaluate("window.ran"), len(fetched)) == (None, 1)

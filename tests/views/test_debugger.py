@@ -66,7 +66,6 @@ def test_breakpoints_history_and_asking_again(bench, ollama):
     assert (len(branches(screen)), len(ollama.prompts)) == (3, 4)
 
 
-@pytest.mark.skip("The engine does not announce a fork yet.")
 def test_a_fork_made_in_a_cell_is_listed_and_keeps_its_code_and_breakpoints(bench):
     def graph(word):
         return chain(("a", lambda s: {"report": word}), ("b", lambda s: {}))
@@ -179,7 +178,6 @@ def test_a_guard_that_acted_is_marked_on_the_diagram_and_the_timeline(bench):
 
 
 @pytest.mark.parametrize("how", ["fork", "stop"])
-@pytest.mark.skip("The engine names the outer node.")
 def test_a_fork_or_a_stop_inside_a_subgraph_shows_the_inner_node_and_state(bench, ollama, how):
     ask = ("ask", lambda s: {"count": len(model().invoke("hi").text)})
     inner = chain(("draft", lambda s: {"report": "inner draft"}), ask)

@@ -4,23 +4,15 @@ import inspect
 from collections import Counter
 
 import pytest
-from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
 from tests.support.shapes import wired
-from tests.support.views import Screen
+from tests.support.views import Screen, bank
 
 MODES = [{}]
 if "interrupt_mode" in inspect.signature(HumanInTheLoopMiddleware).parameters:
     MODES.append({"interrupt_mode": "per_call"})
-
-
-class Scripted(GenericFakeChatModel):
-    def bind_tools(self, tools, **options):
-        return self
 
 
 @pytest.fixture
@@ -30,18 +22,8 @@ def paid():
 
 @pytest.fixture(params=MODES, ids=lambda mode: mode.get("interrupt_mode", "batched"))
 def waiting(request, bench, paid):
-    def pay(amount: int) -> str:
-        """Pay."""
-        paid.append(amount)
-        return "paid"
-
-    def start(*amounts, allowed=("approve", "edit", "reject")):
-        calls = [{"name": "pay", "args": {"amount": n}, "id": f"call{n}"} for n in amounts]
-        llm = Scripted(messages=iter([AIMessage("", tool_calls=calls), AIMessage("done")]))
-        rules = {"pay": {"allowed_decisions": list(allowed)}}
-        agent = create_agent(
-            llm, [pay], middleware=[HumanInTheLoopMiddleware(rules, **request.param)]
-        )
+    def start(*amounts, **options):
+        agent = bank(amounts, paid, **options, **request.param)
         return Screen(bench.debug(agent, {"messages": ["Pay."]}).resume())
 
     return start
@@ -72,15 +54,14 @@ def test_only_the_allowed_decisions_are_offered(waiting):
     assert not screen.select("[data-slot=questions] textarea")
 
 
-@pytest.mark.skip("The engine does not ask again yet.")
 def test_the_card_never_approves_another_amount_than_it_shows(waiting, paid):
     screen = waiting(50)
     stale = screen.select("[data-act=answer]")[0]["data-arg"]
     screen.send("edit", "messages")
     screen.type("messages[1].tool_calls[0]['args']['amount']", "5000")
     screen.click("Apply")
-    if screen.run.status != "waiting":
-        screen.click("Continue")
+    assert not screen.text("questions")
+    screen.click("Continue")
     assert screen.value("pay['amount']") == "5000"
     screen.send("answer", stale)
     assert "no longer open" in screen.text("notices")

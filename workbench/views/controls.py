@@ -84,11 +84,13 @@ def tabs(current: str, findings: int) -> str:
 
 
 def branches(history: History) -> str:
-    """Forks are numbered as they were made. One that a search made is listed only while shown."""
-    family = sorted(history.store.runs.family(history.id), key=lambda run: run.created)
-    listed = [run.id for run in family if run.owner is None or run is family[0]]
-    options = {id: f"fork {n} · {id}" if n else f"main · {id}" for n, id in enumerate(listed)}
-    options.setdefault(history.id, f"fork · {history.id}")
+    options = {}
+    for branch in history.branches():
+        run = branch.run
+        name = f"fork {branch.number}" if branch.number else "main"
+        if run.owner and run.forked_at is not None:  # A search made it, and it has no number.
+            name = "fork"
+        options[run.id] = f"{name} · {run.id}"
     return f"{muted('branch')} {choice('', options, history.id, 'branch', act='branch')}"
 
 

@@ -82,7 +82,7 @@ class Editor:
         last = next(reversed(list(container)), None)
         if isinstance(last, BaseMessage) or (last is None and "Message" in self.kind):
             return parts.with_item(container, HumanMessage(""))
-        if type(last) is str or (last is None and self.kind == "list[str]"):
+        if parts.is_plain_text(last) or (last is None and self.kind == "list[str]"):
             return parts.with_item(container, "")
         # Another item like the last has its types. A set would not keep two that are equal.
         return parts.with_item(container, None if isinstance(container, parts.SETS) else last)

@@ -1,7 +1,8 @@
 // Shows HTML made in Python, and sends back clicks on anything that has data-act.
-// Each Panel loads this module anew, so these two are shared by the views of one Panel alone.
+// Each Panel loads this module anew, so these are shared by the views of one Panel alone.
 const typed = {}; // by the name of the input
 let views = 0;
+let dead = false; // its kernel has gone
 
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 const key = (node) => node.name || `${node.dataset.act ?? node.dataset.choose} ${node.dataset.arg}`;
@@ -103,7 +104,7 @@ function render({ model, el }) {
 
   function act(event) {
     const target = event.target.closest("[data-act]");
-    if (!target || target.ariaDisabled === "true" || el.closest(".jupyter-widgets-disconnected")) return;
+    if (!target || target.ariaDisabled === "true" || dead) return;
     if (event.detail > 1 && target.classList.contains("once")) return; // the rest of a double click
     clearTimeout(typing);
     send(target.dataset.act, target.dataset.arg);
@@ -133,6 +134,17 @@ function render({ model, el }) {
     event.preventDefault();
   });
 
+  // The comm stops being live at a restart. A crash or a shutdown shows only in the kernel's status.
+  const kernel = model.widget_manager?.kernel;
+  function die() {
+    dead = true;
+    (el.closest(".wb-frame") ?? el).classList.add("wb-disconnected");
+  }
+  const onStatus = (_, status) => ["autorestarting", "dead"].includes(status) && die();
+  model.on("comm_live_update", die);
+  kernel?.statusChanged?.connect(onStatus);
+  kernel?.disposed?.connect(die);
+
   const resized = new ResizeObserver(follow);
   const show = () => paint(el, model.get("html"));
   const restyle = () => (rules.textContent = model.get("rules"));
@@ -142,14 +154,17 @@ function render({ model, el }) {
   restyle();
   resized.observe(el.querySelector(".wb-left") ?? el);
   views += 1;
-  model.send({ act: "(shown)" });
+  if (dead) die();
+  else model.send({ act: "(shown)" });
 
   return () => {
     resized.disconnect();
+    kernel?.statusChanged?.disconnect(onStatus);
+    kernel?.disposed?.disconnect(die);
     rules.remove();
     views -= 1;
     // A cell that is moved loses its view, and gets another at once.
-    setTimeout(() => views || model.send({ act: "(gone)" }), 1000);
+    setTimeout(() => views || dead || model.send({ act: "(gone)" }), 1000);
   };
 }
 

@@ -35,8 +35,8 @@ class Panels:
         self.position, self.status = self.history.position(), run.status
         self.last = self.position.step
         self.executions = _by_step(self.history.store.steps.of(run.id))
-        self.calls = _by_step(self.history.store.calls.of(run.id))
-        self.events = _by_step(self.history.store.events.of(run.id))
+        self.calls = _by_step(self.history.calls())
+        self.events = _by_step(self.history.events())
 
     def action(self, words: str, act: str, arg: object = "") -> str:
         return button(words, act, arg) if self.buttons else ""
@@ -83,7 +83,7 @@ class Panels:
         calls = self.calls_until(self.last)
         total = counted(known_tokens(calls), "token")
         if any(None in (call.input_tokens, call.output_tokens) for call in calls):
-            total = f"at least {total}"
+            total = f"at least {total}" if known_tokens(calls) else "tokens unknown"
         parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
         return " · ".join(filter(None, parts))
 
@@ -142,7 +142,7 @@ class Panels:
     def node(self, name: str) -> str:
         node = dict(self.history.structure.walk()).get(NodePath(name))
         if node is None:
-            return muted("Click a node for its breakpoint.") + self.action("Switch width", "widen")
+            return muted("Click a node for details.") + self.action("Switch width", "widen")
         switch = "Remove breakpoint" if name in self.driver.breakpoints else "Set breakpoint"
         lines = [f"{tag('b', text(name))} {self.action(switch, 'toggle_break', name)}"]
         lines.append(text(node.doc))

@@ -16,6 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages.base import TextAccessor
 from pydantic import AnyUrl, BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
@@ -142,7 +143,8 @@ def is_plain_json(value: Any) -> bool:
         return all(map(is_plain_json, value))
     if type(value) is int:
         return value.bit_length() < 10_000  # Python prints no int that is much longer.
-    return value is None or type(value) in (str, float, bool)
+    # `message.text` is a subclass of str only so that old code can call it.
+    return value is None or type(value) in (str, TextAccessor, float, bool)
 
 
 def as_json(value: Any) -> str:

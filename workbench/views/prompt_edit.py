@@ -38,7 +38,7 @@ class Attempt:
         self.texts = list(self._templates()) or list(self._messages())
 
     def _templates(self) -> Iterator[Text]:
-        events = self.history.store.events.of(self.run.id, kind="prompt", step=self.call.step)
+        events = self.history.events(kind="prompt", step=self.call.step)
         prompts = {each.data["name"]: each.data for each in events if each.task == self.call.task}
         for name, prompt in prompts.items():
             title = f"Template {name!r}, which may use {', '.join(prompt['values'])}"
@@ -49,7 +49,7 @@ class Attempt:
             return
         system, carries = system_position(self.messages), self._system_carries()
         if system is None and carries:
-            yield Text("A system message, which it does not send now", "", "system")
+            yield Text("A system message to add", "", "system")
         for n, message in enumerate(self.messages):
             title, content = f"The {message.get('role')} message", message.get("content")
             if isinstance(content, list):
@@ -63,11 +63,7 @@ class Attempt:
     def _system_carries(self) -> bool:
         """Whether `Variant.system` would replace this text alone, by all that the run has shown."""
         node = self.call.node
-        reached = [
-            call
-            for call in self.history.store.calls.of(self.run.id)
-            if for_node({node: ""}, call.node)
-        ]
+        reached = [call for call in self.history.calls() if for_node({node: ""}, call.node)]
         ours = _system_text(self.messages)
         return not self.was_edited and all(
             call.node == node and _system_text(messages) == ours
@@ -98,12 +94,9 @@ class Attempt:
         variant, call = self.variant(edits, model), self.call
         reached = [call] if variant == self.run.variant else siblings(self.history, call)
         tasks = list(dict.fromkeys(each.task for each in reached))
-        fork = fork_before(
-            self.run,
-            NodePath(call.node).top if NodePath(call.node).is_nested else tasks[-1],
-            call.step,
-            variant=variant,
-        )
+        if NodePath(call.node).is_nested:
+            tasks = [NodePath(call.node).top]
+        fork = fork_before(self.run, tasks, call.step, variant=variant)
         if self.edits_one_call(edits):
             driver_of(fork).scope.edits.append(CallEdit.of(call, self._edited_messages(edits)))
         return fork

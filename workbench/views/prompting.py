@@ -15,7 +15,7 @@ from workbench.views.prompt_edit import Attempt, Text, siblings
 OPEN_TEXTS = 3  # at the end of a long chat. Those between them and the first start folded.
 _REACH = {
     "template": "An edit applies wherever it is used.",
-    "system": "An edit replaces it in every call of this node.",
+    "system": "An edit applies to every call of this node.",
     "call": "An edit applies to this call alone.",
 }
 
@@ -121,8 +121,9 @@ def _side(attempt: Attempt, name: str, run: Run) -> str:
         parts.append(pill("kept from the original") if kept else activity.facts(call))
         parts.append(activity.reply(call, call.request))
     if name == "fork" and history_of(run).step < attempt.call.step:
+        how = "has failed" if run.status == "failed" else f"is {run.status}"
         why = run.message or "It has not finished the step."
-        parts.append(markup.notice(f"The fork is {run.status}. {why}", run.status))
+        parts.append(markup.notice(f"The fork {how}. {why}", run.status))
     return tag("div", parts, "card")
 
 

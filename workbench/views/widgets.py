@@ -1,9 +1,7 @@
 """The parts that the debugger and the experiment view are built from."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import anywidget
 import ipywidgets as w
@@ -55,12 +53,6 @@ class Panel(anywidget.AnyWidget):
                 setattr(self, f"slot_{name}", html)
 
 
-def press(words: str, action: Callable[[], object], icon: str = "", **looks: Any) -> w.Button:
-    made = w.Button(description=words, icon=icon, **looks)
-    made.on_click(lambda _: action())
-    return made
-
-
 def box(kind: str, children: Iterable[w.Widget] = (), across: bool = False) -> w.Box:
     made = (w.HBox if across else w.VBox)(list(children))
     for name in kind.split():
@@ -68,32 +60,16 @@ def box(kind: str, children: Iterable[w.Widget] = (), across: bool = False) -> w
     return made
 
 
-def close(widget: w.Widget) -> None:
+def close(widget: w.DOMWidget) -> None:
     """With all that is inside it. ipywidgets keeps a widget alive until it is closed."""
     if widget.comm is None:
         return
-    own = [getattr(widget, name, None) for name in ("layout", "style")]
     widget.close()
-    for each in (*getattr(widget, "children", ()), *filter(None, own)):
-        close(each)
+    widget.layout.close()
+    for child in getattr(widget, "children", ()):
+        close(child)
     if isinstance(widget, Panel):
         widget.when_gone()
-
-
-class Tabs:
-    """Only the tab that is open needs to be rendered."""
-
-    def __init__(self, names: Iterable[str], changed: Callable[[], object]) -> None:
-        self.buttons = {name: press(name, partial(self.open, name)) for name in names}
-        self.widget = box("wb-tabs", self.buttons.values(), across=True)
-        self.current, self.changed = next(iter(self.buttons)), changed
-        self.buttons[self.current].add_class("current")
-
-    def open(self, name: str) -> None:
-        self.buttons[self.current].remove_class("current")
-        self.buttons[name].add_class("current")
-        self.current = name
-        self.changed()
 
 
 def present(widget: w.Box | Panel, still: str, plain: str) -> Callable[[str, str], None]:
