@@ -123,7 +123,7 @@ def test_long_text_is_condensed_unless_it_is_final(bench, ollama):
     ],
 )
 def test_personal_data_is_masked_and_figures_are_not(text, expected):
-    assert masked(text)[0] == (expected or text)
+    assert masked(text) == (expected or text)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,7 @@ from langgraph.types import interrupt
 
 import workbench as wb
 from tests.support.graphs import chain
-from workbench.agents import side_effect
-from workbench.agents.node import node
-from workbench.agents.toolbox import Toolbox
+from workbench.agents import Toolbox, node, side_effect
 
 llm = wb.chat_model(temperature=0)
 

@@ -3,8 +3,8 @@
 from workbench.agents.agent import Agent
 from workbench.agents.corpus import Corpus, Passage
 from workbench.agents.execution import is_degraded, note
+from workbench.agents.guarded_node import node
 from workbench.agents.guards import GuardError, record_guard, setting
-from workbench.agents.node import node
 from workbench.agents.toolbox import Toolbox, ToolError, side_effect
 from workbench.agents.tools import calculator, sql_tool
 from workbench.agents.web import web_search

@@ -39,7 +39,7 @@ class GuardedNode:
         self.__name__, self.func = name, body
         self.reads, self.writes, self.final = as_names(reads), as_names(writes), as_names(final)
         self.mask = {field: as_names(options) for field, options in (mask or {}).items()}
-        self.clears = dict(resets or {})
+        self.resets = dict(resets or {})
         self._check_names("final", self.final, "writes", self.writes)
         self._check_names("mask", self.mask, "writes", self.writes)
         for options in self.mask.values():
@@ -62,7 +62,7 @@ class GuardedNode:
     def __call__(self, state: Any) -> State:
         state = state if isinstance(state, Mapping) else vars(state)
         is_follow_up = bool(state.get("outcome"))
-        blanks = deepcopy(self.clears) if is_follow_up else {}
+        blanks = deepcopy(self.resets) if is_follow_up else {}
         state = {**state, **{name: _unwrapped(blank) for name, blank in blanks.items()}}
         if is_isolated := setting("isolation"):
             state = {name: state[name] for name in self.reads if name in state}
@@ -89,7 +89,7 @@ class GuardedNode:
             if "stopped" not in self.writes and not execution.degraded:
                 raise GuardError(f"{execution.stopped} The loop was stopped.", "loop")
             note(execution.stopped)
-        notes = [privacy.masked_text(each) for each in execution.notes]
+        notes = [privacy.masked(each) for each in execution.notes]
         status = {"notes": notes, "degraded": execution.degraded, "stopped": execution.stopped}
         return {name: value for name, value in status.items() if value and name in self.writes}
 
@@ -101,7 +101,7 @@ class GuardedNode:
         if isinstance(value, Overwrite):
             return Overwrite(self._checked(name, value.value))
         if setting("mask_personal_data"):
-            value, kinds = privacy.masked(value, self.mask.get(name, ()))
+            value, kinds = privacy.masked_inside(value, self.mask.get(name, ()))
             if kinds:
                 record_guard("personal data", "masked value", f"In {name!r}: {', '.join(kinds)}.")
         limit = setting("condense_over")

@@ -77,12 +77,12 @@ def _id_checksum(text: str) -> bool:
     return bool(text[6:8] in ("19", "20") and ric.calc_check_digit(text) == text[-1].upper())
 
 
-def masked_text(text: str) -> str:
+def masked(text: str) -> str:
     """The text without its phone numbers, e-mail addresses, card numbers and ID numbers."""
     return _masked_text(text, (), {})
 
 
-def masked(value: Any, options: Collection[str] = ()) -> tuple[Any, list[str]]:
+def masked_inside(value: Any, options: Collection[str] = ()) -> tuple[Any, list[str]]:
     """`value` with the texts inside it masked, and the kinds of thing that were found."""
     found: dict[str, None] = {}
 

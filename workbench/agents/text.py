@@ -1,7 +1,7 @@
 """Helpers for nodes that handle English or Chinese text with code, and no model."""
 
 from workbench.agents.language import condensed, is_chinese, sentences, terms
-from workbench.agents.privacy import masked_text as masked
+from workbench.agents.privacy import masked
 from workbench.agents.untrusted import cleaned
 from workbench.figures import citations, numbers
 

@@ -1,3 +1,0 @@
-from workbench.agents.guarded_node import GuardedNode, State, node
-
-__all__ = ["GuardedNode", "State", "node"]
