@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.pregel import Pregel
@@ -103,7 +103,7 @@ def applied(graph: G, variant: Any) -> G:
     WithVariant.__name__ = WithVariant.__qualname__ = type(graph).__name__
     carrier = copy.copy(graph)
     carrier.__class__ = WithVariant
-    return cast(G, carrier)
+    return carrier
 
 
 def _context_around(config: Any) -> Any:

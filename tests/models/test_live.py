@@ -17,7 +17,11 @@ from tests.support.live import MODEL, llama_server, real_ollama
 from tests.support.needs import eventually
 from tests.support.scripted import job
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [
+    pytest.mark.timeout(900),
+    # A real server keeps a connection open, and ChatOllama has no way to close it.
+    pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning"),
+]
 ENDLESS = "Write a very long story about a lighthouse, in ten chapters."
 
 
@@ -29,7 +33,7 @@ def real():
 
 @pytest.fixture(scope="module")
 def llama():
-    with llama_server("--parallel", "2") as server:
+    with llama_server("--parallel", "2", "--threads", "1") as server:
         yield server
 
 
@@ -151,7 +155,7 @@ def test_a_prompt_that_does_not_fit_is_refused_and_not_cut(bench, real):
 
 def test_a_run_goes_on_after_its_server_was_killed_in_mid_reply(bench):
     with real_ollama() as server:
-        run = ask(bench, saying(by_ollama(server, 80), ENDLESS))
+        run = ask(bench, saying(by_ollama(server, 40), ENDLESS))
         once_it_writes(run, lambda: kill(server))
         with pytest.raises(wb.ModelUnavailableError, match="broke"):
             run.step()

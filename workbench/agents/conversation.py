@@ -96,7 +96,7 @@ class Conversation:
         timeout = setting("model_timeout") or server.timeout
         options = {"model": server.model, "timeout": timeout, **options}
         model = _model(json.dumps(options), server.base_url, *server.headers.values())
-        token = transport.AGENT.set((self.name, timeout))
+        token = transport.AGENT.set(self.name)
         try:
             reply = model.invoke(messages, format=self._format())
         except TimedOut as error:

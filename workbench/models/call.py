@@ -10,7 +10,7 @@ from workbench.models import volatile
 from workbench.models.cache import Asker
 from workbench.models.connection import Connection
 from workbench.models.exchange import Exchange
-from workbench.models.failures import Broken, Busy, Failure, Unreachable, is_outage
+from workbench.models.failures import Busy, Failure, Unreachable, is_outage
 from workbench.models.overrides import Varied, varied
 from workbench.models.protocols.base import Json, ServerFacts
 from workbench.models.queue import Ticket
@@ -133,10 +133,6 @@ class Call:
         try:
             if not self._holds_loop and not self._server.queue.enter(self._ticket):
                 raise Stopped
-            for pause in self._run.back_off:
-                with suppress(Busy):
-                    return (yield from self._receive(exchange))
-                self._over.wait(pause)
             return (yield from self._receive(exchange))
         finally:
             self._server.queue.leave(self._ticket)
@@ -201,9 +197,8 @@ class Call:
         scope.queued += (self._sent or now) - self._ticket.since
         if self._has_turn and (error or reply.finish == "aborted"):
             self._run.turns.give_back(self._key, self._turn)
-        if isinstance(error, Unreachable | Broken):
-            self._server.went_down()
         if error and is_outage(error):
+            self._server.went_down()
             self._run.outages.append(Outage(error, self._key, self._probe))
 
         was_stopped_in_queue = self._sent is None and error is None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -77,7 +78,7 @@ class Watcher(BaseCallbackHandler):
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **kwargs)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        self._end(run_id, response.generations[0][0], None)
+        self._end(run_id, next(chain.from_iterable(response.generations), None), None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._end(run_id, None, error)
@@ -114,7 +115,7 @@ def _store(asking: _Asking, generation: Any, error: BaseException | None, source
     scope.run.gateway.store.calls.add(
         scope.place,
         model=asking.model,
-        request={"messages": convert_to_openai_messages(asking.messages)},
+        request={"messages": list(map(_as_dict, asking.messages))},
         response={"message": said},
         reply=said["content"],
         input_tokens=usage.get("input_tokens"),
@@ -125,6 +126,13 @@ def _store(asking: _Asking, generation: Any, error: BaseException | None, source
         error=str(error) if error else None,
     )
     scope.run.changed()
+
+
+def _as_dict(message: BaseMessage) -> dict[str, Any]:
+    try:
+        return convert_to_openai_messages([message])[0]
+    except ValueError:  # It has a part that only its own provider knows.
+        return {"role": message.type, "content": message.text}
 
 
 def _refuse_if_unread(scope: NodeScope, model: str) -> None:

@@ -28,6 +28,7 @@ class Connection:
         """`original` is the caller's request, and `ending` the protocol's part of its path."""
         self._sender, self._original = sender, original
         self.ending = ending
+        self.is_ollamas = ending.startswith("/api/")  # the protocol, whoever serves it
         self.is_own = OWN_CLIENT in original.headers
         self.answer_headers: list[tuple[str, str]] = []  # of the latest answer
         url = original.url
@@ -41,6 +42,13 @@ class Connection:
         request = self._request("GET", url, None)
         with self._explained(request, {}), self._sender.open(request) as (response, content):
             text = b"".join(content)
+        is_trouble = response.status_code in (429, 500, 502, 503, 504)
+        if is_trouble and self.is_ollamas:  # Any Ollama has the page.
+            cause = self._censored(_message_in(text.decode(errors="replace")))[:300]
+            message = f"Ollama at {self.url} is busy or in trouble ({cause}). Try again soon."
+            failure = failures.Busy(message, response.status_code)
+            failure.original = Answer(response.status_code, [], cause.encode())
+            raise failure
         try:
             page = json.loads(text) if response.is_success else {}
         except ValueError:
@@ -92,7 +100,7 @@ class Connection:
             raise self._no_model_server() from None
 
     def _transport_failure(self, error: Exception, request: Any, asked: Json) -> Failure:
-        library, is_ollama = self._sender.library, self.ending.startswith("/api/")
+        library, is_ollama = self._sender.library, self.is_ollamas
         name = "Ollama" if is_ollama else "The model server"
         if isinstance(error, library.ConnectError | library.ConnectTimeout):
             start = "Start it with `ollama serve` or `workbench lab`, or set OLLAMA_BASE_URL."
@@ -114,7 +122,7 @@ class Connection:
         )
 
     def _no_model_server(self) -> Refused:
-        expected = "Ollama" if self.ending.startswith("/api/") else "a model server"
+        expected = "Ollama" if self.is_ollamas else "a model server"
         return Refused(f"What answers at {self.url} is not {expected}.", 400)
 
     def _refusal(self, text: str, status: int, asked: Json, node: str) -> Refused:

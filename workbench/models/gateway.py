@@ -34,12 +34,3 @@ class Gateway:
     def most_slots(self) -> int:
         """The most calls at once that any server has taken so far."""
         return self.servers.most_slots()
-
-    # TRANSITION
-    @property
-    def digests(self) -> Any:
-        return type("D", (), {"clear": staticmethod(self.servers.forget)})
-
-    @property
-    def gate(self) -> Any:
-        return type("G", (), {"slots": self.most_slots()})

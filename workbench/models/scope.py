@@ -66,7 +66,6 @@ class RunScope:
     variant: Variant
     repeat: int = 0
     fresh: bool = False  # ask the model again even if the reply is cached
-    back_off: tuple[float, ...] = ()  # the pauses after which to ask a busy server again
     streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
     warn: Callable[[str], None] = lambda message: None  # warns the user, once
@@ -153,13 +152,6 @@ class NodeScope:
     def record(self, kind: str, **data: Any) -> None:
         """Keep an event with this node, as JSON."""
         self.run.gateway.store.events.add(self.place, kind, data)
-        self.run.changed()
-
-    def log(self, table: Any, **columns: Any) -> None:  # TRANSITION
-        import time
-
-        place = {"run": self.run.run, "step": self.step, "node": self.node, "task": self.task}
-        self.run.gateway.store.add(table, {**place, "time": time.time(), **columns})
         self.run.changed()
 
 

@@ -59,7 +59,7 @@ class Server:
         if not self._digests and (slots := connection.get("/props").get("total_slots")):
             return ServerFacts("llama.cpp", slots=slots)
         version = connection.get("/api/version").get("version")
-        if version is None and not connection.ending.startswith("/api/"):
+        if version is None and not connection.is_ollamas:
             return ServerFacts()
         numbers = tuple(map(int, re.findall(r"\d+", str(version))[:3]))
         return ServerFacts("ollama", numbers if any(numbers) else None)  # A local build is 0.0.0.
@@ -86,7 +86,7 @@ def digests_at(connection: Connection) -> dict[str, str]:
     return {
         full_name(each.get("model") or each["name"]): each["digest"]
         for each in models
-        if each.get("digest")
+        if isinstance(each, dict) and each.get("digest")
     }
 
 

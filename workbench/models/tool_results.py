@@ -44,6 +44,7 @@ class ToolUse:
         self._id = uuid.uuid4().hex[:12]
         self._replays = self._run.replay_tools or self._run.gateway.replay_tools
         self._claim = self._run.group, self._key
+        self._digest: str | None = None  # of the result
         self.may_run = True  # False if the caller skips the tool when it is not replayed
         self.replayed = False
         self.result: Any = None
@@ -153,7 +154,7 @@ class ToolUse:
             if any(not isinstance(each, ToolMessage) for each in _messages_in(result)):
                 return "its result holds messages from that run's state"
         self.result, self.status = _readdressed(result, self._call_id), event.data["status"]
-        self.replayed = True
+        self.replayed, self._digest = True, event.data["digest"]
         for call in inner:
             self._count_again(call)
         return None
@@ -196,7 +197,7 @@ class ToolUse:
         if isinstance(shown, ToolMessage):
             self.status = "error" if shown.status == "error" else self.status
             shown = shown.content
-        digest = key_of(_canonical(_readdressed(self.result, "")))
+        digest = self._digest or key_of(_canonical(_readdressed(self.result, "")))
         data = self._data(shown, started) | {"digest": digest, "replayed": self.replayed}
         self._store.events.add(self._scope.place, "tool", data, value=self.result)
         self._run.changed()

@@ -31,8 +31,8 @@ from workbench.models.responses import Responder
 from workbench.models.scope import CURRENT, Stopped
 from workbench.models.servers import Servers
 
-# The name and timeout of the Agent that is calling. Its guards hold with no Bench, too.
-AGENT: ContextVar[tuple[str, float] | None] = ContextVar("workbench_agent", default=None)
+# The name of the Agent that is calling. Its guards hold with no Bench, too.
+AGENT: ContextVar[str | None] = ContextVar("workbench_agent", default=None)
 _SERVERS_OUTSIDE_RUNS = Servers()
 
 
@@ -150,9 +150,9 @@ def _begin(
 ) -> tuple[Source, Responder]:
     connection = Connection(sender, request, asked.ending)
     responder = Responder(sender.library, request, asked.body, asked.protocol, connection)
-    scope, agent = CURRENT.get(), AGENT.get()
+    scope = CURRENT.get()
     if scope is None:
-        return _CallOutsideRuns(connection, asked, agent[0] if agent else ""), responder
+        return _CallOutsideRuns(connection, asked, AGENT.get() or ""), responder
     if scope.stopped.is_set():
         raise Stopped
     callbacks.saw_request()

@@ -3,6 +3,7 @@
 import http.client
 import re
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any
@@ -52,7 +53,8 @@ def report(host: str, path: str) -> None:
 
 
 def install() -> None:
-    plain_start, plain_submit = threading.Thread.start, ThreadPoolExecutor.submit
+    plain_start = threading.Thread.start
+    plain_submit: Callable[..., Any] = ThreadPoolExecutor.submit
     plain_putrequest = http.client.HTTPConnection.putrequest
 
     @wraps(plain_start)

@@ -41,6 +41,10 @@ class ServerFacts:
     slots: int | None = None
 
 
+def _without_name(request: Json) -> Json:
+    return {key: value for key, value in request.items() if key != "protocol"}
+
+
 class Protocol(ABC):
     """One kind of request. The defaults suit one that is not streamed and has no options.
 
@@ -63,12 +67,12 @@ class Protocol(ABC):
 
     def body_of(self, request: Json, server: ServerFacts) -> Json:
         """What is sent for a request."""
-        return {key: value for key, value in request.items() if key != "protocol"}
+        return _without_name(request)
 
     def body_like(self, request: Json, original: Json) -> Json:
         """A body for `request` that is answered in the same manner as `original`."""
         delivery = {key: original[key] for key in _DELIVERY if key in original}
-        return Protocol.body_of(self, request, ServerFacts()) | delivery
+        return _without_name(request) | delivery
 
     @abstractmethod
     def messages(self, request: Json) -> list[Json]:

@@ -23,12 +23,8 @@ class OpenAIChat(Protocol):
     end_of_stream = b"data: [DONE]\n\n"
 
     def body_of(self, request: Json, server: ServerFacts) -> Json:
-        body = super().body_of(request, server)
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
-        if server.program == "llama.cpp" and "reasoning_effort" in body:
-            switch = {"enable_thinking": body["reasoning_effort"] != "none"}
-            body["chat_template_kwargs"] = body.get("chat_template_kwargs", {}) | switch
-        return body
+        streamed = {"stream": True, "stream_options": {"include_usage": True}}
+        return super().body_of(request, server) | streamed
 
     def messages(self, request: Json) -> list[Json]:
         return list(request["messages"])
@@ -54,8 +50,16 @@ class OpenAIChat(Protocol):
         return changed
 
     def with_think(self, request: Json, think: Think) -> Json | None:
-        efforts: dict[Think, str] = {False: "none", True: "medium"}
-        return {**request, "reasoning_effort": efforts.get(think, think)}
+        if isinstance(think, str):
+            return {**request, "reasoning_effort": think}
+        # Ollama reads the first. llama.cpp and vLLM read the second.
+        return request | {
+            "reasoning_effort": "medium" if think else "none",
+            "chat_template_kwargs": {
+                **request.get("chat_template_kwargs", {}),
+                "enable_thinking": think,
+            },
+        }
 
     def ignored(self, request: Json, server: ServerFacts) -> list[str]:
         unread = _EXTENSIONS if server.program == "ollama" else ()
@@ -110,7 +114,7 @@ class OpenAIChat(Protocol):
         return {**whole, "object": "chat.completion", "choices": in_order}
 
     def split(self, response: Json) -> list[Json]:
-        counts = {key: response[key] for key in ("usage", "timings") if key in response}
+        counts: Json = {key: response[key] for key in ("usage", "timings") if key in response}
         head = {key: value for key, value in response.items() if key not in counts}
         head["object"] = "chat.completion.chunk"
         said, ends = [], []
