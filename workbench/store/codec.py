@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from workbench.store.forms import FORMS, form_of
 
 _PLAIN = frozenset({str, float, bool, type(None)})
+LONGEST_INT_BITS = 1_000  # Python may refuse to write or read a longer one as decimal digits.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Codec:
 
     def _encode(self, value: Any, unstored: list[str]) -> Any:
         kind = type(value)
-        if kind in _PLAIN or (kind is int and value.bit_length() < 1000):
+        if kind in _PLAIN or (kind is int and value.bit_length() < LONGEST_INT_BITS):
             return value
         if kind is list:
             return [v if type(v) in _PLAIN else self._encode(v, unstored) for v in value]

@@ -1,26 +1,22 @@
 """Opening a store's database, and its transactions."""
 
-import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
-from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from workbench.errors import StoreError
-from workbench.store.locks import Locks
-
-MIGRATIONS = Path(__file__).parent / "migrations"
+from workbench.store import plain_json
+from workbench.store.locks import AdvisoryKeys, FileKeys, Locks
 
 
 class Database:
-    """A SQLite file or a PostgreSQL database, brought up to this version's format."""
+    """The connection to a SQLite file or a PostgreSQL database. SQL stays inside this package."""
 
     def __init__(self, location: str | Path) -> None:
         url = str(location)
@@ -33,22 +29,20 @@ class Database:
             self.path = Path(self.url.database or "").expanduser().resolve()
             self.url = self.url.set(database=str(self.path))
         self.closed = False
-        self.codecs: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by run
         self._mutex = threading.RLock()
         self._connection: sa.Connection | None = None
+        self._guarded: object = None  # the transaction that has kept deletions out
         with self._plain_errors():
+            if self.path:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
             self.engine = sa.create_engine(
                 self.url,
-                json_serializer=partial(json.dumps, separators=(",", ":"), default=repr),
+                json_serializer=plain_json.dumps,
                 connect_args={"timeout": 30, "check_same_thread": False} if self.path else {},
                 poolclass=sa.NullPool,
             )
-        self.locks = Locks(self.engine, self.path)
-        try:
-            self._migrate()
-        except BaseException:
-            self.close()
-            raise
+        keys = FileKeys(Path(f"{self.path}.lock")) if self.path else AdvisoryKeys(self.engine)
+        self.locks = Locks(keys, self._plain_errors)
 
     def __str__(self) -> str:
         return str(self.path or self.url)
@@ -70,12 +64,32 @@ class Database:
                 with self._connection.begin():
                     yield self._connection
 
+    connected = transaction
+
+    def exclusively(self) -> AbstractContextManager[object]:
+        return self._mutex
+
+    @contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[None]:
+        """A transaction during which nothing is deleted. With `alone`, no blob is added either."""
+        with self.transaction() as db:
+            if self.path:
+                if not db.connection.dbapi_connection.in_transaction:
+                    db.exec_driver_sql("BEGIN IMMEDIATE")
+            elif alone or self._guarded is not db.get_transaction():
+                mode = "EXCLUSIVE" if alone else "ROW EXCLUSIVE"
+                db.exec_driver_sql(f"LOCK TABLE blobs IN {mode} MODE")
+                self._guarded = db.get_transaction()
+            yield
+
     def rows(self, query: sa.Executable, values: Any = None) -> list[sa.Row[Any]]:
         with self.transaction() as db:
             return list(db.execute(query, values))
 
     def write(self, statement: sa.Executable, values: Any = None) -> int:
         """Execute `statement`, and return how many rows it changed."""
+        if values == []:
+            return 0
         with self.transaction() as db:
             return db.execute(statement, values).rowcount
 
@@ -83,7 +97,7 @@ class Database:
         """Insert a row or a list of rows. One whose key exists is skipped, or else replaced."""
         return self.write(_upsert(self.engine.name, table, replace), rows) if rows else 0
 
-    def shrink(self) -> None:
+    def vacuum(self) -> None:
         """Give the space of deleted rows back. PostgreSQL does so by itself."""
         if self.path:
             with self._mutex, self._plain_errors(), self.engine.connect() as db:
@@ -106,50 +120,6 @@ class Database:
             connection.commit()
         return connection
 
-    def _migrate(self) -> None:
-        known = sorted(file.name[:4] for file in (MIGRATIONS / "versions").glob("0*.py"))
-        if self.path:
-            with self._plain_errors():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-        if self._version(known) == known[-1]:
-            return
-        # Alembic is slow to import, and an up-to-date store does not need it.
-        from alembic import command
-        from alembic.config import Config
-
-        with self._migrating() as db:
-            config = Config(attributes={"connection": db})
-            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
-
-    @contextmanager
-    def _migrating(self) -> Iterator[sa.Connection]:
-        """A transaction that covers changes of schema, for one process at a time."""
-        if self.path:
-            with _alembic, FileLock(f"{self.path}.lock"), self.transaction() as db:
-                db.exec_driver_sql("PRAGMA journal_mode=WAL")
-                db.exec_driver_sql("BEGIN IMMEDIATE")
-                yield db
-        else:
-            with _alembic, self.transaction() as db:
-                db.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
-                yield db
-
-    def _version(self, known: list[str]) -> str | None:
-        with self.transaction() as db:
-            names = sa.inspect(db).get_table_names()
-            if "workbench_version" not in names:
-                if names and self.path:
-                    raise StoreError(f"{self} is a database, but not a workbench store.")
-                return None
-            version: str = db.exec_driver_sql("SELECT * FROM workbench_version").scalar_one()
-        if version not in known:
-            raise StoreError(
-                f"{self} was written by a newer workbench (format {version}; this one reads up "
-                f"to {known[-1]}). Upgrade the workbench. The store was not changed."
-            )
-        return version
-
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
@@ -166,9 +136,6 @@ class Database:
             raise StoreError(
                 f"Cannot use the store at {self}: {cause}. {advice} Nothing stored was changed."
             ) from error
-
-
-_alembic = threading.Lock()  # Alembic keeps its context in a global.
 
 
 @cache

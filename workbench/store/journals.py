@@ -1,29 +1,22 @@
 """What happened in a run: its steps, model calls and events. Each is read oldest first."""
 
+import json
 import time
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from workbench.store import lineage
+from workbench.store.blobs import SMALL, Blobs, is_stored
+from workbench.store.codec import Codec
 from workbench.store.connection import Database
 from workbench.store.records import CallRecord, EventRecord, Json, Place, StepRecord
-from workbench.store.tables import calls, events, steps
-from workbench.store.values import Values
+from workbench.store.tables import as_text, calls, events, steps
 
 NO_VALUE: Any = object()
-
-
-@cache
-def _journal(table: sa.Table, where: tuple[str, ...]) -> sa.Executable:
-    conditions = (table.c[name] == sa.bindparam(name) for name in where)
-    return sa.select(table).where(*conditions).order_by(table.c.step, table.c.id)
-
-
-def _read(db: Database, table: sa.Table, **where: object) -> list[dict[str, Any]]:
-    where = {name: value for name, value in where.items() if value is not None}
-    return [row._asdict() for row in db.rows(_journal(table, tuple(where)), where)]
+REMEMBERED_NODES = 1_000
 
 
 def _add(db: Database, table: sa.Table, place: Place, **columns: object) -> None:
@@ -75,8 +68,8 @@ class Steps:
         task: str | None = None,
         status: str | None = None,
     ) -> list[StepRecord]:
-        rows = _read(self._db, steps, run=run, step=step, node=node, task=task, status=status)
-        return [StepRecord(**row) for row in rows]
+        where = {"step": step, "node": node, "task": task, "status": status}
+        return [StepRecord(**row) for row in lineage.rows_of(self._db, steps, run, **where)]
 
     def undo(self, run: str, step: int, tasks: Collection[str]) -> None:
         """Mark these finished tasks of the step under way as stopped, with nothing written."""
@@ -90,8 +83,9 @@ class Steps:
 
 
 class Calls:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, blobs: Blobs) -> None:
+        self._db, self._blobs = db, blobs
+        self._last_request: dict[tuple[str, str], str] = {}  # by run and node
 
     def add(
         self,
@@ -111,24 +105,25 @@ class Calls:
         error: str | None = None,
         details: Json | None = None,
     ) -> None:
-        _add(
-            self._db,
-            calls,
-            place,
-            model=model,
-            request=request,
-            response=response,
-            reply=reply,
-            seconds=seconds,
-            source=source,
-            finish=finish,
-            key=key,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            model_seconds=model_seconds,
-            error=error,
-            details=details,
-        )
+        with self._db.transaction():
+            _add(
+                self._db,
+                calls,
+                place,
+                model=model,
+                request=self._pack_request(place, request),
+                response=self._blobs.pack(response),
+                **pack_reply(self._blobs, reply),
+                seconds=seconds,
+                source=source,
+                finish=finish,
+                key=key,
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
+                model_seconds=model_seconds,
+                error=error,
+                details=details,
+            )
 
     def of(
         self,
@@ -138,29 +133,61 @@ class Calls:
         node: str | None = None,
         task: str | None = None,
     ) -> list[CallRecord]:
-        rows = _read(self._db, calls, run=run, step=step, node=node, task=task)
-        return [self._record(row) for row in rows]
+        rows = lineage.rows_of(self._db, calls, run, step=step, node=node, task=task)
+        return [self.record(row) for row in rows]
 
     def all(self) -> list[CallRecord]:
         """Those of every run, in the order in which they ended."""
         rows = self._db.rows(sa.select(calls).order_by(calls.c.id))
-        return [self._record(row._asdict()) for row in rows]
+        return [self.record(row._asdict()) for row in rows]
 
-    def _record(self, row: dict[str, Any]) -> CallRecord:
-        texts = {name: row.pop(name) for name in ("request", "response", "reply", "reply_ref")}
-        return CallRecord(**row | {"details": row["details"] or {}}, read=texts.__getitem__)
+    def tokens(self) -> dict[str, int | None]:
+        """The total of each run that has calls, or None where one of them was not counted."""
+        used = calls.c.input_tokens + calls.c.output_tokens
+        both = lineage.by_run(calls, used.label("used"))
+        sums = sa.select(both.c.run, sa.func.sum(both.c.used), sa.func.count(both.c.used))
+        rows = self._db.rows(sums.add_columns(sa.func.count()).group_by(both.c.run))
+        return {run: total if counted == count else None for run, total, counted, count in rows}
+
+    def record(self, row: lineage.Row) -> CallRecord:
+        fields = {**row, "details": row["details"] or {}}
+        texts = {name: fields.pop(name) for name in ("request", "response", "reply", "reply_ref")}
+        return CallRecord(**fields, read=partial(self._read, texts))
+
+    def _read(self, texts: lineage.Row, name: str) -> Any:
+        if name != "reply":
+            return self._blobs.unpack(texts[name])
+        return self._blobs.unpack(texts["reply_ref"]) if texts["reply_ref"] else texts["reply"]
+
+    def _pack_request(self, place: Place, request: Json) -> Any:
+        """A node's request mostly repeats its last, so it is stored as a difference from that."""
+        node = place.run, place.node
+        packed = self._blobs.pack(request, like=self._last_request.pop(node, None))
+        if is_stored(packed):
+            self._last_request[node] = packed
+        if len(self._last_request) > REMEMBERED_NODES:
+            del self._last_request[next(iter(self._last_request))]
+        return packed
+
+
+def pack_reply(blobs: Blobs, reply: str) -> dict[str, str | None]:
+    """The columns that hold a call's reply."""
+    if len(reply) <= SMALL and as_text(reply) == reply:
+        return {"reply": reply, "reply_ref": None}
+    return {"reply": "", "reply_ref": blobs.put(json.dumps(reply).encode())}
 
 
 class Events:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, blobs: Blobs, codecs: Mapping[str, Codec]) -> None:
+        self._db, self._blobs, self._codecs = db, blobs, codecs
 
     def add(self, place: Place, kind: str, data: Json, value: Any = NO_VALUE) -> None:
         """`data` is kept as JSON, and `value` with its types, as a field's is."""
-        values = Values(self._db, self._db.codecs.get(place.run))
-        with values.writing():
-            ref = None if value is NO_VALUE else values.put(value)
-            _add(self._db, events, place, kind=kind, data=data, value=ref)
+        ref = None if value is NO_VALUE else self._codec(place.run).dumps(value)
+        with self._db.transaction():
+            if ref and len(ref) > SMALL:
+                ref = self._blobs.put(ref.encode())
+            _add(self._db, events, place, kind=kind, data=self._blobs.pack(data), value=ref)
 
     def of(
         self,
@@ -171,11 +198,19 @@ class Events:
         node: str | None = None,
         task: str | None = None,
     ) -> list[EventRecord]:
-        rows = _read(self._db, events, run=run, kind=kind, step=step, node=node, task=task)
-        return [EventRecord(**row) for row in rows]
+        where = {"kind": kind, "step": step, "node": node, "task": task}
+        return [self.record(row) for row in lineage.rows_of(self._db, events, run, **where)]
 
     def value(self, event: EventRecord, lost: list[str] | None = None) -> Any:
         """A new copy of its value, or None. Types that did not survive are added to `lost`."""
         if event.value is None:
             return None
-        return Values(self._db, self._db.codecs.get(event.run)).get(event.value, lost)
+        text = self._blobs.get(event.value) if is_stored(event.value) else event.value
+        return self._codec(event.run).loads(text, lost)
+
+    def record(self, row: lineage.Row) -> EventRecord:
+        data = self._blobs.unpack(row["data"]) if is_stored(row["data"]) else row["data"]
+        return EventRecord(**{**row, "data": data})
+
+    def _codec(self, run: str) -> Codec:
+        return self._codecs.get(run) or Codec()

@@ -3,12 +3,15 @@
 A *ref* is a value that has not been read yet: give it to `Values.get`. Equal refs are equal values.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 RunStatus = Literal["paused", "running", "waiting", "finished", "failed"]
+RequestKind = Literal["thread", "task", "trial"]
+RequestState = Literal["queued", "running", "waiting", "done", "dead"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,3 +162,49 @@ class TrialRecord:
     result: Json | None = None  # scores and totals, once it has ended
     output: str | None = None  # ref: what was scored
     rating: int | None = None  # given before ratings were kept by case and output
+
+
+def judging(run: str) -> str:
+    """What a scorer's own model calls are filed under. They are no part of the run's cost."""
+    return f"{run}/scorers"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestFigures:
+    """The totals of a request that has ended."""
+
+    success: bool
+    tokens: int | None
+    tool_calls: int = 0
+    tool_failures: int = 0
+    loops_stopped: int = 0
+    writes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestRecord:
+    """Something that the service has accepted. Its id is its run's."""
+
+    run: str
+    kind: RequestKind
+    pipeline: str
+    environment: str
+    arm: str = "main"  # or "canary"
+    queue: str = "default"
+    priority: str = "normal"
+    key: str | None = None  # the idempotency key, or a thread and the request that this follows
+    thread: str | None = None
+    state: RequestState = "queued"
+    round: int = 0  # goes up with each answer and retry
+    failures: int = 0
+    error: str | None = None  # a kind of failure that is safe to tell a caller
+    seconds: float = 0
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    figures: RequestFigures | None = None
+
+
+class NodeTime(NamedTuple):
+    pipeline: str
+    node: str
+    seconds: float | None  # the mean

@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from workbench.errors import WorkbenchError, did_you_mean
-from workbench.store import tables
-from workbench.store.checkpoints import Checkpoints, Writes
+from workbench.errors import StoreError, WorkbenchError, did_you_mean
+from workbench.store import lineage, tables
 from workbench.store.connection import Database
-from workbench.store.journals import Calls, Events, Steps
-from workbench.store.records import CheckpointRecord, Entry, RunRecord, RunStatus, WriteRecord
+from workbench.store.journals import Calls, Events
+from workbench.store.records import CheckpointRecord, Entry, RunRecord, RunStatus, StepRecord, WriteRecord
 from workbench.store.tables import runs
 
 Part = CheckpointRecord | WriteRecord | Entry
@@ -19,8 +18,8 @@ _MOVE = runs.update().where(runs.c.id == sa.bindparam("run"))
 
 
 class Runs:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, calls: Calls, events: Events) -> None:
+        self._db, self._calls, self._events = db, calls, events
 
     def add(self, run: RunRecord) -> None:
         self._db.add(runs, vars(run))
@@ -37,7 +36,8 @@ class Runs:
 
     def move(self, id: str, *, status: RunStatus, step: int, revision: int, position: str) -> None:
         moved = {"status": status, "step": step, "revision": revision, "position": position}
-        self._db.write(_MOVE, {"run": id, **moved})
+        if not self._db.write(_MOVE, {"run": id, **moved}):
+            raise StoreError(f"Run {id} has been deleted from {self._db}.")
 
     def set_owner(self, id: str, owner: str | None) -> None:
         self._db.write(_MOVE, {"run": id, "owner": owner})
@@ -47,6 +47,9 @@ class Runs:
 
     def owned_by(self, owner: str) -> list[RunRecord]:
         return self._select(sa.select(runs).filter_by(owner=owner).order_by(runs.c.created))
+
+    def ids(self) -> list[str]:
+        return [row.id for row in self._db.rows(sa.select(runs.c.id))]
 
     def listed(self) -> list[RunRecord]:
         """Oldest first, without those that have an owner, or whose experiment has."""
@@ -71,33 +74,27 @@ class Runs:
     ) -> None:
         """Give `fork` all that `source` did up to step `at`, and what `keep` picks of the next."""
         db = self._db
-        readers = {
-            tables.checkpoints: Checkpoints(db),
-            tables.writes: Writes(db),
-            tables.steps: Steps(db),
-            tables.calls: Calls(db),
-            tables.events: Events(db),
+        records: dict[sa.Table, Callable[[lineage.Row], Part]] = {
+            tables.checkpoints: lambda row: CheckpointRecord(**row),
+            tables.writes: lambda row: WriteRecord(**row),
+            tables.steps: lambda row: StepRecord(**row),
+            tables.calls: self._calls.record,
+            tables.events: self._events.record,
         }
-        with db.transaction():
-            for table, reader in readers.items():
-                key = [column.name for column in table.primary_key if column.name != "run"]
-                ahead = reader.of(source, step=at + 1) if keep else []  # type: ignore[attr-defined]
-                kept = {
-                    tuple(getattr(each, name) for name in key)
-                    for each in ahead
-                    if keep and keep(each)
-                }
-                query = sa.select(table).where(table.c.run == source, table.c.step <= at + 1)
-                rows = [
-                    row._asdict() | {"run": fork}
-                    for row in db.rows(query.order_by(*table.primary_key))
-                    if row.step <= at or tuple(getattr(row, name) for name in key) in kept
-                ]
-                if table in tables.JOURNALS:
-                    for row in rows:
-                        del row["id"]
-                        row["inherited"] = True
-                db.add(table, rows)
+        with db.writing():
+            self.get(source)
+            lineage.share(db, fork, source, until=at)
+            for table, record in records.items():
+                if at > 0:
+                    rows = lineage.rows_of(db, table, source, step=at)
+                else:
+                    rows = lineage.rows_of(db, table, source, last=at)
+                if keep:
+                    ahead = lineage.rows_of(db, table, source, step=at + 1)
+                    rows += [row for row in ahead if keep(record(row))]
+                if "inherited" in table.c:
+                    rows = [{**row, "inherited": True} for row in rows]
+                db.add(table, [lineage.copy_of(table, row, fork) for row in rows])
 
     def _select(self, query: sa.Executable, values: object = None) -> list[RunRecord]:
         return [RunRecord(**row._asdict()) for row in self._db.rows(query, values)]

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
-import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -14,21 +13,8 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from workbench.store import tables
-from workbench.store.records import CheckpointRecord
-from workbench.store.tables import checkpoints
+from workbench.store.records import CheckpointRecord, WriteRecord
 from workbench.store.values import Values
-
-_IN_GRAPH = (
-    sa.select(checkpoints)
-    .where(checkpoints.c.run == sa.bindparam("run"), checkpoints.c.ns == sa.bindparam("ns"))
-    .order_by(checkpoints.c.id.desc())
-)
-_LATEST = _IN_GRAPH.limit(1)
-_BY_ID = _IN_GRAPH.where(checkpoints.c.id == sa.bindparam("id"))
-_WRITES = sa.select(tables.writes).where(
-    *(tables.writes.c[name] == sa.bindparam(name) for name in ("run", "ns", "checkpoint"))
-)
 
 
 class Saver(BaseCheckpointSaver[int]):
@@ -48,9 +34,13 @@ class Saver(BaseCheckpointSaver[int]):
         return self.step
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        place = {**self._place(config), "id": config["configurable"].get("checkpoint_id")}
-        rows = self.store.rows(_BY_ID if place["id"] else _LATEST, place)
-        return self.load(rows[0], config["configurable"].get("thread_id")) if rows else None
+        asked = config["configurable"]
+        run, ns = self.run_of(config), asked.get("checkpoint_ns", "")
+        if id := asked.get("checkpoint_id"):
+            saved = next(reversed(self.store.checkpoints.of(run, ns=ns, id=id)), None)
+        else:
+            saved = self.store.checkpoints.latest(run, ns)
+        return self.load(saved, asked.get("thread_id")) if saved else None
 
     def list(
         self,
@@ -60,20 +50,19 @@ class Saver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        query = sa.select(checkpoints).order_by(checkpoints.c.id.desc())
         asked = config["configurable"] if config else {}
         if config:
-            query = query.where(checkpoints.c.run == self.run_of(config))
-        for key, column in (("checkpoint_ns", "ns"), ("checkpoint_id", "id")):
-            if asked.get(key) is not None:
-                query = query.where(checkpoints.c[column] == asked[key])
+            ns, id = asked.get("checkpoint_ns"), asked.get("checkpoint_id")
+            found = self.store.checkpoints.of(self.run_of(config), ns=ns, id=id)
+        else:
+            found = self.store.checkpoints.all()
         if before:
-            query = query.where(checkpoints.c.id < before["configurable"]["checkpoint_id"])
-        rows = self.store.rows(query)
+            found = [each for each in found if each.id < before["configurable"]["checkpoint_id"]]
         if filter:
-            described = ((row, self.values.get(row.body)["metadata"]) for row in rows)
-            rows = [row for row, metadata in described if filter.items() <= metadata.items()]
-        return (self.load(row, asked.get("thread_id")) for row in rows[:limit])
+            described = ((each, self.values.get(each.body)["metadata"]) for each in found)
+            found = [each for each, metadata in described if filter.items() <= metadata.items()]
+        newest_first = found[::-1]
+        return (self.load(each, asked.get("thread_id")) for each in newest_first[:limit])
 
     def put(
         self,
@@ -82,24 +71,25 @@ class Saver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        place = self._place(config)
-        ns = place["ns"]
+        ns = config["configurable"].get("checkpoint_ns", "")
         body: dict[str, Any] = {**checkpoint, "metadata": metadata}
         values = body.pop("channel_values")
         with self.values.writing():
             # Every value, not just `new_versions`: a node may have changed one in place.
-            row = {
-                **place,
-                "id": checkpoint["id"],
-                "parent": config["configurable"].get("checkpoint_id"),
-                "step": self.step_of(ns, metadata),
-                "body": self.values.codec.dumps(body),
-                "channels": {
-                    name: self.values.put_field(name, value, (ns, name))
-                    for name, value in values.items()
-                },
+            channels = {
+                name: self.values.put_field(name, value, (ns, name))
+                for name, value in values.items()
             }
-            self.store.add(checkpoints, row, replace=True)
+            record = CheckpointRecord(
+                run=self.run_of(config),
+                ns=ns,
+                id=checkpoint["id"],
+                parent=config["configurable"].get("checkpoint_id"),
+                step=self.step_of(ns, metadata),
+                body=self.values.codec.dumps(body),
+                channels=channels,
+            )
+            self.store.checkpoints.put(record)
         return _address(config["configurable"].get("thread_id"), ns, checkpoint["id"])
 
     def put_writes(
@@ -109,33 +99,27 @@ class Saver(BaseCheckpointSaver[int]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        place = self._place(config)
-        task = {
-            **place,
-            "checkpoint": config["configurable"]["checkpoint_id"],
-            "task": task_id,
-            "path": task_path,
-            "step": self.step_of(place["ns"], None),
-        }
+        ns = config["configurable"].get("checkpoint_ns", "")
+        run, step = self.run_of(config), self.step_of(ns, None)
         with self.values.writing():
-            rows = [
-                {
-                    **task,
-                    "position": WRITES_IDX_MAP.get(channel, position),
-                    "channel": channel,
-                    "value": self.values.put(value, None if channel in WRITES_IDX_MAP else channel),
-                }
+            records = [
+                WriteRecord(
+                    run=run,
+                    ns=ns,
+                    checkpoint=config["configurable"]["checkpoint_id"],
+                    task=task_id,
+                    position=WRITES_IDX_MAP.get(channel, position),
+                    step=step,
+                    path=task_path,
+                    channel=channel,
+                    value=self.values.put(value, None if channel in WRITES_IDX_MAP else channel),
+                )
                 for position, (channel, value) in enumerate(writes)
             ]
-            self.store.add(tables.writes, [row for row in rows if row["position"] >= 0])
-            self.store.add(
-                tables.writes, [row for row in rows if row["position"] < 0], replace=True
-            )
+            self.store.writes.put(records)
 
     def delete_thread(self, thread_id: str) -> None:
-        with self.store.transaction():
-            for table in (checkpoints, tables.writes):
-                self.store.write(table.delete().where(table.c.run == thread_id))
+        self.store.checkpoints.drop_all(thread_id)
         self.values.forget()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -156,25 +140,19 @@ class Saver(BaseCheckpointSaver[int]):
     async def adelete_thread(self, thread_id: str) -> None:
         self.delete_thread(thread_id)
 
-    def load(
-        self, row: CheckpointRecord | sa.Row[Any], thread: str | None = None
-    ) -> CheckpointTuple:
-        thread = thread or row.run
-        body = self.values.get(row.body)
+    def load(self, saved: CheckpointRecord, thread: str | None = None) -> CheckpointTuple:
+        thread, read = thread or saved.run, self.values.get
+        body = read(saved.body)
         metadata = body.pop("metadata")
-        body["channel_values"] = {name: self.values.get(ref) for name, ref in row.channels.items()}
-        pending = self.store.rows(_WRITES, {"run": row.run, "ns": row.ns, "checkpoint": row.id})
-        pending.sort(key=lambda write: (write.path, write.task, write.position))
+        body["channel_values"] = {name: read(ref) for name, ref in saved.channels.items()}
+        pending = self.store.writes.after(saved)
         return CheckpointTuple(
-            _address(thread, row.ns, row.id),
+            _address(thread, saved.ns, saved.id),
             body,
             metadata,
-            _address(thread, row.ns, row.parent) if row.parent else None,
-            [(write.task, write.channel, self.values.get(write.value)) for write in pending],
+            _address(thread, saved.ns, saved.parent) if saved.parent else None,
+            [(write.task, write.channel, read(write.value)) for write in pending],
         )
-
-    def _place(self, config: RunnableConfig) -> dict[str, Any]:
-        return {"run": self.run_of(config), "ns": config["configurable"].get("checkpoint_ns", "")}
 
 
 def _address(thread: str | None, ns: str, checkpoint: str) -> RunnableConfig:

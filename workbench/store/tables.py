@@ -1,6 +1,7 @@
 """The tables that hold runs. Any change here needs a migration.
 
 A *ref* is what `Values.put` returns: a small value itself, or the hash of a row in `blobs`.
+Requests, responses and the data of events are a dict where they are small, and otherwise a ref.
 """
 
 from sqlalchemy import (
@@ -21,14 +22,19 @@ from sqlalchemy import (
 metadata = MetaData()
 
 
+def as_text(value: str) -> str:
+    """Databases refuse NUL and lone surrogates, so spell them out."""
+    return value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+
 class AnyText(TypeDecorator[str]):
-    """Text from a user or a model. Databases refuse NUL and lone surrogates, so spell them out."""
+    """Text from a user or a model."""
 
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: object) -> str | None:
-        return value and value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+        return value and as_text(value)
 
 
 runs = Table(
@@ -98,7 +104,7 @@ writes = Table(
 
 
 def _journal(name: str, *columns: Column) -> Table:  # type: ignore[type-arg]
-    """A table of things that happened in a run. A fork copies the rows up to its step."""
+    """A table of things that happened in a run."""
     return Table(
         name,
         metadata,
@@ -203,7 +209,7 @@ requests = Table(
     Column("kind", String, nullable=False),  # "thread", "task" or an experiment's "trial"
     Column("pipeline", String, nullable=False),
     Column("arm", String, nullable=False),  # "main" or "canary"
-    Column("line", String, nullable=False),
+    Column("queue", String, nullable=False),
     Column("priority", String, nullable=False),
     Column("environment", String, nullable=False),
     Column("key", AnyText),  # the idempotency key, or a thread and its turn
@@ -221,14 +227,21 @@ requests = Table(
     Index("requests_by_state", "state", "updated"),
 )
 
-JOURNALS = (steps, calls, events)
-# The columns that hold a ref, or a dict of them.
+# The tables that hold a run's steps, which its forks share.
+PARTS = (checkpoints, writes, steps, calls, events)
+# The columns that may hold a ref, and those that hold a dict of them. A blob that is not reached
+# from one of these is deleted.
 REFS = {
-    runs: ("shape", "setup", "variant", "position"),
-    checkpoints: ("channels",),
+    runs: ("shape", "variant", "position"),
     writes: ("value",),
-    steps: ("input", "writes", "dropped"),
-    events: ("value",),
+    calls: ("request", "response", "reply_ref"),
+    events: ("data", "value"),
+    replies: ("response",),
     experiments: ("plan",),
     trials: ("output",),
+}
+REFS_BY_NAME = {
+    runs: ("setup",),
+    checkpoints: ("channels",),
+    steps: ("input", "writes", "dropped"),
 }

@@ -1,43 +1,32 @@
-"""Values in the store. An unchanged one is stored once, and a changed one as a difference."""
+"""Python values in the store. An unchanged one is stored once, and a changed one as a difference."""
 
-import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import sqlalchemy as sa
-import zstandard
-
-from workbench.errors import StoreError
+from workbench.store.blobs import SMALL, is_stored, ref_of
 from workbench.store.codec import Codec, Lost, Untracked
-from workbench.store.connection import Database
-from workbench.store.tables import blobs
 
-SMALL = 200  # A value of up to this many characters is its own ref.
-# To read a value is to unpack each link of its chain. These bounds keep that to milliseconds.
-LONGEST_CHAIN = 200
-CHAIN_BYTES = 40_000_000
+if TYPE_CHECKING:
+    from workbench.store.database import Store
 
-_chain = sa.select(blobs).where(blobs.c.hash == sa.bindparam("hash")).cte(recursive=True)
-_CHAIN = sa.select(_chain.union(sa.select(blobs).where(blobs.c.hash == _chain.c.base)))
-_ONE = sa.select(blobs).where(blobs.c.hash == sa.bindparam("hash"))
+_scan = json.JSONDecoder().raw_decode
 
 
 class _Version(NamedTuple):
     ref: str
-    raw: bytes
-    depth: int
+    text: str
 
 
 class Values:
     """Turns values into refs and back."""
 
-    def __init__(self, store: Database, codec: Codec | None = None) -> None:
+    def __init__(self, store: "Store", codec: Codec | None = None) -> None:
         self.store = store
         self.codec = codec or Codec()
-        self._latest: dict[Any, _Version] = {}
-        self._recent: dict[str, bytes] = {}
+        self._latest: dict[Hashable, _Version] = {}
+        self._last_items: list[str] = []
         self.untracked: set[str] = set()  # fields that their graph does not want stored
         self.unstored: dict[str, str] = {}  # fields that could not be, and the type to blame
 
@@ -52,10 +41,10 @@ class Values:
             raise
 
     def forget(self) -> None:
-        """Stop building on earlier values, which may no longer be in the store."""
+        """Stop counting on earlier values, which may no longer be in the store."""
         self._latest.clear()
 
-    def put_field(self, name: str, value: Any, series: Any = None) -> str:
+    def put_field(self, name: str, value: Any, series: Hashable = None) -> str:
         kinds: list[str] = []
         if name in self.untracked and not isinstance(value, Untracked | Lost):
             value = Untracked(value)
@@ -64,24 +53,17 @@ class Values:
             self.unstored[name] = kinds[0]
         return ref
 
-    def put(self, value: Any, series: Any = None, unstored: list[str] | None = None) -> str:
+    def put(self, value: Any, series: Hashable = None, unstored: list[str] | None = None) -> str:
         """Values of one `series`, such as a field's, are taken to resemble one another."""
         text = self.codec.dumps(value, unstored)
-        return text if len(text) <= SMALL else self.put_raw(text.encode(), series)
-
-    def put_raw(self, raw: bytes, series: Any) -> str:
-        base = self._latest.get(series)
-        if base and base.raw == raw:
-            return base.ref
-        if base and base.depth >= min(LONGEST_CHAIN, CHAIN_BYTES // len(raw)):
-            base = None
-        ref = ref_of(raw)
-        packer = _packer(base.raw if base else b"", len(raw))
-        self.store.add(
-            blobs, {"hash": ref, "base": base and base.ref, "data": packer.compress(raw)}
-        )
+        if len(text) <= SMALL:
+            return text
+        latest = self._latest.get(series)
+        if latest and latest.text == text:
+            return latest.ref
+        ref = self.store.blobs.put(text.encode(), latest.ref if latest else None)
         if series is not None:
-            self._latest[series] = _Version(ref, raw, base.depth + 1 if base else 0)
+            self._latest[series] = _Version(ref, text)
         return ref
 
     def is_ref_of(self, ref: str | None, value: Any) -> bool:
@@ -90,58 +72,46 @@ class Values:
 
     def get(self, ref: str, lost: list[str] | None = None) -> Any:
         """A new copy of the value."""
-        return self.codec.loads(self.raw(ref) if ref.startswith("#") else ref, lost)
+        return self.codec.loads(self._text(ref), lost)
 
     def items(self, ref: str) -> list[str] | None:
         """A ref for each item of a list, for `get`. Equal items have equal refs."""
-        text = self.raw(ref).decode() if ref.startswith("#") else ref
+        text = self._text(ref)
         if not text.startswith("["):
             return None
-        return [json.dumps(item, separators=(",", ":")) for item in json.loads(text)]
+        items, start = [], 1
+        for item in self._last_items:  # A list mostly begins as the one before did.
+            end = start + len(item)
+            if not (text.startswith(item, start) and text[end] in ",]"):
+                break
+            items.append(item)
+            start = end + 1
+        while start < len(text) - 1:
+            end = _scan(text, start)[1]
+            items.append(text[start:end])
+            start = end + 1
+        self._last_items = items
+        return list(items)
 
     def size(self, ref: str) -> int:
-        return len(self.raw(ref) if ref.startswith("#") else ref)
+        return len(self._text(ref))
 
-    def raw(self, ref: str) -> bytes:
-        with self.store.transaction():
-            raw = self._recent.pop(ref, None) or self._unpack(ref)
-            self._recent[ref] = raw
-            if len(self._recent) > 32:
-                del self._recent[next(iter(self._recent))]
-            return raw
-
-    def _unpack(self, ref: str) -> bytes:
-        rows = self.store.rows(_ONE, {"hash": ref})
-        if rows and rows[0].base and rows[0].base not in self._recent:
-            rows = self.store.rows(_CHAIN, {"hash": ref})
-        unread = {row.hash: row for row in rows}
-        try:
-            links = [unread.pop(ref)]
-            while links[-1].base and links[-1].base not in self._recent:
-                links.append(unread.pop(links[-1].base))
-            raw = self._recent.get(links[-1].base, b"")
-            for link in reversed(links):
-                raw = zstandard.ZstdDecompressor(_dictionary(raw)).decompress(link.data)
-        except (KeyError, zstandard.ZstdError):
-            raw = b""
-        if ref_of(raw) != ref:
-            raise StoreError(
-                f"The store at {self.store} is damaged: a value cannot be read. Other runs and "
-                "steps may be whole. Restore a copy of the file."
-            )
-        return raw
+    def _text(self, ref: str) -> str:
+        return self.store.blobs.get(ref).decode() if is_stored(ref) else ref
 
 
-def ref_of(raw: bytes) -> str:
-    return "#" + hashlib.sha256(raw).hexdigest()[:32]
+class SharedValues:
+    """Reads many versions of a value, and holds what they have in common once.
 
+    Equal values, and equal items of lists, come back as the same object.
+    """
 
-def _packer(base: bytes, size: int) -> zstandard.ZstdCompressor:
-    """The default window and table are too small to find a large value in its last version."""
-    bits = min(27, max(17, (len(base) + size).bit_length()))
-    reach = zstandard.ZstdCompressionParameters.from_level(1, window_log=bits, hash_log=bits - 4)
-    return zstandard.ZstdCompressor(dict_data=_dictionary(base), compression_params=reach)
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self._read: dict[str, Any] = {}
 
-
-def _dictionary(raw: bytes | None) -> zstandard.ZstdCompressionDict | None:
-    return zstandard.ZstdCompressionDict(raw, zstandard.DICT_TYPE_RAWCONTENT) if raw else None
+    def get(self, ref: str) -> Any:
+        if ref not in self._read:
+            items = self._values.items(ref)
+            self._read[ref] = self._values.get(ref) if items is None else list(map(self.get, items))
+        return self._read[ref]
