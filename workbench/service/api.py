@@ -3,45 +3,44 @@
 import asyncio
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import limits
-import sqlalchemy as sa
 import uvicorn
 from fastapi import Depends, FastAPI, Header, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, Response
-from fastapi.sse import EventSourceResponse
+from fastapi.responses import Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from starlette.exceptions import HTTPException
 
 from workbench import loop
 from workbench.engine.creation import new_id
 from workbench.errors import WorkbenchError
 from workbench.history import plain
-from workbench.history.history import History, Row
-from workbench.service import desk as records
-from workbench.service.desk import ERRORS, OPEN, Desk, find
-from workbench.service.door import Door, refusal
+from workbench.history.history import History
+from workbench.service.admission import AdmissionMiddleware
 from workbench.service.executor import Executor
+from workbench.service.intake import Intake
+from workbench.service.lifecycle import ERRORS, OPEN, Conflict, Invalid, Unknown, find, lock_of
 from workbench.service.metrics import exposition
 from workbench.service.monitor import Monitor
 from workbench.service.queue import Sender
+from workbench.service.responses import JsonResponse, refusal, report
 from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
+from workbench.store import plain_json
+from workbench.store.records import RequestRecord
 
 POLL_SECONDS = 0.1
-_STATUSES: dict[type[Exception], int] = {
-    records.Unknown: 404,
-    records.Conflict: 409,
-    records.Invalid: 422,
-}
+MOST_LISTED = 200
+_STATUSES: dict[type[Exception], int] = {Unknown: 404, Conflict: 409, Invalid: 422}
 
 
-class Turn(BaseModel):
+class ThreadMessage(BaseModel):
     model_config = ConfigDict(extra="forbid")
     topic: Annotated[str, StringConstraints(strip_whitespace=True, min_length=2, max_length=200)]
     thread_id: str | None = Field(None, min_length=1, max_length=64)
@@ -62,130 +61,148 @@ class Answer(BaseModel):
     id: str | None = None
 
 
-class _Here:
+class _InProcess:
     """With no Redis, the server executes what it accepts."""
 
-    def __init__(self, desk: Desk, timeout: float) -> None:
-        self.executor, self.connected = Executor(desk, timeout), dict[str, bool]()
+    def __init__(self, intake: Intake, timeout: float) -> None:
+        self.intake, self.executor = intake, Executor(intake, timeout)
+        self.connected: dict[str, bool] = {}
 
-    def send(self, row: Row) -> None:
-        loop.submit(self.executor.execute(row.run))
+    def send(self, request: RequestRecord) -> None:
+        loop.submit(self.executor.execute(request.run))
 
     async def run(self) -> None:
         await keep_going(self._sweep)
 
     async def _sweep(self) -> None:
         """Takes up what a restart cut off, and what was answered from a notebook."""
-        desk = self.executor.desk
-        for row in await asyncio.to_thread(list, desk.unfinished(2)):
-            if not desk.store.locks.taken(f"Request {row.run}"):
-                self.send(row)
+        for request in await asyncio.to_thread(self.intake.unfinished, idle=2):
+            if not self.intake.store.locks.taken(lock_of(request.run)):
+                self.send(request)
 
 
-def application(desk: Desk, redis: str | None, rate_limit: str, timeout: float) -> FastAPI:
-    runner = Sender(redis, desk.lines) if redis else _Here(desk, timeout)
+def application(intake: Intake, redis: str | None, rate_limit: str, timeout: float) -> FastAPI:
+    store = intake.store
+    sender = Sender(redis, intake.queues) if redis else _InProcess(intake, timeout)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        background = asyncio.create_task(runner.run())
+        background = asyncio.create_task(sender.run())
         yield
         background.cancel()
 
     # The interactive pages would load scripts from the internet.
     app = FastAPI(title="LangGraph workbench", lifespan=lifespan, docs_url=None, redoc_url=None)
-    try:
-        app.add_middleware(Door, rate=limits.parse(rate_limit))
-    except ValueError:
-        raise WorkbenchError(
-            f"Write the rate limit as 100/minute, not as {rate_limit!r}."
-        ) from None
-    for kind in (*_STATUSES, RequestValidationError, Exception):
+    app.add_middleware(AdmissionMiddleware, rate=_rate(rate_limit))
+    for kind in (*_STATUSES, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
 
-    async def started(accept: Any, *arguments: Any) -> Row:
-        row: Row = await asyncio.to_thread(accept, *arguments)
-        if row.state == "queued":
-            runner.send(row)
-        return row
+    async def started(accept: Callable[..., RequestRecord], *arguments: Any) -> RequestRecord:
+        request = await asyncio.to_thread(accept, *arguments)
+        if request.state == "queued":
+            sender.send(request)
+        return request
 
-    async def turn(body: Turn) -> Row:
-        return await started(desk.accept_turn, body.topic, body.thread_id, body.pipeline)
+    async def message(body: ThreadMessage) -> RequestRecord:
+        return await started(intake.accept_message, body.topic, body.thread_id, body.pipeline)
+
+    async def polled(request: RequestRecord) -> RequestRecord:
+        await asyncio.sleep(POLL_SECONDS)
+        return await asyncio.to_thread(find, store, request.run)
 
     @app.post("/agent/run")
-    async def run(row: Annotated[Row, Depends(turn)]) -> Response:
-        while (row := await asyncio.to_thread(find, desk.store, row.run)).state in OPEN:
-            await asyncio.sleep(POLL_SECONDS)
-        if row.state == "dead":
-            return refusal(503 if row.error == "unavailable" else 500, ERRORS[row.error], row.run)
-        return JSONResponse(await asyncio.to_thread(desk.report, row))
+    async def run(request: Annotated[RequestRecord, Depends(message)]) -> Response:
+        while request.state in OPEN:
+            request = await polled(request)
+        if request.state == "dead":
+            status = 503 if request.error == "unavailable" else 500
+            return refusal(status, ERRORS[request.error or "failed"], request.run)
+        return JsonResponse(await asyncio.to_thread(report, store, request))
 
     @app.post("/agent/stream", response_class=EventSourceResponse)
-    async def stream(row: Annotated[Row, Depends(turn)]) -> AsyncIterator[dict[str, Any]]:
-        label = {"environment": settings().environment}
-        yield {"event": "start", "thread_id": row.thread, "id": row.run, **label}
-        updates = partial(_updates, History(desk.store, row.run), set())
-        while row.state in OPEN:
-            await asyncio.sleep(POLL_SECONDS)
-            row = await asyncio.to_thread(find, desk.store, row.run)
-            for update in await asyncio.to_thread(updates):
-                yield {"event": "node_update", **update, **label}
-        ending = await asyncio.to_thread(desk.report, row)
-        yield {"event": "error" if row.state == "dead" else "done", **ending, **label}
+    async def stream(
+        request: Annotated[RequestRecord, Depends(message)],
+    ) -> AsyncIterator[ServerSentEvent]:
+        yield _event("start", thread_id=request.thread, id=request.run)
+        history, sent = History(store, request.run), set[int]()
+        while request.state in OPEN:
+            request = await polled(request)
+            for update in await asyncio.to_thread(_updates, history, sent):
+                yield update
+        ending = await asyncio.to_thread(report, store, request)
+        yield _event("error" if request.state == "dead" else "done", **ending)
 
     @app.get("/agent/threads/{thread_id:path}")
-    def thread(thread_id: str) -> dict[str, Any]:
-        if not (turns := desk.turns(thread_id)):
-            raise records.Unknown("There is no such thread.")
-        return desk.report(turns[-1])
+    def thread(thread_id: str) -> Response:
+        if not (requests := store.requests.of_thread(thread_id)):
+            raise Unknown("There is no such thread.")
+        return JsonResponse(report(store, requests[-1]))
 
     @app.post("/tasks", status_code=202)
     async def submit(
         body: Task, idempotency_key: Annotated[str | None, Header(max_length=200)] = None
-    ) -> Any:
+    ) -> Response:
         if not redis:
             return refusal(503, "Tasks need Redis. Start the server with --redis or --cluster.")
         key = body.idempotency_key or idempotency_key
-        row = await started(
-            desk.accept_task, body.input, body.pipeline, body.priority, body.line, key
-        )
-        return {"id": row.run, "status": row.state}
+        given = (body.input, body.pipeline, body.priority, body.line, key)
+        return _receipt(await started(intake.accept_task, *given), 202)
 
     @app.get("/tasks")
-    def tasks(
-        status: Literal["queued", "running", "waiting", "dead"] = "dead",
-    ) -> list[dict[str, Any]]:
-        return [desk.report(row) for row in desk.listed(status)]
+    def tasks(status: Literal["queued", "running", "waiting", "dead"] = "dead") -> Response:
+        requests = store.requests.latest(status, MOST_LISTED)
+        return JsonResponse([report(store, request) for request in requests])
 
     @app.get("/tasks/{id}")
-    def task(id: str) -> dict[str, Any]:
-        return desk.report(find(desk.store, id))
+    def task(id: str) -> Response:
+        return JsonResponse(report(store, find(store, id)))
 
     @app.post("/tasks/{id}/answer")
-    async def answer(id: str, body: Answer) -> dict[str, Any]:
-        return {"id": id, "status": (await started(desk.answer, id, body.value, body.id)).state}
+    async def answer(id: str, body: Answer) -> Response:
+        return _receipt(await started(intake.answer, id, body.value, body.id))
 
     @app.post("/tasks/{id}/retry")
-    async def retry(id: str) -> dict[str, Any]:
-        return {"id": id, "status": (await started(desk.retry, id)).state}
+    async def retry(id: str) -> Response:
+        return _receipt(await started(intake.retry, id))
 
     @app.get("/health")
     def health() -> Response:
-        desk.store.rows(sa.select(1))
-        if not all(runner.connected.values()):
+        store.ping()
+        if not all(sender.connected.values()):
             return refusal(503, "Redis does not answer.")
-        return JSONResponse({"status": "ok"})
+        return JsonResponse({"status": "ok"})
 
     @app.get("/metrics")
     def metrics() -> Response:
-        return Response(exposition(Monitor(desk.bench)), media_type=CONTENT_TYPE_LATEST)
+        return Response(exposition(Monitor(intake.bench)), media_type=CONTENT_TYPE_LATEST)
 
     return app
 
 
-def _updates(history: History, told: set[int]) -> list[dict[str, Any]]:
-    new = [row for row in history.executions(status="finished") if row.id not in told]
-    told.update(row.id for row in new)
-    return [{"node": row.node, "data": plain.as_json(history.read(row.writes))} for row in new]
+def _rate(limit: str) -> limits.RateLimitItem:
+    try:
+        return limits.parse(limit)
+    except ValueError:
+        raise WorkbenchError(f"Write the rate limit as 100/minute, not as {limit!r}.") from None
+
+
+def _receipt(request: RequestRecord, status: int = 200) -> Response:
+    return JsonResponse({"id": request.run, "status": request.state}, status)
+
+
+def _event(name: str, **fields: Any) -> ServerSentEvent:
+    event = {"event": name, **fields, "environment": settings().environment}
+    return ServerSentEvent(raw_data=plain_json.dumps(event))
+
+
+def _updates(history: History, sent: set[int]) -> list[ServerSentEvent]:
+    """An event for each node that has finished and is not in `sent`, which is added to."""
+    new = [step for step in history.executions(status="finished") if step.id not in sent]
+    sent.update(step.id for step in new)
+    return [
+        _event("node_update", node=step.node, data=plain.as_json(history.read(step.writes)))
+        for step in new
+    ]
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -193,9 +210,14 @@ def _explain(request: Request, error: Exception) -> Response:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"][1:])) or "body"
         return refusal(422, f"{where!a:.80}: {fault['msg']}.")
+    if isinstance(error, HTTPException):
+        # Its cause says why a body could not be parsed, such as a number of too many digits.
+        reason = f"{error.detail}: {error.__cause__}" if error.__cause__ else error.detail
+        return refusal(error.status_code, f"{reason}.", headers=error.headers)
     if status := _STATUSES.get(type(error)):
-        return refusal(status, str(error).encode(errors="replace").decode())
-    log.error("crashed", trace_id=(trace_id := new_id()), exc_info=error)
+        return refusal(status, str(error))
+    trace_id = new_id()
+    log.error("crashed", trace_id=trace_id, exc_info=error)
     return refusal(500, "The server failed.", trace_id)
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -67,32 +68,21 @@ def postgres(folder: Path, port: int) -> Iterator[str]:
     password, data = _password(folder), (folder / "postgres").absolute()
     data.mkdir(0o700, exist_ok=True)
     owner: dict[str, Any] = {"cwd": "/"}
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+    is_root = sys.platform != "win32" and os.geteuid() == 0
+    if is_root:  # PostgreSQL refuses to run as root.
         owner["user"] = "nobody"
         for path in (data, folder / "password"):
             shutil.chown(path, "nobody")
     if not (data / "PG_VERSION").exists():
-        login = [
-            "-U",
-            "workbench",
-            "-A",
-            "scram-sha-256",
-            f"--pwfile={folder.absolute() / 'password'}",
-        ]
-        create = [_program("initdb"), "-D", str(data), "-E", "UTF8", "--no-locale", "-N", *login]
-        if (result := subprocess.run(create, capture_output=True, text=True, **owner)).returncode:
+        create = [_program("initdb"), "-D", str(data), "-E", "UTF8", "--no-locale", "--no-sync"]
+        create += ["-U", "workbench", "-A", "scram-sha-256"]
+        create += [f"--pwfile={folder.absolute() / 'password'}"]
+        result = subprocess.run(create, capture_output=True, text=True, **owner)
+        if result.returncode:
             raise WorkbenchError(f"PostgreSQL could not be set up: {result.stderr.strip()}")
     address = ["-h", "127.0.0.1", "-p", str(port)]
-    command = [
-        _program("postgres"),
-        "-D",
-        str(data),
-        *address,
-        "-k",
-        "",
-        "-c",
-        "logging_collector=on",
-    ]
+    command = [_program("postgres"), "-D", str(data), *address]
+    command += ["-k", "", "-c", "logging_collector=on"]
     with _process(command, signal.SIGINT, stderr=subprocess.DEVNULL, **owner) as process:
         _await(process, [_program("pg_isready"), *address])
         yield f"postgresql+psycopg://workbench:{password}@127.0.0.1:{port}/postgres"
@@ -101,6 +91,11 @@ def postgres(folder: Path, port: int) -> Iterator[str]:
 @contextmanager
 def started(folder: Path, workers: int, command: list[str]) -> Iterator[tuple[str, str]]:
     """Gives the store's URL and Redis's. `folder`/urls.env has them for a notebook."""
+    if sys.platform == "win32":
+        raise WorkbenchError(
+            "--cluster starts Redis, which has no build for Windows. Run it in WSL, or give "
+            "--store and --redis the URLs of servers that are running."
+        )
     with ExitStack() as stack:
         store = stack.enter_context(postgres(folder, free_port()))
         queue = stack.enter_context(redis(folder, free_port()))

@@ -1,16 +1,15 @@
 """The service's figures and alerts, from the store. `/metrics` reports these same figures."""
 
-import operator
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
-import sqlalchemy as sa
 
-from workbench.bench import Bench
+from workbench.bench import Bench, registry_of_bench
 from workbench.experiments import statistics
 from workbench.history.frames import frame
-from workbench.store.tables import requests, steps
+from workbench.store.records import RequestRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,8 +19,6 @@ BASELINE_AGE, BASELINE_REQUESTS = 1_800, 1_000
 _COUNTS = ("tokens", "tool_calls", "tool_failures", "loops_stopped", "writes")
 _COLUMNS = dict.fromkeys(("run", "pipeline", "arm", "line", "state", "environment"), "str")
 _COLUMNS |= dict.fromkeys(("updated", "seconds", "success", *_COUNTS), "float64")
-_SERVED = requests.c.kind != "trial"
-_ENDED = sa.select(requests).where(_SERVED, requests.c.state.in_(("done", "dead")))
 
 
 class Alert(NamedTuple):
@@ -54,20 +51,24 @@ def _summed(ended: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def _frame(requests: Iterable[RequestRecord]) -> pd.DataFrame:
+    records = (
+        {**vars(request), "line": request.queue} | (vars(request.figures) if request.figures else {})
+        for request in requests
+    )
+    return frame(records, _COLUMNS)
+
+
 class Monitor:
     """How the service that uses this bench's store is doing. It needs no Prometheus."""
 
     def __init__(self, bench: Bench) -> None:
-        self._store = bench._store
-
-    def _frame(self, query: sa.Select[Any]) -> pd.DataFrame:
-        rows = self._store.rows(query)
-        return frame(({**row._asdict(), **(row.figures or {})} for row in rows), _COLUMNS)
+        self._requests = registry_of_bench(bench).store.requests
 
     @property
     def requests(self) -> pd.DataFrame:
         """A row per request. `run` is what `bench.open` takes."""
-        table = self._frame(sa.select(requests).where(_SERVED).order_by("created"))
+        table = _frame(self._requests.served())
         return table.assign(updated=pd.to_datetime(table.updated, unit="s", utc=True))
 
     def figures(self, minutes: int = 60) -> pd.DataFrame:
@@ -76,43 +77,35 @@ class Monitor:
         The baseline is the last 1,000 requests that ended over half an hour ago. The lengths of
         the queue are known only for now.
         """
-        now, updated = time.time(), requests.c.updated
-        ended = self._frame(_ENDED.where(updated > now - 60 * minutes - WINDOW))
-        earlier = _ENDED.where(updated < now - BASELINE_AGE).order_by(updated.desc())
-        usual = _summed(self._frame(earlier.limit(BASELINE_REQUESTS)))
-        baseline = {f"baseline_{a.figure}": usual[a.figure] for a in ALERTS.values() if a.relative}
+        now = time.time()
+        ended = _frame(self._requests.ended_after(now - 60 * minutes - WINDOW))
+        usual = _summed(_frame(self._requests.ended_before(now - BASELINE_AGE, BASELINE_REQUESTS)))
+        relative = [alert.figure for alert in ALERTS.values() if alert.relative]
+        baseline = {f"baseline_{figure}": usual[figure] for figure in relative}
         times = [now - 60 * back for back in range(minutes, -1, -1)]
         rows = [_summed(ended[ended.updated.between(at - WINDOW, at)]) | baseline for at in times]
-        counts = sa.select(requests.c.state, sa.func.count()).where(
-            _SERVED, requests.c.state != "done"
-        )
-        states = dict.fromkeys(("queued", "running", "waiting", "dead"), 0.0)
-        rows[-1] |= states | dict(map(tuple, self._store.rows(counts.group_by(requests.c.state))))
+        lengths = self._requests.counts(("queued", "running", "waiting", "dead"))
+        rows[-1] |= {state: float(count) for state, count in lengths.items()}
         return pd.DataFrame(rows, index=pd.to_datetime(times, unit="s", utc=True).floor("s"))
 
     @property
     def nodes(self) -> pd.DataFrame:
         """The mean seconds of each node, in the requests that ended in the last five minutes."""
-        recent = _ENDED.where(requests.c.updated > time.time() - WINDOW).subquery()
-        means = sa.select(
-            recent.c.pipeline, steps.c.node, sa.func.avg(steps.c.seconds).label("seconds")
-        )
-        means = means.join(steps, steps.c.run == recent.c.run).group_by(
-            recent.c.pipeline, steps.c.node
-        )
-        rows = [row._asdict() for row in self._store.rows(means) if not row.node.endswith("__")]
+        means = self._requests.node_times(time.time() - WINDOW)
+        rows = [mean._asdict() for mean in means if not mean.node.endswith("__")]
         return frame(rows, {"pipeline": "str", "node": "str", "seconds": "float64"})
 
     @property
     def alerts(self) -> pd.DataFrame:
         """The seven alerts, each with its figure, its limit and whether it is firing."""
-        figures, rows = self.figures(max(alert.minutes for alert in ALERTS.values())), []
+        figures = self.figures(max(alert.minutes for alert in ALERTS.values()))
+        rows = []
         for name, alert in ALERTS.items():
             values = figures[alert.figure].tail(alert.minutes + 1)
-            limit = alert.limit * (
-                figures[f"baseline_{alert.figure}"].iloc[-1] if alert.relative else 1
-            )
-            beyond = (operator.lt if alert.sign == "<" else operator.gt)(values, limit)
+            limit = alert.limit
+            if alert.relative:
+                limit *= figures[f"baseline_{alert.figure}"].iloc[-1]
+            beyond = values < limit if alert.sign == "<" else values > limit
             rows.append(
                 {"alert": name, "value": values.iloc[-1], "limit": limit, "firing": beyond.all()}
             )
@@ -125,7 +118,7 @@ class Monitor:
         They saw different requests. For a paired verdict, give their runs to `bench.compare`.
         """
         rows = []
-        for (pipeline, arm), ended in self._frame(_ENDED).groupby(["pipeline", "arm"]):
+        for (pipeline, arm), ended in _frame(self._requests.ended_after(0)).groupby(["pipeline", "arm"]):
             row = {"pipeline": pipeline, "arm": arm, "requests": len(ended)}
             for name in ("success", "tokens", "seconds"):
                 values = ended[name].dropna()

@@ -10,9 +10,9 @@ import structlog
 from opentelemetry import trace
 
 from workbench.errors import WorkbenchError
-from workbench.history.history import History, Row
+from workbench.history.history import History
 from workbench.settings import settings
-from workbench.store import tables
+from workbench.store.records import CallRecord, RequestRecord, StepRecord
 
 log = structlog.stdlib.get_logger("workbench")
 _tracer = trace.get_tracer("workbench")
@@ -32,10 +32,8 @@ def start_log() -> None:
         [*shared, formatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory()
     )
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    handler, as_json = (
-        logging.StreamHandler(),
-        structlog.processors.JSONRenderer(ensure_ascii=False),
-    )
+    handler = logging.StreamHandler()
+    as_json = structlog.processors.JSONRenderer(ensure_ascii=False)
     handler.setFormatter(formatter(as_json, foreign_pre_chain=shared))
     if (level := settings().log_level.upper()) not in logging.getLevelNamesMapping():
         raise WorkbenchError(f"LOG_LEVEL is DEBUG, INFO, WARNING or ERROR, and not {level!r}.")
@@ -56,11 +54,11 @@ async def keep_going(work: Callable[[], Awaitable[None]]) -> None:
 
 
 class Trace:
-    """Tells of one attempt at a request, from its run's journal."""
+    """Logs and traces one attempt at a request, from its run's journal."""
 
-    def __init__(self, history: History, request: Row) -> None:
+    def __init__(self, history: History, request: RequestRecord) -> None:
         self.history, self.step = history, -1
-        self.told = {row.id for row in history.rows(tables.steps, "id")}
+        self.reported = {execution.id for execution in history.executions()}
         self.about = {"trace_id": request.run, "pipeline": request.pipeline, "arm": request.arm}
 
     def __enter__(self) -> Self:
@@ -77,17 +75,15 @@ class Trace:
         if step == self.step:
             return
         self.step = step if step is not None else -1
-        new = [row for row in self.history.executions() if row.id not in self.told]
-        calls, events = (
-            self.history.rows(each) if new else [] for each in (tables.calls, tables.events)
-        )
-        for row in new:
-            self.told.add(row.id)
-            self._node(
-                row, *([each for each in rows if each.task == row.task] for rows in (calls, events))
-            )
+        for execution in self.history.executions():
+            if execution.id not in self.reported:
+                self.reported.add(execution.id)
+                self._node(execution)
 
-    def _node(self, row: Row, calls: list[Row], events: list[Row]) -> None:
+    def _node(self, row: StepRecord) -> None:
+        store = self.history.store
+        calls = store.calls.of(row.run, step=row.step, task=row.task)
+        events = store.events.of(row.run, step=row.step, task=row.task)
         span = _span("node", row, self.span, node=row.node, status=row.status)
         for call in calls:
             tokens = {side: getattr(call, side) for side in ("input_tokens", "output_tokens")}
@@ -108,12 +104,11 @@ class Trace:
     def end(self, state: str, error: object) -> None:
         self.follow(None)
         self.span.set_attribute("state", state)
-        (log.warning if error else log.info)(
-            "task", **self.about, state=state, error=error and str(error)
-        )
+        write = log.warning if error else log.info
+        write("task", **self.about, state=state, error=error and str(error))
 
 
-def _span(name: str, row: Row, parent: trace.Span, **attributes: Any) -> trace.Span:
+def _span(name: str, row: StepRecord | CallRecord, parent: trace.Span, **attributes: Any) -> trace.Span:
     known = {key: value for key, value in attributes.items() if value is not None}
     started = int((row.time - (row.seconds or 0)) * 1e9)
     span = _tracer.start_span(

@@ -97,6 +97,10 @@ class Database:
         """Insert a row or a list of rows. One whose key exists is skipped, or else replaced."""
         return self.write(_upsert(self.engine.name, table, replace), rows) if rows else 0
 
+    def ping(self) -> None:
+        """Raises StoreError unless the database answers."""
+        self.rows(sa.select(1))
+
     def vacuum(self) -> None:
         """Give the space of deleted rows back. PostgreSQL does so by itself."""
         if self.path:

@@ -26,6 +26,12 @@ def dumps(data: Any) -> str:
         return _encode(_spelled_out(data))
 
 
+def readable(data: Any) -> str:
+    """With letters as they are, and only what UTF-8 cannot hold as an escape."""
+    text = json.dumps(json.loads(dumps(data)), ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()
+
+
 def loads(text: Any) -> Any:
     """From bytes. Data that a column has parsed already is copied."""
     return json.loads(text if isinstance(text, bytes) else _encode(text))
