@@ -92,11 +92,12 @@ class Codec:
             return self._keep(value.value, [])
         try:
             form = form_of(value)
-        except (ValueError, TypeError):  # an exotic kind of array or index
+            state = None if form else _state(value)
+        except (ValueError, TypeError):  # an exotic array or index, or an unprintable error
             return self._keep(value, unstored)
         if form:
             return {"$": form[0], "v": self._encode(form[1], unstored)}
-        if (state := _state(value)) is None:
+        if state is None:
             return self._keep(value, unstored)
         self.classes[_name(kind)] = kind
         return {"$": "object", "v": [_name(kind), *self._encode(state, unstored)]}

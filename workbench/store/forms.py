@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -18,6 +18,8 @@ import pandas as pd
 from langchain_core.messages.base import TextAccessor
 from langgraph.types import Send
 from pydantic import AnyHttpUrl, AnyUrl, FileUrl, HttpUrl
+
+from workbench.store import moments
 
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Counter)}
 _URLS = {kind.__name__: kind for kind in (AnyUrl, AnyHttpUrl, HttpUrl, FileUrl)}
@@ -40,12 +42,29 @@ def _objects(parts: Any) -> Any:
     return np.fromiter(parts[0], dtype=object).reshape(parts[1])
 
 
-def _moment(value: Any) -> list[Any]:
-    return [value.isoformat(), getattr(value.tzinfo, "key", None)]
+def _sorted(members: Any) -> list[Any]:
+    """So that equal sets are written alike."""
+    try:
+        return sorted(members, key=repr)
+    except ValueError:  # A number has too many digits to print.
+        return sorted(members, key=hash)
 
 
-def _in_zone(value: Any, zone: str | None) -> Any:
-    return value.astimezone(ZoneInfo(zone)) if zone else value
+def _zone_key(zone: ZoneInfo) -> str:
+    if zone.key is None:
+        raise ValueError("A zone that was read from a file has no name.")
+    return zone.key
+
+
+def _extension(array: Any) -> list[Any]:
+    if pd.api.types.pandas_dtype(str(array.dtype)) != array.dtype:
+        raise ValueError("Its type's name would not bring it back.")
+    return [array.tolist(), str(array.dtype)]
+
+
+def _send(parts: Any) -> Send:
+    node, payload, timeout = parts  # An older LangGraph has no timeouts.
+    return Send(node, payload) if timeout is None else Send(node, payload, timeout=timeout)
 
 
 def _column(values: Any) -> Any:
@@ -77,8 +96,8 @@ def _index(parts: Any) -> Any:
 _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "dict": (dict, _pairs, dict),
     "tuple": (tuple, list, tuple),
-    "set": (set, lambda v: sorted(v, key=repr), set),
-    "frozenset": (frozenset, lambda v: sorted(v, key=repr), frozenset),
+    "set": (set, _sorted, set),
+    "frozenset": (frozenset, _sorted, frozenset),
     "ordered": (OrderedDict, _pairs, OrderedDict),
     "counter": (Counter, _pairs, lambda p: Counter(dict(p))),
     "deque": (deque, lambda v: [list(v), v.maxlen], lambda p: deque(*p)),
@@ -93,17 +112,19 @@ _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "uuid": (UUID, str, UUID),
     "path": (type(Path()), str, Path),
     "date": (date, str, date.fromisoformat),
-    "time": (time, str, time.fromisoformat),
-    "datetime": (datetime, _moment, lambda p: _in_zone(datetime.fromisoformat(p[0]), p[1])),
+    "time": (time, moments.parts_of, moments.time_from),
+    "datetime": (datetime, moments.parts_of, moments.datetime_from),
+    "zone": (ZoneInfo, _zone_key, ZoneInfo),
+    "offset": (timezone, moments.offset_parts, lambda p: timezone(*p)),
     "timedelta": (
         timedelta,
         lambda v: [v.days, v.seconds, v.microseconds],
         lambda p: timedelta(*p),
     ),
-    "send": (Send, lambda v: [v.node, v.arg, v.timeout], lambda p: Send(*p[:2], timeout=p[2])),
+    "send": (Send, lambda v: [v.node, v.arg, getattr(v, "timeout", None)], _send),
     "na": (type(pd.NA), lambda v: None, lambda p: pd.NA),
     "nat": (type(pd.NaT), lambda v: None, lambda p: pd.NaT),
-    "timestamp": (pd.Timestamp, _moment, lambda p: _in_zone(pd.Timestamp(p[0]), p[1])),
+    "timestamp": (pd.Timestamp, moments.parts_of, lambda p: moments.datetime_from(p, pd.Timestamp)),
     "duration": (pd.Timedelta, pd.Timedelta.to_timedelta64, pd.Timedelta),
     "period": (pd.Period, lambda v: [str(v), v.freqstr], lambda p: pd.Period(*p)),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda p: pd.Interval(*p)),
@@ -162,7 +183,7 @@ def form_of(value: Any) -> tuple[str, Any] | None:
     if kind is np.ndarray or isinstance(value, np.generic):
         return "array" if kind is np.ndarray else "scalar", _save_array(value)
     if isinstance(value, pd.api.extensions.ExtensionArray):
-        return "extension", [value.tolist(), str(value.dtype)]
+        return "extension", _extension(value)
     if isinstance(value, pd.Index):
         regular = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex)
         return "index", [_column(value), value.name, _frequency(value) if regular else None]
