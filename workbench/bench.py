@@ -217,3 +217,8 @@ class Bench:
 
     def __repr__(self) -> str:
         return f"Bench({str(self._store)!r})"
+
+
+def registry_of_bench(bench: Bench) -> Registry:
+    """To reach its store and its gateway, for the parts of the package that build on a Bench."""
+    return bench._registry

@@ -13,10 +13,12 @@ from tests.support.graphs import writer
 from tests.support.needs import ROOT, need
 from workbench import loop
 from workbench.models.server import program
-from workbench.service import Monitor, desk, telemetry
+from workbench.service import Monitor, telemetry
 from workbench.service.executor import Executor
+from workbench.service.intake import Intake
 from workbench.service.metrics import exposition
 from workbench.service.monitor import ALERTS
+from workbench.store.records import RequestFigures, RequestRecord
 
 RULES = (ROOT / "deploy/alerts.yml").read_text()
 
@@ -27,8 +29,8 @@ def spans(bench, monkeypatch):
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(telemetry, "_tracer", provider.get_tracer("test"))
-    front = desk.Desk(bench, {"writer": writer()})
-    loop.wait(Executor(front).execute(front.accept_turn("coal", None, None).run))
+    intake = Intake(bench, {"writer": writer()})
+    loop.wait(Executor(intake).execute(intake.accept_message("coal", None, None).run))
     return exporter.get_finished_spans()
 
 
@@ -63,10 +65,14 @@ def test_rules_and_dashboard_query_real_metrics(bench, spans):
 
 
 def test_alerts_fire_from_the_store(bench):
+    def add(run, **fields):
+        request = RequestRecord(run=run, kind="task", pipeline="p", environment="test", **fields)
+        bench._store.requests.add(request)
+
     def ended(minutes_ago, seconds, **figures):
         at = time.time() - 60 * minutes_ago
-        row = {"state": "done", "updated": at, "seconds": seconds, "figures": figures}
-        desk.enter(bench._store, f"run{minutes_ago}", "task", "p", **row)
+        totals = RequestFigures(**figures)
+        add(f"run{minutes_ago}", state="done", updated=at, seconds=seconds, figures=totals)
 
     monitor = Monitor(bench)
     ended(60, 1, success=True, tokens=100, writes=5)
@@ -83,6 +89,6 @@ def test_alerts_fire_from_the_store(bench):
             tool_failures=1,
         )
     for n in range(6):
-        desk.enter(bench._store, f"waits{n}", "task", "p", state="waiting")
+        add(f"waits{n}", state="waiting")
     assert monitor.alerts.firing.all()
     assert len(monitor.plot().axes) == 4

@@ -73,8 +73,8 @@ def serve(
                 _service("cluster").started(folder, cluster, command)
             )
         bench = stack.enter_context(Bench(store))
-        desk = _service("desk").Desk(bench, catalogue, arms, canary_share if canary else 0, line)
-        api.serve(api.application(desk, redis, rate_limit, timeout), host, port)
+        intake = _service("intake").Intake(bench, catalogue, arms, canary_share if canary else 0, line)
+        api.serve(api.application(intake, redis, rate_limit, timeout), host, port)
 
 
 def worker(
@@ -98,5 +98,5 @@ def worker(
         raise WorkbenchError("A worker needs Redis: give --redis or WORKBENCH_REDIS_URL.")
     catalogue = loading.Sources(corpus, database, categories, before, after).catalogue(graphs or [])
     with Bench(store) as bench:
-        desk = _service("desk").Desk(bench, catalogue, lines=line)
-        _service("queue").work(_service("executor").Executor(desk, timeout), redis, tasks, lease)
+        intake = _service("intake").Intake(bench, catalogue, queues=line)
+        _service("queue").work(_service("executor").Executor(intake, timeout), redis, tasks, lease)

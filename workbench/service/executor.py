@@ -2,35 +2,36 @@
 
 import asyncio
 import time
-from typing import Any
+from dataclasses import replace
 
 from workbench.engine.driver import Driver
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
 from workbench.history import plain
-from workbench.history.history import History, Row
-from workbench.service.desk import OPEN, Desk, Unknown, find, move
+from workbench.history.history import History
+from workbench.service.intake import Intake
+from workbench.service.lifecycle import OPEN, lock_of
 from workbench.service.telemetry import Trace, log
-from workbench.store import tables
+from workbench.store.records import RequestFigures, RequestRecord
 
 ATTEMPTS = 3
 LONGEST_BACK_OFF = 30
 
 
 class Executor:
-    def __init__(self, desk: Desk, timeout: float = 600) -> None:
-        self.desk, self.store, self.timeout = desk, desk.store, timeout
+    def __init__(self, intake: Intake, timeout: float = 600) -> None:
+        self.intake, self.store, self.timeout = intake, intake.store, timeout
 
     async def execute(self, run: str) -> float | None:
         """On `workbench.loop`. Returns the seconds after which to try again, if it must be."""
+        requests = self.store.requests
         try:
-            with self.store.locks.hold(f"Request {run}", patience=0):
-                row = find(self.store, run)
-                if row.state not in OPEN or not move(self.store, row, "running"):
+            with self.store.locks.hold(lock_of(run), patience=0):
+                request = requests.find(run)
+                if request is None or request.state not in OPEN:  # It was deleted, or has ended.
                     return None
-                return await self._attempt(find(self.store, run))
-        except Unknown:  # It was deleted.
-            return None
+                running = requests.move(request, replace(request, state="running"))
+                return await self._attempt(running) if running else None
         except (RunBusyError, StoreError) as error:
             log.warning("postponed", trace_id=run, reason=str(error))
             return 2
@@ -38,64 +39,79 @@ class Executor:
             log.error("crashed", trace_id=run, exc_info=error)
             return LONGEST_BACK_OFF
 
-    async def _attempt(self, row: Row) -> float | None:
-        history = History(self.store, row.run)
-        driver = Driver(self.desk.bench._gateway, history, self.desk.graphs.get(row.pipeline))
-        seconds, error = row.seconds, None
-        with Trace(history, row) as trace:
-            work = asyncio.create_task(self._drive(driver))
-            while not work.done():
-                started, calls = time.monotonic(), driver.scope.streaming
-                await asyncio.wait([work], timeout=min(1, self.timeout))
-                if not calls or any(call.sent for call in calls):  # Waiting for a turn is free.
-                    seconds += time.monotonic() - started
-                if seconds > self.timeout and not work.done():
-                    error = "timeout"
-                    work.cancel()
-                    await asyncio.wait([work])
-                trace.follow(driver.launch.step if driver.launch else None)
+    async def _attempt(self, request: RequestRecord) -> float | None:
+        history = History(self.store, request.run)
+        # Not through the registry, which would remember each run for as long as the worker lives.
+        graph = self.intake.graphs.get(request.pipeline)
+        driver = Driver(self.intake.registry.gateway, history, graph)
+        with Trace(history, request) as trace:
+            work = asyncio.create_task(_drive(driver))
+            seconds, timed_out = await self._watch(work, driver, trace, request.seconds)
             await driver.close()
             cause = None if work.cancelled() else work.exception()
             if isinstance(cause, RunBusyError | StoreError):
                 raise cause
-            if cause:
-                error = "unavailable" if isinstance(cause, ModelUnavailableError) else "failed"
-            state, delay, failures = self._next(row, history, error)
-            figures = _figures(history) if state in ("done", "dead") else None
-            columns = {"error": error, "failures": failures, "seconds": seconds, "figures": figures}
-            if move(self.store, row, state, **columns):
-                trace.end(state, cause or error)
+            error = _kind_of_failure(cause, timed_out)
+            moved, delay = _afterwards(replace(request, error=error, seconds=seconds), history)
+            if moved.state in ("done", "dead"):
+                moved = replace(moved, figures=_figures(history))
+            if self.store.requests.move(request, moved):
+                trace.end(moved.state, cause or error)
         return delay
 
-    async def _drive(self, driver: Driver) -> None:
-        driver.breakpoints.clear()  # Nobody is here to go on from one.
-        while driver.history.status() not in ("finished", "waiting"):
-            await driver.advance()
+    async def _watch(
+        self, work: asyncio.Task[None], driver: Driver, trace: Trace, seconds: float
+    ) -> tuple[float, bool]:
+        """Wait for `work` to end. Returns the request's seconds so far, and if they ran out."""
+        while not work.done():
+            started = time.monotonic()
+            await asyncio.wait([work], timeout=min(1, self.timeout))
+            calls = driver.streaming
+            only_queued_for_the_model = calls and not any(call.sent for call in calls)
+            if not only_queued_for_the_model:
+                seconds += time.monotonic() - started
+            if seconds > self.timeout and not work.done():
+                work.cancel()
+                await asyncio.wait([work])
+                return seconds, True
+            trace.follow(driver.step_under_way)
+        return seconds, False
 
-    def _next(self, row: Row, history: History, error: str | None) -> tuple[str, float | None, int]:
-        if error is None:
-            return "done" if history.status() == "finished" else "waiting", None, row.failures
-        if error == "unavailable" and row.kind != "thread":  # No fault of the task's.
-            return (
-                "queued",
-                min(LONGEST_BACK_OFF, 1 + (time.time() - row.created) / 4),
-                row.failures,
-            )
-        failures = row.failures + 1
-        if error == "failed" and row.kind == "task" and failures < ATTEMPTS:
-            return "queued", failures**2, failures
-        return "dead", None, failures
+
+async def _drive(driver: Driver) -> None:
+    driver.breakpoints.clear()  # Nobody is here to go on from one.
+    while driver.history.status() not in ("finished", "waiting"):
+        await driver.advance()
 
 
-def _figures(history: History) -> dict[str, Any]:
-    position, events = history.position(), history.rows(tables.events)
+def _kind_of_failure(cause: BaseException | None, timed_out: bool) -> str | None:
+    if cause:
+        return "unavailable" if isinstance(cause, ModelUnavailableError) else "failed"
+    return "timeout" if timed_out else None
+
+
+def _afterwards(request: RequestRecord, history: History) -> tuple[RequestRecord, float | None]:
+    """The request after an attempt, and the seconds until the next one if there will be one."""
+    if request.error is None:
+        return replace(request, state="done" if history.status() == "finished" else "waiting"), None
+    if request.error == "unavailable" and request.kind != "thread":  # No fault of the task's.
+        age = time.time() - request.created
+        return replace(request, state="queued"), min(LONGEST_BACK_OFF, 1 + age / 4)
+    failures = request.failures + 1
+    if request.error == "failed" and request.kind == "task" and failures < ATTEMPTS:
+        return replace(request, state="queued", failures=failures), failures**2
+    return replace(request, state="dead", failures=failures), None
+
+
+def _figures(history: History) -> RequestFigures:
+    position, events = history.position(), history.store.events.of(history.id)
     tools = [event.data["status"] for event in events if event.kind == "tool"]
-    return {
-        "success": position.status == "finished"
-        and plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE,
-        "tokens": trial.tokens_of(history),
-        "tool_calls": len(tools),
-        "tool_failures": tools.count("error"),
-        "loops_stopped": sum(event.data.get("action") == "stopped loop" for event in events),
-        "writes": sum(len(step.writes) for step in history.executions()),
-    }
+    is_complete = plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE
+    return RequestFigures(
+        success=position.status == "finished" and is_complete,
+        tokens=trial.tokens_of(history),
+        tool_calls=len(tools),
+        tool_failures=tools.count("error"),
+        loops_stopped=sum(event.data.get("action") == "stopped loop" for event in events),
+        writes=sum(len(step.writes) for step in history.executions()),
+    )

@@ -6,7 +6,6 @@ A message is only a run's id. Sending one twice does no harm, and one that Redis
 import asyncio
 import json
 import signal
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -15,21 +14,21 @@ from streaq import StreaqRetry, Worker
 
 from workbench import loop
 from workbench.errors import WorkbenchError
-from workbench.history.history import History, Row
-from workbench.service import desk
+from workbench.history.history import History
 from workbench.service.executor import Executor
+from workbench.service.lifecycle import OPEN, find
 from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
-from workbench.store.tables import requests
+from workbench.store.records import RequestRecord
 
 
-class _Line(Worker[None]):
-    """Each business line has its own streams and its own share of a worker."""
+class _Queue(Worker[None]):
+    """Each named queue has its own streams and its own share of a worker."""
 
-    def __init__(self, url: str, line: str, **options: Any) -> None:
+    def __init__(self, url: str, queue: str, **options: Any) -> None:
         super().__init__(
             url,
-            queue_name=f"workbench-{line}",
+            queue_name=f"workbench-{queue}",
             priorities=["low", "normal", "high"],
             serializer=partial(json.dumps, default=repr),
             deserializer=json.loads,
@@ -40,69 +39,69 @@ class _Line(Worker[None]):
     async def signal_handler(self, scope: Any) -> None:
         """A worker simply dies. Its tasks go on elsewhere from their last step."""
 
-    async def send(self, row: Row) -> None:
-        message = self.enqueue_unsafe("execute", row.run).start(priority=row.priority)
-        message.id = f"{row.run}-{row.round}"
+    async def send(self, request: RequestRecord) -> None:
+        message = self.enqueue_unsafe("execute", request.run).start(priority=request.priority)
+        message.id = f"{request.run}-{request.round}"
         await message
 
 
 class Sender:
     """Sends without making its caller wait for Redis."""
 
-    def __init__(self, url: str, lines: list[str]) -> None:
+    def __init__(self, url: str, queues: list[str]) -> None:
         self.url = url
-        self.outboxes = {line: asyncio.Queue[Row]() for line in lines}
-        self.connected: dict[str, bool] = dict.fromkeys(lines, False)
+        self.outboxes = {queue: asyncio.Queue[RequestRecord]() for queue in queues}
+        self.connected: dict[str, bool] = dict.fromkeys(queues, False)
 
-    def send(self, row: Row) -> None:
-        if self.connected.get(row.line):  # If not, a worker's sweep finds it.
-            self.outboxes[row.line].put_nowait(row)
+    def send(self, request: RequestRecord) -> None:
+        if self.connected.get(request.queue):  # If not, a worker's sweep finds it.
+            self.outboxes[request.queue].put_nowait(request)
 
     async def run(self) -> None:
-        await asyncio.gather(*(keep_going(partial(self._connect, line)) for line in self.outboxes))
+        await asyncio.gather(*(keep_going(partial(self._connect, queue)) for queue in self.outboxes))
 
     async def _connect(self, name: str) -> None:
         try:
-            async with _Line(self.url, name) as line:
+            async with _Queue(self.url, name) as queue:
                 self.connected[name] = True
                 while True:
                     try:
-                        row = await asyncio.wait_for(self.outboxes[name].get(), 2)
+                        request = await asyncio.wait_for(self.outboxes[name].get(), 2)
                     except TimeoutError:
-                        await line.redis.ping()
+                        await queue.redis.ping()
                     else:
-                        await line.send(row)
+                        await queue.send(request)
         finally:
             self.connected[name] = False
 
 
 def work(executor: Executor, url: str, tasks: int, lease: int) -> None:
     """Be a worker, until the process is ended."""
-    sender = Sender(url, executor.desk.lines)
+    sender = Sender(url, executor.intake.queues)
 
     async def execute(run: str) -> None:
         if (delay := await asyncio.wrap_future(loop.submit(executor.execute(run)))) is not None:
             raise StreaqRetry(delay=timedelta(seconds=delay))
 
     async def consume(name: str) -> None:
-        line = _Line(url, name, concurrency=tasks, idle_timeout=lease)
-        line.task(name="execute", max_tries=None, silent=True, ttl=0)(execute)
-        await line.run_async()
+        queue = _Queue(url, name, concurrency=tasks, idle_timeout=lease)
+        queue.task(name="execute", max_tries=None, silent=True, ttl=0)(execute)
+        await queue.run_async()
 
     async def sweep() -> None:
         for tick in range(lease):  # Answers are looked for each second, lost messages less often.
             idle = lease if tick == 0 else float("inf")
-            for row in await asyncio.to_thread(list, executor.desk.unfinished(idle)):
-                sender.send(row)
+            for request in await asyncio.to_thread(executor.intake.unfinished, idle):
+                sender.send(request)
             await asyncio.sleep(1)
 
     async def everything() -> None:
-        lines = [keep_going(partial(consume, name)) for name in executor.desk.lines]
-        await asyncio.gather(sender.run(), keep_going(sweep), *lines)
+        queues = [keep_going(partial(consume, name)) for name in executor.intake.queues]
+        await asyncio.gather(sender.run(), keep_going(sweep), *queues)
 
     start_log()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    log.info("worker", lines=executor.desk.lines, pipelines=list(executor.desk.graphs))
+    log.info("worker", queues=executor.intake.queues, pipelines=list(executor.intake.graphs))
     asyncio.run(everything())
 
 
@@ -124,24 +123,31 @@ class Workers:
         pipeline: str | None = None,
         line: str = "experiments",
     ) -> None:
-        self._url, self._pipeline, self._line = redis_url or settings().redis_url, pipeline, line
+        self._url = redis_url or settings().redis_url
+        self._pipeline, self._queue = pipeline, line
         if not self._url:
             raise WorkbenchError("Give Workers a Redis URL, or set WORKBENCH_REDIS_URL.")
 
     async def execute(self, run: History, graph: Any) -> None:
         """`Bench.compare` calls this for each run."""
         store, pipeline = run.store, self._pipeline or graph.name
-        with suppress(desk.Conflict):  # An interrupted experiment has queued it already.
-            desk.enter(store, run.id, "trial", pipeline, line=self._line)
+        request = RequestRecord(
+            run=run.id,
+            kind="trial",
+            pipeline=pipeline,
+            queue=self._queue,
+            environment=settings().environment,
+        )
+        store.requests.add(request)  # An interrupted experiment may have added it already.
         try:
-            async with _Line(str(self._url), self._line) as line:
-                await line.send(desk.find(store, run.id))
+            async with _Queue(str(self._url), self._queue) as queue:
+                await queue.send(find(store, run.id))
         except Exception as error:
             raise WorkbenchError(f"Cannot reach the workers' Redis: {error!r}") from error
-        while (row := desk.find(store, run.id)).state in desk.OPEN:
+        while (request := find(store, run.id)).state in OPEN:
             await asyncio.sleep(0.2)
-        if row.error == "failed" and run.status() != "failed":
-            store.write(requests.delete().filter_by(run=run.id))
+        if request.error == "failed" and run.status() != "failed":
+            store.requests.drop(run.id)
             raise WorkbenchError(
                 f"The workers do not serve this graph as {pipeline!r}. Start them with it, and "
                 "give its name as Workers(pipeline=...)."
