@@ -1,0 +1,135 @@
+"""Deleting removes all of a thing and nothing else, and says truly what it did."""
+
+import sqlite3
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+import workbench as wb
+from tests.support.chats import prose
+from tests.support.graphs import model, writer
+from workbench.store import tables
+from workbench.store.records import Place, TrialRecord
+
+ONE = {"variants": {"a": wb.Variant()}}
+
+
+def counts(bench):
+    count = sa.select(sa.func.count())
+    found = {
+        name: bench._store.rows(count.select_from(table))[0][0]
+        for name, table in tables.metadata.tables.items()
+    }
+    return {name: rows for name, rows in found.items() if rows}
+
+
+def test_deleting_everything_leaves_no_row(location):
+    with wb.Bench(location) as bench:
+        run = bench.debug(writer(), {"topic": prose("topic")}).resume()
+        fork = run.fork(at=2).resume()
+        scorers = {"judged": lambda output, case: len(model().invoke(prose("judge")).text)}
+        experiment = bench.compare(writer(), [{"topic": prose("case")}], scorers=scorers, **ONE)
+        bench.delete(run.id, experiment.id)
+        bench.delete(fork.id, cache=True)
+        assert counts(bench) == {}
+
+
+def test_what_another_run_or_the_cache_still_uses_is_kept(bench, ollama):
+    given = {"topic": prose("topic", 5_000)}
+    first, second = (bench.debug(writer(), given).resume() for _ in range(2))
+    store, output = bench._store, second.output
+    store.events.add(Place(second.id, 3), "tool", {"result": prose(1)}, value={prose(2)})
+    bench.delete(first.id)
+    with wb.Bench("bench.db") as again:
+        assert again.open(second.id).calls.reply.iloc[-1] == output["report"]
+        (event,) = again._store.events.of(second.id, kind="tool")
+        assert (event.data["result"], again._store.events.value(event)) == (prose(1), {prose(2)})
+    bench.delete(second.id)
+    with wb.Bench("bench.db") as again:
+        assert again.debug(writer(), given).resume().output == output
+    assert len(ollama.requests) == 3
+
+
+def test_what_is_owned_is_hidden_and_goes_with_its_owner(bench):
+    owner, kept = (bench.debug(writer(), {"topic": "x"}).resume() for _ in range(2))
+    probe = owner.fork(at=2)
+    experiment = bench.compare(writer(), [{"topic": "y"}], **ONE)
+    store = bench._store
+    store.runs.set_owner(probe.id, owner.id)
+    store.experiments.set_owner(experiment.id, probe.id)
+    assert (bench.runs.id.tolist(), len(bench.experiments)) == ([owner.id, kept.id], 0)
+    bench.delete(owner.id)
+    assert store.runs.ids() == [kept.id]
+    assert not {"experiments", "trials", "pasts"} & counts(bench).keys()
+
+
+def test_a_deletion_that_is_refused_deletes_nothing(location):
+    with wb.Bench(location) as bench, wb.Bench(location) as elsewhere:
+        run = bench.debug(writer(), {"topic": "x"}).resume()
+        experiment = bench.compare(writer(), [{"topic": "y"}], **ONE)
+        trial, before = experiment.results.run[0], counts(bench)
+        with pytest.raises(wb.WorkbenchError, match="no run 'missing'"):
+            bench.delete(run.id, "missing")
+        with pytest.raises(wb.WorkbenchError, match="part of experiment"):
+            bench.delete(run.id, trial)
+        for name in (f"Run {trial}", f"Experiment {experiment.id}"):
+            with elsewhere._store.locks.hold(name), pytest.raises(wb.RunBusyError):
+                bench.delete(run.id, experiment.id)
+        assert counts(bench) == before
+
+
+def test_a_large_experiment_is_deleted_with_few_open_files(bench):
+    resource = pytest.importorskip("resource")
+    experiment, store = bench.compare(writer(), [{"topic": "x"}], **ONE), bench._store
+    run = store.runs.get(experiment.results.run[0])
+    with store.transaction():
+        for case in range(1, 1_040):
+            store.runs.add(replace(run, id=f"run{case}"))
+            place = {"experiment": experiment.id, "variant": "a", "case": case, "repeat": 0}
+            store.trials.put(TrialRecord(**place, run=f"run{case}"))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        bench.delete(experiment.id)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert bench.runs.empty
+
+
+def test_runs_leave_no_lock_files(bench):
+    bench.compare(writer(), [{"topic": "x"}, {"topic": "y"}], **ONE)
+    bench.close()
+    assert sorted(path.name for path in Path().iterdir()) == ["bench.db", "bench.db.lock"]
+
+
+def test_a_lock_outlasts_the_closing_of_another_bench_in_the_same_process(bench):
+    ask = "from workbench.store.database import Store; print(Store('bench.db').locks.taken('x'))"
+    with bench._store.locks.hold("x"):
+        with wb.Bench("bench.db") as other:
+            assert (other._store.locks.taken("x"), other._store.locks.taken("y")) == (True, False)
+        assert subprocess.check_output([sys.executable, "-c", ask], text=True).strip() == "True"
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM blobs", "VACUUM"])
+def test_on_a_full_disk_delete_says_whether_it_deleted(bench, statement):
+    run = bench.debug(writer(), {"topic": prose("topic")}).resume()
+    output = run.output
+
+    def no_room(cursor, sql, *rest):
+        if sql.startswith(statement):
+            raise sqlite3.OperationalError("database or disk is full")
+
+    for event in ("do_execute", "do_executemany"):
+        sa.event.listen(bench._store.engine, event, no_room)
+    if statement == "VACUUM":
+        with pytest.warns(wb.WorkbenchWarning, match="deletion is done.*disk is full"):
+            bench.delete(run.id)
+        assert bench.runs.empty
+    else:
+        with pytest.raises(wb.StoreError, match="disk space.*Nothing stored was changed"):
+            bench.delete(run.id)
+        assert bench.open(run.id).output == output

@@ -1,0 +1,133 @@
+"""A store of format 0002 is migrated whole, or not at all."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+import workbench as wb
+from tests.support.chats import prose
+from tests.support.graphs import writer
+from tests.support.needs import ROOT
+from workbench.store.migration import MIGRATIONS
+
+RELEASED = ROOT / "tests/data/store-0002.db"
+DIES_BEFORE_THE_COMMIT = """
+import os, sys, sqlalchemy as sa, workbench as wb
+
+@sa.event.listens_for(sa.Engine, "after_cursor_execute")
+def die(connection, cursor, statement, *rest):
+    if statement.startswith("UPDATE workbench_version"):
+        os._exit(9)
+
+wb.Bench(sys.argv[1])
+"""
+
+
+def old_store(location):
+    """The released store's rows, in any kind of database."""
+    if "://" not in location:
+        return shutil.copyfile(RELEASED, location)
+    source = sa.create_engine(f"sqlite:///{old_store('source.db')}", poolclass=sa.NullPool)
+    with source.connect() as old, engine_of(location).begin() as new:
+        config = Config(attributes={"connection": new})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(config, "0002")
+        (tables := sa.MetaData()).reflect(new)
+        for name, table in tables.tables.items():
+            columns = [each for each in table.c if each is not table.autoincrement_column]
+            rows = old.execute(sa.select(*columns).order_by(*table.primary_key)).mappings().all()
+            if rows and name != "workbench_version":
+                new.execute(table.insert(), [dict(row) for row in rows])
+    return location
+
+
+def engine_of(location):
+    url = location if "://" in location else f"sqlite:///{location}"
+    return sa.create_engine(url, poolclass=sa.NullPool)
+
+
+def contents(location):
+    with engine_of(location).connect() as db:
+        (tables := sa.MetaData()).reflect(db)
+        return {
+            name: db.execute(table.select().order_by(*table.primary_key)).mappings().all()
+            for name, table in tables.tables.items()
+        }
+
+
+def assert_whole(location, before):
+    with wb.Bench(location) as bench:
+        calls = bench._store.calls.all()
+        assert [(call.request, call.response, call.reply) for call in calls] == [
+            (row["request"], row["response"], row["reply"]) for row in before["calls"]
+        ]
+        bench.delete()  # It sweeps away whatever the migration left with no ref.
+        paused = bench.open(bench.runs.groupby("name").id.first()["paused"], writer())
+        assert paused.resume().output["report"] == "About Write well: 煤炭; About fact 1 on coal"
+
+
+def test_a_process_that_dies_while_migrating_loses_nothing(location):
+    before = contents(old_store(location))
+    assert subprocess.run([sys.executable, "-c", DIES_BEFORE_THE_COMMIT, location]).returncode == 9
+    assert contents(location) == before
+    assert_whole(location, before)
+
+
+def test_the_files_are_whole_after_each_statement_of_the_migration():
+    before, copies = contents(old_store("old.db")), []
+
+    def copy_as_a_kill_would_leave_them(connection, cursor, statement, *rest):
+        if not statement.lstrip().startswith(("SELECT", "PRAGMA")):
+            copies.append(f"killed-{len(copies)}.db")
+            for suffix in ("", "-wal"):
+                shutil.copyfile(f"old.db{suffix}", f"{copies[-1]}{suffix}")
+
+    sa.event.listen(sa.Engine, "after_cursor_execute", copy_as_a_kill_would_leave_them)
+    try:
+        wb.Bench("old.db").close()
+    finally:
+        sa.event.remove(sa.Engine, "after_cursor_execute", copy_as_a_kill_would_leave_them)
+    assert len(copies) > 15
+    for copy in copies:
+        if contents(copy) != before:  # Then it was made after the commit.
+            assert_whole(copy, before)
+
+
+def test_an_old_chat_shrinks_and_the_old_lock_files_go():
+    messages = [{"role": "user", "content": prose(n)} for n in range(200)]
+    with engine_of(old_store("old.db")).begin() as db:
+        calls = sa.Table("calls", sa.MetaData(), autoload_with=db)
+        call = {**db.execute(calls.select()).mappings().first(), "id": None}
+        requests = [{"messages": messages[:n]} for n in range(200)]
+        db.execute(calls.insert(), [call | {"request": request} for request in requests])
+    before, size = contents("old.db"), Path("old.db").stat().st_size
+    Path("old.db.locks").mkdir()
+    Path("old.db.locks/0123456789abcdef").touch()
+    assert_whole("old.db", before)
+    assert Path("old.db").stat().st_size < size / 10
+    assert not Path("old.db.locks").exists()
+
+
+def test_a_disk_that_fills_during_the_migration_leaves_the_old_store():
+    before = contents(old_store("old.db"))
+
+    def fill(connection, record):
+        connection.execute("PRAGMA max_page_count = 1")
+
+    with closing(sqlite3.connect("old.db")) as db:
+        db.execute("VACUUM")
+    sa.event.listen(sa.Engine, "connect", fill)
+    try:
+        with pytest.raises(wb.StoreError, match="disk space"):
+            wb.Bench("old.db")
+    finally:
+        sa.event.remove(sa.Engine, "connect", fill)
+    assert contents("old.db") == before
