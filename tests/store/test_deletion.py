@@ -126,10 +126,10 @@ def test_on_a_full_disk_delete_says_whether_it_deleted(bench, statement):
     for event in ("do_execute", "do_executemany"):
         sa.event.listen(bench._store.engine, event, no_room)
     if statement == "VACUUM":
-        with pytest.warns(wb.WorkbenchWarning, match="deletion is done.*disk is full"):
+        with pytest.warns(wb.WorkbenchWarning, match=r"deletion is done.*disk is full"):
             bench.delete(run.id)
         assert bench.runs.empty
     else:
-        with pytest.raises(wb.StoreError, match="disk space.*Nothing stored was changed"):
+        with pytest.raises(wb.StoreError, match=r"disk space.*Nothing stored was changed"):
             bench.delete(run.id)
         assert bench.open(run.id).output == output

@@ -53,7 +53,8 @@ def _summed(ended: pd.DataFrame) -> dict[str, float]:
 
 def _frame(requests: Iterable[RequestRecord]) -> pd.DataFrame:
     records = (
-        {**vars(request), "line": request.queue} | (vars(request.figures) if request.figures else {})
+        {**vars(request), "line": request.queue}
+        | (vars(request.figures) if request.figures else {})
         for request in requests
     )
     return frame(records, _COLUMNS)
@@ -118,7 +119,9 @@ class Monitor:
         They saw different requests. For a paired verdict, give their runs to `bench.compare`.
         """
         rows = []
-        for (pipeline, arm), ended in _frame(self._requests.ended_after(0)).groupby(["pipeline", "arm"]):
+        for (pipeline, arm), ended in _frame(self._requests.ended_after(0)).groupby(
+            ["pipeline", "arm"]
+        ):
             row = {"pipeline": pipeline, "arm": arm, "requests": len(ended)}
             for name in ("success", "tokens", "seconds"):
                 values = ended[name].dropna()

@@ -58,7 +58,9 @@ class Sender:
             self.outboxes[request.queue].put_nowait(request)
 
     async def run(self) -> None:
-        await asyncio.gather(*(keep_going(partial(self._connect, queue)) for queue in self.outboxes))
+        await asyncio.gather(
+            *(keep_going(partial(self._connect, queue)) for queue in self.outboxes)
+        )
 
     async def _connect(self, name: str) -> None:
         try:

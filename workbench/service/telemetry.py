@@ -108,7 +108,9 @@ class Trace:
         write("task", **self.about, state=state, error=error and str(error))
 
 
-def _span(name: str, row: StepRecord | CallRecord, parent: trace.Span, **attributes: Any) -> trace.Span:
+def _span(
+    name: str, row: StepRecord | CallRecord, parent: trace.Span, **attributes: Any
+) -> trace.Span:
     known = {key: value for key, value in attributes.items() if value is not None}
     started = int((row.time - (row.seconds or 0)) * 1e9)
     span = _tracer.start_span(

@@ -41,7 +41,9 @@ def share(db: Database, fork: str, source: str, until: int) -> None:
     if until > 0:  # Before its first step, a run may still start over.
         reach = {row.source: row.until for row in db.rows(sa.select(pasts).filter_by(run=source))}
         reach[source] = until
-        db.add(pasts, [{"run": fork, "source": s, "until": min(n, until)} for s, n in reach.items()])
+        db.add(
+            pasts, [{"run": fork, "source": s, "until": min(n, until)} for s, n in reach.items()]
+        )
 
 
 def copy_of(table: sa.Table, row: Row, run: str) -> Row:
@@ -61,7 +63,9 @@ def _query(table: sa.Table, where: tuple[str, ...]) -> sa.Executable:
     matching = sa.select(table)
     for name in where:
         value: sa.BindParameter[Any] = sa.bindparam(name)
-        matching = matching.where(table.c.step <= value if name == "last" else table.c[name] == value)
+        matching = matching.where(
+            table.c.step <= value if name == "last" else table.c[name] == value
+        )
     run: sa.BindParameter[str] = sa.bindparam("run")
     shared = matching.join(pasts, _in_past(table)).where(pasts.c.run == run)
     both = sa.union_all(matching.where(table.c.run == run), shared)

@@ -8,7 +8,14 @@ from workbench.errors import StoreError, WorkbenchError, did_you_mean
 from workbench.store import lineage, tables
 from workbench.store.connection import Database
 from workbench.store.journals import Calls, Events
-from workbench.store.records import CheckpointRecord, Entry, RunRecord, RunStatus, StepRecord, WriteRecord
+from workbench.store.records import (
+    CheckpointRecord,
+    Entry,
+    RunRecord,
+    RunStatus,
+    StepRecord,
+    WriteRecord,
+)
 from workbench.store.tables import runs
 
 Part = CheckpointRecord | WriteRecord | Entry

@@ -1,4 +1,4 @@
-"""Python values in the store. An unchanged one is stored once, and a changed one as a difference."""
+"""Python values in the store, as refs."""
 
 import json
 from collections.abc import Hashable, Iterator
