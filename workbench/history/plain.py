@@ -1,7 +1,9 @@
 """A run's output as plain text and JSON, for the command line and the service."""
 
+from contextlib import suppress
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 PRODUCTS = ("report", "article", "answer")
@@ -27,5 +29,15 @@ def outcome_of(output: Any) -> str:
     return str(output.get("outcome", "complete")) if isinstance(output, dict) else "complete"
 
 
-def as_json(value: Any) -> Any:
-    return to_jsonable_python(value, fallback=str, inf_nan_mode="null", bytes_mode="base64")
+def as_json(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """`within` has the ids of the containers that `value` is inside."""
+    if id(value) in within:
+        return "..."
+    with suppress(ValueError):  # pydantic refuses a key with half a character, and a circle.
+        return to_jsonable_python(value, fallback=str, inf_nan_mode="null", bytes_mode="base64")
+    within = (*within, id(value))
+    if isinstance(value, list | tuple | set | frozenset):
+        return [as_json(item, within) for item in value]
+    if isinstance(value, dict | BaseModel):
+        return {str(key): as_json(item, within) for key, item in dict(value).items()}
+    return f"<{type(value).__name__}, which JSON cannot hold>"

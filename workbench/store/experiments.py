@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from workbench.errors import WorkbenchError
 from workbench.store.connection import Database
 from workbench.store.records import ExperimentRecord, TrialRecord
-from workbench.store.tables import experiments, ratings, trials
+from workbench.store.tables import as_text, experiments, ratings, trials
 
 
 class Experiments:
@@ -19,7 +19,7 @@ class Experiments:
     def get(self, id_or_name: str) -> ExperimentRecord:
         """That experiment, or the latest with that name."""
         named = (experiments.c.name == id_or_name) & experiments.c.owner.is_(None)
-        if found := self._select((experiments.c.id == id_or_name) | named):
+        if found := self._select((experiments.c.id == as_text(str(id_or_name))) | named):
             return found[-1]
         raise WorkbenchError(
             f"There is no experiment {id_or_name!r} in {self._db}. See bench.experiments."

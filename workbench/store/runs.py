@@ -32,7 +32,7 @@ class Runs:
         self._db.add(runs, vars(run))
 
     def find(self, id: str) -> RunRecord | None:
-        return next(iter(self._select(_ONE, {"run": id})), None)
+        return next(iter(self._select(_ONE, {"run": tables.as_text(str(id))})), None)
 
     def get(self, id: str) -> RunRecord:
         if run := self.find(id):
