@@ -12,7 +12,7 @@ import workbench as wb
 from tests.support.graphs import chain
 from workbench.cli import app
 from workbench.service import Monitor, api
-from workbench.service.desk import Desk
+from workbench.service.intake import Intake
 
 MODULES = ["workbench", *(f"workbench.{n}" for n in ("pipelines", "agents", "service", "testing"))]
 RETURNED = ["workbench.views.diagram:Diagram", "workbench.experiments.regression:Gate"]
@@ -69,7 +69,7 @@ def frames_and_routes() -> tuple[dict[str, list[str]], list[str]]:
             for name in (name for name in dir(owner) if name[0] != "_"):
                 if isinstance(value := getattr(owner, name), pd.DataFrame):
                     frames[f"{type(owner).__name__}.{name}"] = value
-        paths = api.application(Desk(bench, {}), None, "1/second", 600).openapi()["paths"]
+        paths = api.application(Intake(bench, {}), None, "1/second", 600).openapi()["paths"]
     own = {"topic", "count", "facts", "report"}
     columns = {name: [c for c in frames[name] if c not in own] for name in sorted(frames)}
     routes = [f"{method.upper()} {path}" for path, methods in paths.items() for method in methods]

@@ -41,13 +41,14 @@ def test_a_chat_grows_in_line_with_its_turns_and_its_fork_costs_little(bench, si
         before = size()
         return work(), size() - before
 
-    _, short = growth(lambda: bench.debug(chat(10), {"messages": []}, config=LIMITLESS).resume())
-    run, long = growth(lambda: bench.debug(chat(60), {"messages": []}, config=LIMITLESS).resume())
+    run = bench.debug(chat(40), {"messages": []}, config=LIMITLESS).step().step()
+    _, first_half = growth(lambda: [run.step() for _ in range(39)])
+    _, second_half = growth(run.resume)
     fork, forked = growth(run.fork)
-    assert long < 60 * 10_000
-    assert long < 6 * 1.2 * short
+    assert second_half < 20 * 10_000
+    assert second_half < 1.5 * first_half  # Growth with the square would make it 3 times.
     assert forked < 30_000
-    assert [len(sent) for sent in fork.calls.messages] == list(range(1, 120, 2))
+    assert [len(sent) for sent in fork.calls.messages] == list(range(1, 80, 2))
     assert fork.calls.reply.tolist() == [each.content for each in run.state["messages"][1::2]]
 
 

@@ -85,10 +85,6 @@ class Driver:
         return stream.executions.ids if stream else []
 
     @property
-    def launch(self) -> Stream | None:  # TRANSITION
-        return self._stream
-
-    @property
     def step_under_way(self) -> int | None:
         stream = self._stream
         return stream.step_under_way if stream else None

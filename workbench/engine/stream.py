@@ -150,10 +150,6 @@ class Stream:
         _live.add(self)
 
     @property
-    def step(self) -> int:  # TRANSITION
-        return self.step_under_way
-
-    @property
     def step_under_way(self) -> int:
         return self._progress.step_under_way
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.history.channels import field_value
 from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
 from workbench.models.request import messages_of, reply_of
 from workbench.node_path import NodePath
 from workbench.store.records import CallRecord, EventRecord, StepRecord
+from workbench.store.values import SharedValues
 
 PLACE = {"step": "int64", "node": "str"}
 TOKENS = {"input_tokens": "Int64", "output_tokens": "Int64"}
@@ -100,12 +102,11 @@ def snapshot_records(history: History) -> list[dict[str, Any]]:
     for row in history.results():
         if not NodePath(row.node).is_nested and row.node != EDIT:
             nodes[row.step].append(row.node)
-    read: dict[str, Any] = {}  # A value that did not change is read once, and shared by the rows.
+    shared = SharedValues(history.values)
     records = []
     for step in range(history.step + 1):
         refs = history.refs(step)
-        read |= history.read({ref: ref for ref in refs.values() if ref not in read})
-        state = {column_name(name): read[ref] for name, ref in refs.items()}
+        state = {column_name(name): field_value(shared.get(ref)) for name, ref in refs.items()}
         records.append({"step": step, "nodes": tuple(nodes[step]), **state})
     return records
 

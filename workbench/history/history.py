@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import sqlalchemy as sa
 from langgraph.constants import START
 
 from workbench.errors import WorkbenchError
@@ -25,7 +24,6 @@ from workbench.store.records import (
 from workbench.store.values import Values
 from workbench.variant import Variant, restored
 
-Row = sa.Row[Any]
 EDIT = "(edit)"  # the `node` of an edit's record
 
 
@@ -128,10 +126,6 @@ class History:
 
     def state(self, at: int | None = None) -> dict[str, Any]:
         return self.read(self.refs(self.step if at is None else at))
-
-    def rows(self, table: sa.Table, *columns: str, **where: Any) -> list[Row]:
-        query = sa.select(table).filter_by(run=self.id, **where)
-        return self.store.rows(query.order_by(table.c.step, table.c.id))
 
     def calls(self, **where: Any) -> list[CallRecord]:
         """Its model calls, or those of one `step`, `node` or `task`."""
