@@ -73,7 +73,9 @@ def serve(
                 _service("cluster").started(folder, cluster, command)
             )
         bench = stack.enter_context(Bench(store))
-        intake = _service("intake").Intake(bench, catalogue, arms, canary_share if canary else 0, line)
+        intake = _service("intake").Intake(
+            bench, catalogue, arms, canary_share if canary else 0, line
+        )
         api.serve(api.application(intake, redis, rate_limit, timeout), host, port)
 
 
