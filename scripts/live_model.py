@@ -140,7 +140,9 @@ def modelfile(source):
     for mark, variable in (("BEFORE_TOOLS", "prefix"), ("AFTER_TOOLS", "suffix")):
         words = re.search(rf"set tools_system_message_{variable} = '(.*)'\s*-?%", original)[1]
         template = template.replace(mark, words.encode().decode("unicode_escape"))
-    return f'FROM ./{NAME}.gguf\nPARAMETER stop "<|end_of_text|>"\nTEMPLATE """{template}"""\n'
+    # On a busy machine several threads wait for each other, and are many times slower than one.
+    parameters = 'PARAMETER num_thread 1\nPARAMETER stop "<|end_of_text|>"'
+    return f'FROM ./{NAME}.gguf\n{parameters}\nTEMPLATE """{template}"""\n'
 
 
 if __name__ == "__main__":

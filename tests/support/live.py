@@ -56,7 +56,7 @@ def llama_server(*arguments):
     llama = need(program("llama-server"), "llama-server is not installed. Run `make live`.")
     port = free_port()
     command = [llama, "--model", gguf(), "--alias", MODEL, "--jinja", "--ctx-size", "4096"]
-    command += ["--host", "127.0.0.1", "--port", str(port), *arguments]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", *arguments]
     with _started(command, f"http://127.0.0.1:{port}", "/health", os.environ) as server:
         yield server
 
