@@ -62,7 +62,7 @@ def _sheets(experiment: Experiment) -> dict[str, Rows]:
     analysis = experiment.evidence.analysis()
     variants: Rows = [["variant", "override", "value"]]
     for name, overrides in analysis.design.variants.items():
-        rows = list(reports.override_rows(overrides)) or [(None, None)]
+        rows = list(reports.override_rows(overrides)) or [("none", None)]
         variants += [[name, what, as_cell(value)] for what, value in rows]
     return {
         "results": _results(experiment.evidence),

@@ -24,8 +24,8 @@ WIDTH, LINE = 9, 0.17  # inches: of a figure, and of a line of text
 LABEL, TITLE = 18, 40  # the widths, in Latin letters, at which these are wrapped
 MOST_LINES = 3
 # In order of preference. Every regional Noto font has all of the Chinese characters.
-_CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans SC", "Noto Sans CJK", "PingFang", "Hiragino Sans GB")
-_CJK_FONTS += ("Microsoft YaHei", "Source Han Sans", "SimHei", "WenQuanYi", "Arial Unicode")
+_CJK_FONTS = ["Noto Sans CJK SC", "Noto Sans SC", "Noto Sans CJK", "PingFang", "Hiragino Sans GB"]
+_CJK_FONTS += ["Microsoft YaHei", "Source Han Sans", "SimHei", "WenQuanYi", "Arial Unicode"]
 
 
 class _Figure(Figure):

@@ -84,7 +84,8 @@ def write_workbook(path: Path, sheets: dict[str, Rows]) -> None:
 
     sheets = {title: [list(map(fitted, row)) for row in rows] for title, rows in sheets.items()}
     if long_texts:
-        sheets[LONG_TEXTS] = [["text", "part", "content"]] + [
+        sheets[LONG_TEXTS] = [["text", "part", "content"]]
+        sheets[LONG_TEXTS] += [
             [number, start // PART + 1, whole[start : start + PART]]
             for whole, number in long_texts.items()
             for start in range(0, len(whole), PART)
