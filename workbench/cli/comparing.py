@@ -12,6 +12,7 @@ from workbench.cli.running import Pipeline, ollama_for
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.baseline import Baseline
 from workbench.experiments.experiment import Experiment
+from workbench.search.losses import summary
 
 EXPORTS = (".csv", ".xlsx", ".html", ".json")
 _MULTIPLE = "as a multiple of the baseline's, or none"
@@ -45,6 +46,9 @@ def compare(
         bool, typer.Option("--stop-early", help="End once the first scorer's verdict is settled.")
     ] = False,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Model calls at once.")] = None,
+    blame: Annotated[
+        bool, typer.Option("--blame", help="Find the step that lost each case that was lost.")
+    ] = False,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -79,12 +83,20 @@ def compare(
             earlier, success=success, tokens=token_limit, p95=time_limit, scores=score_limits
         )
         typer.echo(f"Experiment {experiment.id}\n\n{experiment.verdict}\n\n{gate!r}")
+        if blame:
+            typer.echo(f"\n{_losses(experiment)}")
         if export and not gate and isinstance(earlier, Path) and _is_one_of(export, [earlier]):
             typer.echo(f"{export} is kept as it was, or the next run would pass against this one.")
         elif export:
             experiment.export(export)
     if not gate:
         raise typer.Exit(1)
+
+
+def _losses(experiment: Experiment) -> str:
+    losses = experiment.blame()
+    lines = (f"{row.variant!r}, case {row.case}: {row.verdict}" for row in losses.itertuples())
+    return "\n".join([summary(losses), *lines])
 
 
 def _number(option: str, text: str, example: str) -> float:

@@ -156,6 +156,14 @@ class Experiment:
             )
         return regression.gate(self.evidence.analysis(), stored, limits)
 
+    def blame(self, *, scorers: Scorers | None = None, budget: int | None = None) -> pd.DataFrame:
+        """A row per case that a challenger lost, with the step that lost it and a proof.
+
+        It displays with a count by node. A reopened experiment needs its `scorers` again.
+        """
+        losses = import_module("workbench.search.losses")  # It is built on this class.
+        return cast(pd.DataFrame, losses.blame_losses(self, scorers or self.scorers, budget))
+
     def plot(self) -> "Figure":
         """Differences with their intervals, tokens per node, and quality against cost."""
         plots = import_module("workbench.views.plots")

@@ -1,0 +1,1 @@
+"""Blame and improve: searches that are made of ordinary forks and experiments."""
