@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from workbench.cli import comparing, running, serving, setup, stored
+from workbench.cli import comparing, improving, running, serving, setup, stored
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     setup.lab,
     running.run,
     comparing.compare,
+    improving.improve,
     setup.doctor,
     serving.serve,
     serving.worker,

@@ -1,0 +1,143 @@
+"""Improve finds what helps, proves it on cases that it never saw, and says so when it cannot."""
+
+import _thread
+import random
+
+import pytest
+
+import workbench as wb
+from tests.support.learners import KINDS, answer, cases, guesser, learner, sorter
+from tests.support.ollama import Reply, prompt_of
+from workbench.search import examples
+from workbench.search.examples import Example
+from workbench.search.proof import split
+from workbench.views.improvement import ImprovementView
+
+RIGHT = {"right": wb.scorers.exact_label("text")}
+
+
+def knowing(request):
+    return answer(KINDS[int(request["messages"][-1]["content"][-1])])
+
+
+def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollama):
+    ollama.script, graph = learner, sorter()
+    better = bench.improve(graph, cases(30), scorers=RIGHT)
+    assert better.proven and better.verdict.startswith("Proven: "), better.verdict
+    assert {said for _, said in better.variant.examples["sort"]} == set(map(answer, KINDS))
+    assert better.experiment.summary.variant.tolist() == ["current", "improved"]
+    assert better.experiment.summary.right[1] == 1
+    assert better.variant.apply(graph).invoke({"topic": "new code2"})["text"] == KINDS[2]
+    assert bench.experiments.id.tolist() == [better.experiment.id] and len(bench.runs) == 30
+
+    set_aside = set(better.experiment.cases.topic)
+    first = next(n for n, p in enumerate(ollama.prompts) if any(t in p for t in set_aside))
+    for request in ollama.requests[first:-1]:  # From then on: the one test, with no other case.
+        *shown, asked = (each["content"] for each in request["messages"])
+        assert any(topic in asked for topic in set_aside)
+        assert not any(topic in text for topic in set_aside for text in shown)
+
+    view = ImprovementView(better)
+    view.on_tab("Patch")
+    assert "+++ b/" in view.widget.html and "tests/support/learners.py" in view.widget.html
+    view.on_save("")
+    assert (
+        better.experiment.gate("baseline.json")
+        .checks.query("variant == 'current'")
+        .passed.eq(False)
+        .any()
+    )
+
+
+def test_a_teacher_gives_examples_where_the_cases_hold_no_reply(bench, ollama):
+    ollama.script = lambda r: (
+        knowing(r) if r["model"] == "other" and "Sort" in prompt_of(r)[:4] else learner(r)
+    )
+    scorers = {"right": lambda out, case: out["text"] == KINDS[int(case["topic"][-1])]}
+    bare = [{"topic": case["topic"]} for case in cases(30)]
+    better = bench.improve(sorter(), bare, scorers=scorers, teacher="other")
+    assert better.proven and set(better.variant.overrides()) == {"examples"}, better.verdict
+
+
+def test_the_node_is_chosen_from_the_losses(bench, ollama):
+    def careless(request):
+        """`clean` spoils the code unless it has an example, or is asked again."""
+        last, options = request["messages"][-1]["content"], request["options"]
+        if not last.startswith("Repeat"):
+            return knowing(request)
+        careful = len(request["messages"]) > 1 or options["temperature"] > 0
+        return last[8:] if careful else f"{last[8:-1]}0"
+
+    ollama.script = careless
+    better = bench.improve(sorter(tidy=True), cases(30), scorers=RIGHT)
+    assert better.proven and list(better.variant.examples) == ["clean"], better.verdict
+    assert "node 'clean', since blame traced 3 of the 3" in better.verdict
+
+
+def test_a_candidate_that_won_by_chance_is_not_shipped(bench, ollama):
+    ollama.script = guesser(0)
+    better = bench.improve(sorter(), cases(24), scorers=RIGHT)
+    assert better.candidates.score[better.candidates.best].item() > better.candidates.score[0]
+    assert not better.proven and better.variant == wb.Variant()
+    assert better.verdict.startswith("Not proven") and "settle it" in better.verdict
+
+
+def test_another_scorer_must_not_get_worse(bench, ollama):
+    ollama.script = learner
+    cheap = {"cheap": lambda output, case, run: run.calls.input_tokens.sum() < 10}
+    better = bench.improve(sorter(), cases(24), scorers=RIGHT | cheap)
+    assert not better.proven and better.candidates.score.max() > better.candidates.score[0]
+
+
+def test_a_shorter_prompt_is_proven_no_worse_within_a_stated_margin(bench, ollama):
+    ollama.script = lambda r: knowing(r) if "Mind the code" in prompt_of(r) else answer(KINDS[0])
+    padding = "You are a very thorough and friendly sorter of things. Take your time over it. "
+    graph = sorter(f"{padding}Mind the code at the end. ")
+    better = bench.improve(graph, cases(30), scorers=RIGHT, goal="tokens")
+    assert better.proven and "margin for being no worse is 21 points" in better.verdict
+    assert "".join(better.variant.replace["sort"]) == padding
+    assert (better.candidates.cases < 15).any()  # Those that cut too much were dropped early.
+
+
+def test_too_few_cases_are_refused_before_anything_is_spent(bench, ollama):
+    with pytest.raises(wb.WorkbenchError, match="5 different inputs are too few"):
+        bench.improve(sorter(), cases(5) * 10, scorers=RIGHT)
+    with pytest.raises(wb.WorkbenchError, match="Did you mean 'sort'"):
+        bench.improve(sorter(), cases(), scorers=RIGHT, node="srot")
+    assert ollama.requests == []
+
+
+def test_the_budget_is_kept_and_a_higher_one_goes_on_without_asking_twice(bench, ollama):
+    ollama.script = learner
+    first = bench.improve(sorter(), cases(24), scorers=RIGHT, budget=400)
+    assert "budget ended the search" in first.verdict and not first.proven
+    assert sum(len(prompt.split()) + 3 for prompt in ollama.prompts) <= 400
+    assert bench.improve(sorter(), cases(24), scorers=RIGHT).proven
+    assert len({str(request) for request in ollama.requests}) == len(ollama.requests)
+
+
+def test_an_interrupted_search_leaves_nothing_and_goes_on(bench, ollama):
+    def interrupting(request):
+        if len(ollama.requests) == 25:
+            _thread.interrupt_main()
+            return Reply(learner(request), wait=0.7)
+        return learner(request)
+
+    ollama.script = interrupting
+    with pytest.raises(KeyboardInterrupt):
+        bench.improve(sorter(), cases(24), scorers=RIGHT)
+    assert bench.runs.empty and bench.experiments.empty
+    assert bench.improve(sorter(), cases(24), scorers=RIGHT).proven
+    assert len({str(request) for request in ollama.requests}) >= len(ollama.requests) - 1
+
+
+def test_equal_inputs_fall_on_one_side():
+    keys = random.Random(1).choices("abcdefghijklmnop", k=200)
+    searched, set_aside = split(keys, "quality")
+    assert sorted(searched + set_aside) == list(range(200))
+    assert not {keys[n] for n in searched} & {keys[n] for n in set_aside}
+
+
+def test_examples_stay_within_the_room_that_the_context_leaves():
+    pool = [Example(str(n), "a", tokens) for n, tokens in enumerate([50, 400, 30, 40])]
+    assert [each.asked for each in examples.fitting(pool, 100)] == ["0", "2"]

@@ -1,0 +1,95 @@
+"""The cases that are set aside, and what the one test on them shows."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.errors import WorkbenchError
+from workbench.experiments import statistics
+from workbench.experiments.analysis import Analysis, Comparison
+
+Goal = Literal["quality", "tokens"]
+CURRENT, IMPROVED = "current", "improved"
+USUAL_MARGIN, WIDEST_MARGIN = 0.1, 0.25
+
+
+def split(keys: Sequence[str], goal: Goal) -> tuple[list[int], list[int]]:
+    """The positions of the cases to search on and to test on. Equal inputs go to one side."""
+    inputs = sorted(set(keys))
+    random.Random(0).shuffle(inputs)
+    half = len(inputs) // 2
+    fewest = statistics.FEWEST_CASES
+    while goal == "tokens" and margin_for(fewest) > WIDEST_MARGIN:
+        fewest += 1
+    if half < fewest:
+        raise WorkbenchError(
+            f"{len(inputs)} different inputs are too few to prove anything. Half of them are set "
+            f"aside, and no test can succeed on fewer than {fewest}. Bring at least {2 * fewest} "
+            "cases, and 60 or more if you can. Nothing was spent."
+        )
+    rank = {key: position for position, key in enumerate(inputs)}
+    cases = sorted(range(len(keys)), key=lambda case: rank[keys[case]])
+    searched = [case for case in cases if rank[keys[case]] < half]
+    return searched, sorted(cases[len(searched) :])
+
+
+def margin_for(cases: int) -> float:
+    """How much worse counts as no worse. On few cases even a tie cannot show the usual margin."""
+    tie_low, _ = statistics.newcombe(cases, 0, 0, 0)
+    return max(USUAL_MARGIN, math.ceil(-tie_low * 100) / 100)
+
+
+@dataclass(frozen=True)
+class Proof:
+    analysis: Analysis
+    goal: Goal
+    weight: float  # what a token of the candidate's model costs, beside one of the current's
+
+    def test(self, metric: str) -> Comparison:
+        return next(each for each in self.analysis.tests if each.metric == metric)
+
+    @property
+    def aim(self) -> Comparison:
+        return self.test(next(iter(self.analysis.design.scorers)))
+
+    @property
+    def margin(self) -> float:
+        """In the aim's own units: points of a rate, or else a share of the current mean."""
+        _, current = self.analysis.pairs(self.aim.metric, IMPROVED)
+        scale = 1 if self.analysis.is_rate(self.aim.metric) else abs(current.mean())
+        return margin_for(max(1, self.aim.cases)) * scale
+
+    def faults(self) -> Iterator[str]:
+        """Why it is not proven. There is nothing if it is."""
+        analysis, aim = self.analysis, self.aim
+        if analysis.unfinished:
+            yield "the budget ran out before the test ended"
+            return
+        if self.goal == "quality" and aim.winner != IMPROVED:
+            yield f"it does not clearly win on {aim.metric}"
+        if self.goal == "tokens":
+            worst = aim.high if analysis.lower_is_better(aim.metric) else -aim.low
+            if not worst <= self.margin:
+                yield f"it is not shown to be within the margin on {aim.metric}"
+            if not self._is_cheaper():
+                yield "it is not clearly cheaper"
+        for name in list(analysis.design.scorers)[1:]:
+            test = self.test(name)
+            is_worse = test.difference and (test.difference > 0) == analysis.lower_is_better(name)
+            if is_worse and test.p / 2 < statistics.ALPHA:  # one-sided, as the gate is
+                yield f"it is worse on {name}"
+
+    def _is_cheaper(self) -> bool:
+        ours, theirs = self.analysis.pairs("tokens", IMPROVED)
+        savings = theirs - ours * self.weight
+        return bool(savings.mean() > 0) and statistics.sign_flip(savings) < statistics.ALPHA
+
+    def cases_needed(self) -> int | None:
+        """About how many cases, both halves together, would settle it."""
+        ours, theirs = self.analysis.pairs(self.aim.metric, IMPROVED)
+        gains = (ours - theirs) * (-1 if self.analysis.lower_is_better(self.aim.metric) else 1)
+        gains += self.margin if self.goal == "tokens" else 0
+        needed = statistics.cases_needed(gains) if gains.mean() > 0 else None
+        return needed and int(float(f"{2 * needed:.2g}"))
