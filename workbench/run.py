@@ -15,10 +15,12 @@ from langgraph.types import Command, Interrupt
 from workbench import loop
 from workbench.engine import forking, notices, tasks
 from workbench.engine.driver import Driver
-from workbench.engine.isolate import as_test
 from workbench.engine.registry import Registry
+from workbench.engine.testcase import as_test
 from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.files import write_atomically
 from workbench.history import archive, frames
+from workbench.history.destinations import destination
 from workbench.history.diff import diff
 from workbench.history.findings import findings
 from workbench.history.history import History, Status
@@ -136,7 +138,8 @@ class Run:
     def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
         """Fork, and run just one task again. Its parallel siblings keep their results.
 
-        `task` is a node's name or an id from `tasks()`. With no `variant` the model is asked anew.
+        `task` is an id from `tasks()` or a node's name, as "outer/inner" inside a subgraph. With no
+        `variant` the model is asked anew.
         """
         return fork_before(self, task, step, variant=variant).step(fresh=variant is None)
 
@@ -209,19 +212,23 @@ class Run:
         `graph` says where the test finds the graph, as "module:name". `node` may be a task's id.
         """
         step, task = forking.find_task(self._history, node, step, inner=True)
-        row = self._history.executions(step=step, task=task)[-1]
-        Path(path).write_text(as_test(self._history, row, graph), encoding="utf-8")
-        return Path(path)
+        execution = self._history.executions(step=step, task=task)[-1]
+        target = destination(path, "to_test")
+        with write_atomically(target) as draft:
+            draft.write_text(as_test(self._history, execution, graph), encoding="utf-8")
+        return target
 
     def to_html(self, path: str | Path) -> Path:
         """Write one self-contained page that steps through the run with no kernel."""
-        page = import_module("workbench.views.page").run_page(self)
-        Path(path).write_text(page, encoding="utf-8", errors="replace")
-        return Path(path)
+        target = destination(path, "to_html")
+        with write_atomically(target) as draft:
+            page = import_module("workbench.views.page").run_page(self)
+            draft.write_text(page, encoding="utf-8", errors="replace")
+        return target
 
     def export(self, path: str | Path) -> Path:
         """Write the run, with its replies, as a file that a colleague opens with `Bench.load`."""
-        return archive.export(self._history, Path(path))
+        return archive.export(self._history, destination(path, "export"))
 
     async def _advance(self, **how: Any) -> None:
         await self._driver.advance(**how)
@@ -297,7 +304,7 @@ def fork_before(
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
     for name in [task] if isinstance(task, str) else task:
-        step, id = forking.find_task(run._history, name, step)
+        step, id = forking.find_task(run._history, name, step, inner=True)
         ids.append(id)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")

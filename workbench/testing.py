@@ -5,11 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
 
 from workbench.bench import Bench
 from workbench.engine.isolate import isolate
+from workbench.errors import WorkbenchError
 from workbench.history.diff import comparable
 from workbench.history.structure import Graph, classes_of
+from workbench.node_path import NodePath
 from workbench.store.codec import Codec
 from workbench.variant import Variant
 
@@ -26,17 +29,33 @@ def check_node(
 ) -> None:
     """Run `node` alone on `input`, and fail unless it writes `writes`.
 
-    The values are in the store's JSON form. `setup` has the run's variant, config and context.
+    The values are in the store's JSON form. `setup` has the run's variant, config, context
+    and store.
     """
-    alone = isolate(graph if isinstance(graph, Pregel) else graph(), node)
+    path = NodePath(node)
+    alone = _isolated(graph if isinstance(graph, Pregel) else graph(), path)
     codec = Codec()
     codec.classes |= classes_of(alone)
     input, writes, setup = (codec.loads(json.dumps(each)) for each in (input, writes, setup))
     variant = Variant(**setup.pop("variant"))
+    if "store" in setup:
+        items, setup["store"] = setup["store"], InMemoryStore()
+        for item in items:
+            setup["store"].put(*item)
     run = bench.debug(alone, input, variant=variant, **setup).resume()
     tasks = run.tasks(1)
-    written = comparable(tasks[tasks.node == node.rpartition("/")[2]].writes.iloc[0])
+    written = comparable(tasks[tasks.node == path.name].writes.iloc[0])
     if codec.dumps(written) != codec.dumps(writes):
         raise AssertionError(
             f"Node {node!r} wrote\n{written!r}\nand was expected to write\n{writes!r}"
         )
+
+
+def _isolated(graph: Graph, path: NodePath) -> Graph:
+    """`graph` may be the very subgraph that has the node."""
+    try:
+        return isolate(graph, path)
+    except WorkbenchError:
+        if path.is_nested and path.top not in graph.nodes and path.name in graph.nodes:
+            return isolate(graph, path.name)
+        raise

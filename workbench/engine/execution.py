@@ -13,6 +13,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command, PregelExecutableTask
 
 from workbench.engine import internals
+from workbench.engine.address import Address
 from workbench.history.history import History
 from workbench.history.position import InnerTask
 from workbench.models.scope import NodeScope, Stopped
@@ -34,7 +35,7 @@ class Execution:
     scope: NodeScope
     history: History
     parent: "Execution | None"
-    address: str  # unlike the task's id, it is the same in a fork
+    address: Address
     pause: Future[None] | None = None  # what it waits for, when paused inside a subgraph
     unpausable: str = ""  # why nothing inside it can be paused
     reached: float = field(default_factory=time.perf_counter)
@@ -90,7 +91,7 @@ class Execution:
                 routes=routes,
                 gotos=internals.count_gotos(result) if routes else 0,
                 dropped=self._refs({} if error else _dropped(result, updates), "dropped"),
-                address=self.address,
+                address=str(self.address),
             )
 
     def _refs(self, fields: dict[str, Any], use: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from langgraph.constants import START
 from langgraph.types import Command, PregelExecutableTask
 
 from workbench.engine import internals
+from workbench.engine.address import Address
 from workbench.engine.execution import Execution, as_fields
 from workbench.history.history import History
 from workbench.loop import get_loop, on_loop
@@ -107,12 +108,10 @@ class Executions:
             priority=bool(task.config.get("metadata", {}).get("priority")),
             lane=f"{around.lane if around else step}{internals.lane_within_parent(task)}",
         )
-        if parent:
-            address = f"{parent.address} > {internals.label_within_parent(task)}"
-        else:
-            address = internals.label_within_parent(task, step)
-        if address in self._replaced:
-            task = internals.with_writes(task, self._replaced[address])
+        part = internals.address_part(task)
+        address = Address((*parent.address, part) if parent else [part._replace(step=step)])
+        if command := self._replaced.get(str(address)):
+            task = internals.with_writes(task, command)
         return Execution(task, scope, self._history, parent, address)
 
     def _pause_if_asked(self, execution: Execution, parent: Execution, blocking: bool) -> None:

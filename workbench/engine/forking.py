@@ -1,18 +1,17 @@
 """Putting a fork in the store. Checkpoints keep their ids, so tasks and questions keep theirs."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from dataclasses import replace
 
 from workbench.engine import creation, questions, status, unfinished
+from workbench.engine.rerunning import Rerun
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.history import EDIT, History
 from workbench.history.position import Position
 from workbench.history.structure import GraphStructure
 from workbench.node_path import NodePath
 from workbench.store.codec import Codec
-from workbench.store.records import CheckpointRecord, Entry, WriteRecord
 from workbench.variant import Variant
-
-Keep = Callable[[CheckpointRecord | WriteRecord | Entry], bool]
 
 
 def fork(
@@ -39,6 +38,9 @@ def fork(
             position = status.forked(position)
         else:
             position = status.rewound(position, at, _nodes_after(source, at, position))
+        rerun = Rerun(source, at + 1, again) if again else None
+        if rerun and rerun.inside:
+            position = replace(position, inside=rerun.inside, next=[t.node for t in rerun.inside])
         if structure:
             _check_next_nodes(position, structure)
         creation.add(
@@ -53,10 +55,8 @@ def fork(
             owner=owner,
             forked_at=at,
         )
-        keep: Keep | None = (lambda record: True) if whole else None
-        if again:
-            keep = _of_other_tasks(source, at + 1, again)
-        source.store.runs.inherit(history.id, source.id, at, keep)
+        everything = (lambda record: True) if whole else None
+        source.store.runs.inherit(history.id, source.id, at, rerun.keeps if rerun else everything)
         if whole and (structure or variant != source.variant):
             _redo_unfinished(history, position, source.structure, structure)
     return history
@@ -93,23 +93,6 @@ def _check_next_nodes(position: Position, structure: GraphStructure) -> None:
             raise WorkbenchError(
                 f"The new graph has no node {node!r}, which runs next. Fork an earlier step."
             )
-
-
-def _of_other_tasks(source: History, step: int, tasks: Collection[str]) -> Keep:
-    executions = source.executions(step=step)
-    # An edit after this step is left behind, so a task whose route it changed runs again too.
-    rerouted = {task for each in executions if each.node == EDIT for task in each.routes}
-    again = {each.task: each.node for each in executions if each.task in {*tasks, *rerouted}}
-    runs_again = unfinished.belongs_to(source, step, again)
-
-    def keep(record: CheckpointRecord | WriteRecord | Entry) -> bool:
-        if isinstance(record, CheckpointRecord):
-            return False
-        if isinstance(record, WriteRecord):
-            return not record.ns and record.task not in again
-        return record.node != EDIT and not runs_again(record)
-
-    return keep
 
 
 def find_task(source: History, name: str, step: int | None, inner: bool = False) -> tuple[int, str]:

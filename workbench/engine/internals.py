@@ -26,6 +26,7 @@ from langgraph.store.base import Item
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt, PregelExecutableTask, PregelTask
 
+from workbench.engine.address import Part
 from workbench.errors import WorkbenchError
 from workbench.history.structure import Graph
 from workbench.store.codec import Lost
@@ -169,14 +170,12 @@ def checkpoint_of(task: PregelExecutableTask) -> str:
     return str(list(by_namespace.values())[-1])
 
 
-def label_within_parent(task: PregelExecutableTask, step: int | None = None) -> str:
-    """Tells a task from all others in the same node, or step, and has no id in it."""
-    step = task.config["metadata"]["langgraph_step"] if step is None else step
+def address_part(task: PregelExecutableTask) -> Part:
     # A node's second call of a subgraph has the namespace "outer:id|1".
     around = task.config["configurable"]["checkpoint_ns"].split("|")[-2:-1]
-    call = f"{around[0]}." if around and around[0].isdigit() else ""
-    index = task.path[2] if is_call(task) else send_index(task)
-    return f"{call}{step}:{task.name}" + ("" if index is None else f"[{index}]")
+    call = int(around[0]) if around and around[0].isdigit() else 0
+    number = cast(int, task.path[2]) if is_call(task) else send_index(task)
+    return Part(call, task.config["metadata"]["langgraph_step"], task.name, number)
 
 
 def lane_within_parent(task: PregelExecutableTask) -> str:

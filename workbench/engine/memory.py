@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
+from math import inf
 from typing import Any, NamedTuple
 
 from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result, SearchOp
@@ -86,10 +88,18 @@ def _entry(store: InMemoryStore, item: Item) -> Entry:
     return Entry(item.namespace, item.key, deepcopy(item.value), dates, vectors)
 
 
-def changes_of(history: History) -> list[tuple[Any, ...]]:
+def changes_of(history: History, before: float = inf) -> list[tuple[Any, ...]]:
     """What the run, and those that it follows, did to the store that they were given."""
-    own = (history.store.events.value(event) for event in history.events(kind=EVENT))
+    events = [event for event in history.events(kind=EVENT) if event.step < before]
+    own = map(history.store.events.value, events)
     return [*(history.setup("store_changes") or ()), *own]
+
+
+def contents_before(history: History, step: int) -> list[tuple[Any, ...]]:
+    """The namespace, key and value of each item, as the run's store was when that step began."""
+    stored = (*history.setup("store")["entries"], *changes_of(history, before=step))
+    values = {(entry.namespace, entry.key): entry.value for entry in starmap(Entry, stored)}
+    return [(*place, value) for place, value in values.items() if value is not None]
 
 
 def store_for(

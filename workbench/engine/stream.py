@@ -129,7 +129,9 @@ class Stream:
         self._progress = Progress(start.first, start.last, start.limit, step)
         self._stopped = threading.Event()
         self._go, self._still = asyncio.Event(), asyncio.Event()
-        self._resumes_inside = start.started and bool(history.inner_checkpoints(step))
+        # The tasks whose subgraphs are under way, as "node:id", or "node" if it remembers.
+        inner = history.inner_checkpoints(step) if start.started else []
+        self._resumed = {saved.ns.partition("|")[0] for saved in inner}
         self._has_executed = self._has_failed_node = False  # in the step under way
         self._cut_short: list[InnerTask] = []
         self._output: Any = None
@@ -296,7 +298,8 @@ class Stream:
     def executing(self, task: PregelExecutableTask, *, blocking: bool) -> Iterator[Execution]:
         self._has_executed = True
         with self.executions.executing(task, self.step_under_way, blocking=blocking) as execution:
-            if execution.parent is None and not self._resumes_inside:
+            is_resumed = self._resumed & {task.name, f"{task.name}:{task.id}"}
+            if execution.parent is None and not is_resumed:
                 # Or a subgraph that remembers its last call would resume it, and ignore its input.
                 internals.start_subgraphs_afresh(task)
             try:

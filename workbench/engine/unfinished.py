@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from workbench.engine.address import Address
 from workbench.history.history import History
 from workbench.node_path import NodePath
 from workbench.store.records import Entry
@@ -37,8 +38,8 @@ def restart_subgraphs(history: History, step: int) -> None:
 def belongs_to(history: History, step: int, tasks: Tasks) -> Callable[[Entry], bool]:
     """A test for the journal entries of these tasks, and of the subgraphs inside them."""
     executions = history.store.steps.of(history.id, step=step)
-    addresses = {each.task: each.address for each in executions if each.address}
-    prefixes = tuple(f"{addresses[task]} > " for task in tasks if task in addresses)
+    addresses = {each.task: Address.parse(each.address) for each in executions if each.address}
+    theirs = [addresses[task] for task in tasks if task in addresses]
     # Several Sends can be in the same subgraph.
     elsewhere = namespaces(history, step) - namespaces(history, step, tasks)
     writes = history.store.writes.of(history.id, step=step)
@@ -48,7 +49,7 @@ def belongs_to(history: History, step: int, tasks: Tasks) -> Callable[[Entry], b
         if entry.step != step or entry.task in tasks:
             return entry.step == step
         if entry.task in addresses:
-            return addresses[entry.task].startswith(prefixes)
+            return any(address.holds(addresses[entry.task]) for address in theirs)
         # An earlier release stored no addresses.
         holders = [node for node in NodePath(entry.node).ancestors if node in tasks.values()]
         return any(node.is_nested or entry.task not in of_other_sends for node in holders)

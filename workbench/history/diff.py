@@ -1,65 +1,79 @@
 """Where two runs part ways."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 from langchain_core.messages import BaseMessage
 
-from workbench.history.frames import TOKENS, frame, step_records, total
+from workbench.history.frames import calls_by_execution, frame, total, with_visits
 from workbench.history.history import History
 
 COLUMNS = {"node": "str", "visit": "int64", "step": "Int64", "other_step": "Int64"}
 COLUMNS |= {"first_divergence": "bool", "differs": "bool", "changed": "object"}
 COLUMNS |= {"tokens": "Int64", "other_tokens": "Int64", "token_difference": "Int64"}
+_INPUT = ("(input)", 1)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """One visit of a node, as its last attempt ended. By default, one that a run did not make."""
+
+    step: int | None = None
+    status: str | None = None
+    writes: dict[str, str] = field(default_factory=dict)
+    tokens: int | None = 0  # of all its attempts
 
 
 def diff(ours: History, theirs: History) -> pd.DataFrame:
-    sides = [_visits(each) for each in (ours, theirs)]
-    for side, history in zip(sides, (ours, theirs), strict=True):
-        side["(input)", 1] = {"step": 0, "id": 0, "writes": _input(history), "status": ""}
-    keys = sorted(
-        sides[0] | sides[1],
-        key=lambda key: min(
-            (side[key]["step"], side[key]["id"] > 0) for side in sides if key in side
-        ),
-    )
+    our_visits, their_visits = _visits(ours), _visits(theirs)
+
+    def first_step(key: tuple[str, int]) -> int:
+        return min(side[key].step or 0 for side in (our_visits, their_visits) if key in side)
+
     records, diverged = [], False
-    for key in keys:
-        a, b = (side.get(key, {}) for side in sides)
-        wrote = a.get("writes", {}), b.get("writes", {})
+    for key in sorted(our_visits | their_visits, key=first_step):
+        our, their = our_visits.get(key, _Visit()), their_visits.get(key, _Visit())
         changed = tuple(
             name
-            for name in wrote[0] | wrote[1]
-            if not _same(ours, wrote[0].get(name), theirs, wrote[1].get(name))
+            for name in our.writes | their.writes
+            if not _same(ours, our.writes.get(name), theirs, their.writes.get(name))
         )
-        differs = bool(changed) or a.get("status") != b.get("status")
-        if key[0] == "(input)" and not differs:
+        differs = bool(changed) or our.status != their.status
+        if key == _INPUT and not differs:
             continue
-        tokens = [total(row.get(name, 0) for name in TOKENS) for row in (a, b)]
+        difference = None
+        if our.tokens is not None and their.tokens is not None:
+            difference = their.tokens - our.tokens
         records.append(
             {
                 "node": key[0],
                 "visit": key[1],
-                "step": a.get("step"),
-                "other_step": b.get("step"),
+                "step": our.step,
+                "other_step": their.step,
                 "first_divergence": differs and not diverged,
                 "differs": differs,
                 "changed": changed,
-                "tokens": tokens[0] if a else None,
-                "other_tokens": tokens[1] if b else None,
-                "token_difference": None if None in tokens else tokens[1] - tokens[0],
+                "tokens": our.tokens if key in our_visits else None,
+                "other_tokens": their.tokens if key in their_visits else None,
+                "token_difference": difference,
             }
         )
         diverged |= differs
     return frame(records, COLUMNS)
 
 
-def _visits(history: History) -> dict[tuple[str, int], dict[str, Any]]:
-    """Each visit as its last attempt ended, with the tokens of all its attempts."""
-    visits: dict[tuple[str, int], dict[str, Any]] = {}
-    for row in step_records(history):
-        earlier = visits.get(key := (row["node"], row["visit"]), {})
-        visits[key] = row | {name: total([row[name], earlier.get(name, 0)]) for name in TOKENS}
+def _visits(history: History) -> dict[tuple[str, int], _Visit]:
+    """By node and number. An attempt that was stopped is no part of what a node costs."""
+    executions = history.executions()
+    calls = calls_by_execution(executions, history.calls())
+    visits = {_INPUT: _Visit(0, "", _input(history))}
+    for execution, number in with_visits(executions):
+        key = (execution.node, number)
+        counts = [visits.get(key, _Visit()).tokens]
+        for call in calls[execution.id] if execution.status != "stopped" else ():
+            counts += [call.input_tokens, call.output_tokens]
+        visits[key] = _Visit(execution.step, execution.status, execution.writes, total(counts))
     return visits
 
 
