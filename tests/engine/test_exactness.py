@@ -30,6 +30,7 @@ def check_stepping(bench, build, edit):
         run.step()
     assert comparable(run.output) == expected
     assert ran == executions
+    assert run.findings.empty
     return run
 
 

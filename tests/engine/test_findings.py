@@ -1,7 +1,11 @@
+import operator
+from typing import Annotated
+
 import pytest
+from langchain_core.tools import tool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy
+from langgraph.types import CachePolicy, Command, interrupt
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -64,8 +68,9 @@ def test_a_broken_contract_blames_the_node_upstream(bench):
 
     agent = wb.Agent("write", "{{ facts }}", reads=["facts"], writes=["report"], inputs=Needs)
     run = bench.debug(chain(("collect", lambda s: {"facts": []}), agent), {"topic": "x"})
-    with pytest.raises(wb.WorkbenchError, match="upstream"):
-        run.resume()
+    for _ in range(3):
+        with pytest.raises(wb.WorkbenchError, match="upstream"):
+            run.resume()
     assert run.findings[["kind", "node"]].values.tolist() == [["broken_contract", "collect"]]
 
 
@@ -83,8 +88,50 @@ def test_unsafe_cache(bench):
         lambda s: {"facts": [*s["facts"], str(s["count"])][-3:]},
         lambda s: {"facts": list("abcdefg")[s["count"] :]},
         lambda s: {"report": model().invoke(f"improve draft {s['count']}").text},
+        lambda s: {"report": model().invoke(f"is item {s['count']} fine?").text[:5]},
     ],
-    ids=["counter", "window", "queue", "revision"],
+    ids=["counter", "window", "queue", "revision", "same verdicts"],
 )
 def test_healthy_loops_get_none(bench, body):
     assert found(bench, body).empty
+
+
+@pytest.mark.parametrize(
+    "progress", [{"facts": ["same"]}, {"total": 7}], ids=["a list grows", "a total grows"]
+)
+def test_a_loop_that_adds_the_same_each_pass_is_not_stuck(bench, progress):
+    class Sum(Notes):
+        total: Annotated[int, operator.add]
+
+    def body(state):
+        model().invoke("again")
+        return {"count": state["count"] + 1, **progress}
+
+    run = bench.debug(looping(body, lambda s: s["count"] >= 5, Sum), {"count": 0}).resume()
+    assert "stuck_loop" not in set(run.findings.kind)
+
+
+@pytest.mark.parametrize("result", [{"reprot": ""}, Command(update={"reprot": ""})])
+def test_an_unknown_field_is_found_when_it_is_all_that_the_last_node_wrote(bench, result):
+    run = bench.debug(chain(("last", lambda s: result)), {"topic": ""}).resume()
+    assert run.findings[["kind", "node"]].values.tolist() == [["unknown_field", "last"]]
+
+
+def test_a_failure_is_one_finding_that_names_the_innermost_node(bench):
+    run = bench.debug(chain(("outer", chain(("inner", lambda s: 1 / 0)))), {"topic": ""})
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            run.resume()
+    assert run.findings[["kind", "node"]].values.tolist() == [["failed", "outer/inner"]]
+    assert "fork(graph=graph)" in run.findings.cure[0]
+
+
+def test_a_tool_call_before_a_nodes_questions_is_no_repetition(bench):
+    @tool
+    def look() -> str:
+        """Look."""
+        return "same"
+
+    graph = chain(("ask", lambda s: {"facts": [look.invoke({}), interrupt(1), interrupt(2)]}))
+    run = bench.debug(graph, {}).resume().answer("a").resume().answer("b").resume()
+    assert (len(run.tools), run.findings.empty) == (3, True)

@@ -19,7 +19,7 @@ from tests.support import graphs
 from tests.support.graphs import model
 from tests.support.needs import eventually
 from tests.support.ollama import Reply
-from tests.support.shapes import SHAPES, Log, wired
+from tests.support.shapes import HAS_ERROR_HANDLERS, HAS_TIMEOUTS, SHAPES, Log, wired
 
 
 class Board(Log, total=False):
@@ -96,6 +96,7 @@ def test_an_edit_inside_a_subgraph_keeps_the_place(bench):
     assert run.resume().output["log"] == ["NEW"]
 
 
+@pytest.mark.skipif(not HAS_TIMEOUTS, reason="needs a newer LangGraph")
 def test_a_pause_is_not_the_outer_nodes_time_and_cannot_time_it_out(bench):
     inner = chain(one=shout)
     started = time.monotonic()
@@ -218,6 +219,9 @@ def test_a_stopped_call_is_counted_with_the_stopped_attempt(bench, ollama):
     run.resume()
     eventually(lambda: len(run.calls) == 2)
     assert run.steps.output_tokens.fillna(-1).tolist() == [-1, 1]
+    assert run.diff(run.fork(at=0).resume())[["tokens", "token_difference"]].values.tolist() == [
+        [2, 0]
+    ]
 
 
 def test_a_request_that_a_busy_server_refused_leaves_the_total_known(bench, ollama):
@@ -256,6 +260,7 @@ def test_a_cleared_breakpoint_stays_cleared_in_a_fork(bench):
 
 
 @pytest.mark.parametrize("called", [False, True], ids=["as a node", "in a function"])
+@pytest.mark.skipif(not HAS_ERROR_HANDLERS, reason="needs a newer LangGraph")
 def test_a_stop_inside_a_subgraph_is_no_failure_for_its_error_handler(bench, called):
     handled = {"error_handler": lambda s: {"log": ["handled"]}}
     middle = wired(Counter(), "START>deep", Board, {"deep": chain(one=shout)}, deep=handled)

@@ -3,6 +3,8 @@
 import asyncio
 import operator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from inspect import signature
 from typing import Annotated, Literal, TypedDict
 
 from langchain.agents import create_agent
@@ -10,7 +12,8 @@ from langchain.agents.middleware import ModelCallLimitMiddleware, wrap_model_cal
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langgraph.channels import DeltaChannel, EphemeralValue, UntrackedValue
+from langgraph import channels
+from langgraph.channels import EphemeralValue, UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -18,15 +21,21 @@ from langgraph.managed import RemainingSteps
 from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, Send
-from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
 
 SHAPES = {}
+HAS_ERROR_HANDLERS = "error_handler" in signature(StateGraph.add_node).parameters
+HAS_TIMEOUTS = "timeout" in signature(StateGraph.add_node).parameters
 
 
 def shape(build):
     SHAPES[build.__name__] = build
     return build
+
+
+def shape_if(installed):
+    """For one that needs a newer LangGraph, or another package."""
+    return shape if installed else lambda build: build
 
 
 class Log(TypedDict, total=False):
@@ -209,7 +218,7 @@ def retry(ran):
     return wired(ran, "START>a a>b b>c", nodes={"b": flaky}, b=policy).compile(), {"n": 0}
 
 
-@shape
+@shape_if(HAS_ERROR_HANDLERS)
 def error_handler(ran):
     handler = {"error_handler": lambda state: Command(update={"log": ["handled"]}, goto="c")}
     graph = wired(ran, "START>a a>b c>d", nodes={"b": lambda s: 1 / 0}, b=handler)
@@ -246,11 +255,14 @@ def untracked(ran):
     return wired(ran, "START>a a>b b>c", State, nodes).compile(), {"n": 0}
 
 
-@shape
+@shape_if(hasattr(channels, "DeltaChannel"))
 def delta(ran):
+    def extend(old, writes):
+        return [*old, *(item for write in writes for item in write)]
+
     class State(TypedDict):
         n: int
-        log: Annotated[list, DeltaChannel(lambda old, new: [*old, *(x for w in new for x in w)])]
+        log: Annotated[list, channels.DeltaChannel(extend)]
 
     return wired(ran, "START>a a>b a>c b+c>d", State).compile(), {"n": 0, "log": ["in"]}
 
@@ -319,8 +331,10 @@ def langchain_agent(ran):
     return agent, {"messages": [("user", "add")]}
 
 
-@shape
+@shape_if(find_spec("langgraph_supervisor"))
 def supervisor(ran):
+    from langgraph_supervisor import create_supervisor
+
     worker = create_agent(Caller(), [adder(ran)], name="maths")
     team = create_supervisor([worker], model=Caller(tool="transfer_to_maths", args={}))
     return team.compile(), {"messages": [("user", "add")]}
