@@ -35,8 +35,9 @@ def test_a_fork_or_a_stop_inside_a_subgraph_stays_there(bench, name, leave):
 
 
 def test_a_subgraph_that_saves_nothing_is_said_to_start_again(bench):
-    run = bench.debug(*SHAPES["subgraph_checkpointer_False"](Counter())).resume(until="sub/deep")
-    assert run.fork().next == ("sub",)
+    run = bench.debug(*SHAPES["subgraph_checkpointer_False"](Counter()))
+    for node in ("sub/deep", "sub/deep/y"):
+        assert run.resume(until=node).fork().next == ("sub",)
 
 
 def test_a_stop_while_an_inner_node_runs_stays_before_that_node(bench):
@@ -69,6 +70,7 @@ def test_an_inner_task_runs_again_and_its_siblings_and_what_came_before_do_not(b
 
 
 @pytest.mark.parametrize("name", NESTED)
+@pytest.mark.filterwarnings("ignore:.*it runs again")
 def test_running_any_task_again_ends_as_the_original_did(bench, name):
     run = bench.debug(*SHAPES[name](Counter())).resume()
     for execution in history_of(run).results():
@@ -99,5 +101,5 @@ def test_a_subgraph_that_a_node_calls_can_be_isolated_and_compared_once_it_has_r
 
 def test_a_written_test_takes_the_hidden_subgraph_itself(bench):
     _, build = hidden_subgraphs()
-    with pytest.raises(AssertionError, match="wrote\n{'log': \\['first'\\]}"):
+    with pytest.raises(AssertionError, match=r"wrote\s{'log': \['first'\]}"):
         check_node(bench, build("first"), "outer/first", {"n": 0}, {}, {"variant": {}})

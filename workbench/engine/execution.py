@@ -49,13 +49,18 @@ class Execution:
         return self.pause is not None and self.started is None
 
     @property
-    def around(self) -> list[str]:
-        """The ids of the tasks that hold it, the outermost first."""
-        return [*self.parent.around, self.parent.task.id] if self.parent else []
+    def around(self) -> list["Execution"]:
+        """Those that hold it, the outermost first."""
+        return [*self.parent.around, self.parent] if self.parent else []
 
     def as_inner_task(self) -> InnerTask:
-        checkpoint, index = internals.checkpoint_of(self.task), internals.send_index(self.task)
-        return InnerTask(self.scope.node, self.task.id, self.around, checkpoint, index)
+        return InnerTask(
+            self.scope.node,
+            self.task.id,
+            around=[each.task.id for each in self.around],
+            checkpoints=[internals.checkpoint_of(each.task) for each in (*self.around[1:], self)],
+            send_index=internals.send_index(self.task),
+        )
 
     def begin(self) -> None:
         if self.scope.stopped.is_set():

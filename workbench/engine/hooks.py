@@ -146,7 +146,8 @@ def _is_sync_only(task: PregelExecutableTask) -> bool:
     """
     node = getattr(task.proc, "steps", [None])[0]
     code = getattr(node, "afunc", None)
-    if not getattr(code, "__module__", "").startswith(("langchain.agents", "langgraph.prebuilt")):
+    module = getattr(code, "__module__", None) or ""
+    if not module.startswith(("langchain.agents", "langgraph.prebuilt")):
         return False
     reached = _enclosed(getattr(node, "_awrap_tool_call", code), set())
     return any(each.__qualname__.startswith("AgentMiddleware.awrap_") for each in reached)

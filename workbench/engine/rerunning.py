@@ -65,12 +65,13 @@ class Rerun:
             return [task]
         if not around:  # An earlier release stored no addresses.
             return [other for other, node in self._nodes.items() if node == path.top]
-        if self._checkpoints.get(task) in (None, self._checkpoints.get(around[-1])):
+        checkpoints = [self._checkpoints.get(each) for each in (*around[1:], task)]
+        if None in checkpoints or checkpoints[-1] == self._checkpoints.get(around[-1]):
             return self._resumable(around[-1])
         return [task]
 
     def _inner_task(self, task: str) -> InnerTask:
-        number = self._addresses[task][-1].number
-        return InnerTask(
-            self._nodes[task], task, self._around(task), self._checkpoints[task], number
-        )
+        around = self._around(task)
+        checkpoints = [self._checkpoints[each] for each in (*around[1:], task)]
+        send_index = self._addresses[task][-1].number
+        return InnerTask(self._nodes[task], task, around, checkpoints, send_index)

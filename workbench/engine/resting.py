@@ -49,9 +49,11 @@ def _advanced(history: History, before: Position, report: Report, step: int) -> 
 def _resumable(
     history: History, step: int, tasks: list[InnerTask], report: Report
 ) -> list[InnerTask]:
-    """A subgraph goes on where it was only if it saved a checkpoint there."""
+    """A subgraph goes on where it was only if it, and those around it, saved checkpoints."""
     saved = {each.id for each in history.inner_checkpoints(step + 1)} if tasks else set()
-    return [task for task in tasks if task.checkpoint in saved and task.around[0] in report.next]
+    return [
+        task for task in tasks if saved >= {*task.checkpoints} and task.around[0] in report.next
+    ]
 
 
 def _next_nodes(report: Report, inside: list[InnerTask]) -> list[str]:

@@ -70,7 +70,7 @@ def _left_inside(history: History, step: int, tasks: list[InnerTask]) -> Iterato
     """Where a stop, an edit, a fork or a restart left the run. The checkpoint has the input."""
     checkpoints = {each.id: each for each in history.inner_checkpoints(step)} if tasks else {}
     for task in tasks:
-        if saved := checkpoints.get(task.checkpoint):
+        if saved := checkpoints.get(task.checkpoints[-1]):
             refs = saved.channels
             if task.send_index is None:
                 given = history.read({k: v for k, v in refs.items() if internals.is_field(k)})

@@ -126,7 +126,7 @@ def checked_payload(graph: Any, node: str, payload: Any, old: Any) -> Any:
 def conform(name: str, value: Any, kind: Any) -> Any:
     """`value`, if it is a `kind`. JSON that spells one, such as a dict for a model, becomes one.
 
-    The parts of it that fit already stay the very same objects.
+    The parts of it that fit already keep their values and their types.
     """
     try:
         return _fitted(value, kind)
@@ -146,7 +146,7 @@ def _fitted(value: Any, kind: Any) -> Any:
             typing.cast(Any, tuple)[_checkable(kind)],
             config=ConfigDict(arbitrary_types_allowed=True),
         )
-        adapter.validate_python((value,), strict=True)
+        validated = adapter.validate_python((value,), strict=True)[0]
     except (PydanticUserError, NameError, TypeError):  # a type that cannot be checked
         return value
     except ValidationError:
@@ -158,6 +158,17 @@ def _fitted(value: Any, kind: Any) -> Any:
             spelt = TypeAdapter(Any).dump_json([value], fallback=_refuse)
             return adapter.validate_json(spelt, strict=True)[0]
         raise
+    return _with_models(value, validated)
+
+
+def _with_models(value: Any, validated: Any) -> Any:
+    """Even strict validation reads a dict as a model. Take that from it, and no other change."""
+    if isinstance(value, dict) and isinstance(validated, BaseModel):
+        return validated
+    if type(value) in (list, tuple) and type(validated) is type(value):
+        return type(value)(map(_with_models, value, validated))
+    if type(value) is dict and isinstance(validated, dict):
+        return {key: _with_models(item, validated.get(key)) for key, item in value.items()}
     return value
 
 

@@ -18,7 +18,7 @@ class InnerTask:
     node: str  # "outer/inner"
     id: str
     around: list[str]  # the ids of the tasks that hold it, the outermost first
-    checkpoint: str  # of its subgraph, which has its input
+    checkpoints: list[str]  # of each subgraph around it; the last is its own, and has its input
     send_index: int | None = None
 
 
