@@ -8,7 +8,6 @@ import pandas as pd
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
-from workbench.engine import creation
 from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
@@ -65,22 +64,24 @@ class Bench:
         context: Any = None,
         name: str | None = None,
         after: Run | None = None,
+        store: BaseStore | None = None,
     ) -> Run:
         """A new Run, paused before its first node. The arguments are those of `graph.invoke`.
 
         With `after`, it starts from that finished run's blackboard, as on the same thread.
+        `store` is a LangGraph store. The run works on a copy, as it was at the start.
         """
-        history = creation.create(
-            *(self._store, graph, input),
+        driver = self._registry.start(
+            graph,
+            input,
             variant=variant,
             config=config,
             context=context,
+            store=store,
             name=name,
             after=history_of(after) if after else None,
         )
-        run = run_of(self._registry, history, graph)
-        driver_of(run).use(config=config or {}, context=context)
-        return prepared(run)
+        return prepared(run_of(self._registry, driver.history))
 
     def open(
         self,
@@ -89,13 +90,15 @@ class Bench:
         *,
         config: RunnableConfig | None = None,
         context: Any = None,
+        store: BaseStore | None = None,
     ) -> Run:
         """A stored Run. It can be read with no graph, and continued with one.
 
-        Give `config` or `context` again only if it held something that cannot be stored.
+        A run that is open already is that same object, and goes on with `graph` if one is given.
+        Give `config`, `context` or `store` again only if it held something that cannot be stored.
         """
         run = run_of(self._registry, run_id)
-        given = {"config": config, "context": context}
+        given = {"config": config, "context": context, "store": store}
         driver_of(run).use(graph, **{part: v for part, v in given.items() if v is not None})
         return run
 

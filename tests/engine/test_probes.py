@@ -29,7 +29,7 @@ def test_a_probe_is_hidden_never_pauses_and_has_side_effects_off(bench):
     run = bench.debug(chain(("a", lambda s: {}), report), {}).resume().break_at("report")
     tried = probe(run, 0).resume()
     assert (run.output["report"], tried.output["report"]) == ("None", "False")
-    assert len(history_of(run).store.runs.listed()) == len(history_of(run).branches()) == 1
+    assert len(bench.runs) == len(history_of(run).branches()) == 1
 
 
 def test_a_probe_gets_the_originals_tool_results(bench):
