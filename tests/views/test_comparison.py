@@ -1,6 +1,7 @@
 """The experiment view and its plots."""
 
 import re
+import threading
 from itertools import combinations
 
 from langchain_core.messages import AIMessage
@@ -118,6 +119,40 @@ def test_an_edit_from_cases_goes_to_a_fork(bench):
     screen.type("category", "mine")
     screen.click("Apply")
     assert (view.debugger.run.state["category"], run.state["category"]) == ("mine", "配送")
+
+
+def blamed(view, run):
+    with view._lock:  # The job is forgotten once it ends.
+        view.on_blame(run)
+        return view.blaming
+
+
+def test_a_lost_case_has_a_button_that_names_the_step(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    view.on_filter("all")
+    lost = [experiment.run("second", case).id for case in (2, 4)]
+    assert set(offered(view, "blame")) == set(lost)
+    job = blamed(view, lost[0])
+    job.thread.join()
+    assert (job.result.step, job.result.node) == (1, "sort")
+    assert view.debugger.run.id == job.result.proof.id
+
+    reopened = Comparison(bench.experiment(experiment.id, sorting.sorter()))
+    blamed(reopened, lost[0]).thread.join()
+    assert "Give them again" in words(reopened)
+
+
+def test_a_blame_can_be_stopped(bench):
+    view, release = Comparison(experiment := sorting.compare(bench)), threading.Event()
+    right = experiment.scorers["right"]
+    experiment.scorers = {"right": lambda output, case: release.wait() and right(output, case)}
+    job = blamed(view, experiment.run("second", 2).id)
+    assert "Blaming second on case 2" in words(view)
+    view.on_tab("Cases")
+    release.set()
+    job.thread.join()
+    assert job.result.proof is None
+    assert view.debugger is None and shown(view)
 
 
 def test_a_chat_shows_what_was_added_and_another_graph_is_described(bench):

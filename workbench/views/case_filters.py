@@ -55,11 +55,6 @@ class Filters:
         """Cases on which the variants' scores differ most, then those with different outputs."""
         return [case for case in self._by_disagreement if case in self.by_key[key].cases]
 
-    def lost(self, variant: str, case: int) -> list[str]:
-        """The scorers on which a challenger does worse than the baseline."""
-        scorers = self.analysis.design.scorers
-        return [m for m in scorers if self.changes.get((variant, m), {}).get(case) == "broken"]
-
     @cached_property
     def _by_disagreement(self) -> list[int]:
         outputs: dict[int, set[str]] = defaultdict(set)

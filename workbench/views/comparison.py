@@ -1,13 +1,19 @@
 """An experiment in the notebook: its verdict, its cases, and blind rating."""
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import Run, history_of
+from workbench.search.blame import Blame
+from workbench.search.losses import Loss, losses_of
 from workbench.views import reports
+from workbench.views.blame import debugger_for
+from workbench.views.case_blame import BlameJob
 from workbench.views.case_filters import ALL
 from workbench.views.debugger import Debugger
 from workbench.views.markup import button, muted, notice, tag, text
@@ -25,20 +31,26 @@ class Comparison:
         self.rated: list[Trial] = []
         self.rate_again: Trial | None = None
         self.debugger: Debugger | None = None
-        self.heading = ""  # above the debugger
+        self.blaming: BlameJob | None = None
+        self.heading = ""  # above either of those
+        self._lock = threading.RLock()  # A blame paints from its own thread.
         self.content, self.opened = Panel(self), box("")
-        self.content.when_gone = self._close_debugger
+        self.content.when_gone = self._close_case
         self.widget = box("wb-frame", [self.content, self.opened])
         self.on_tab(self.tab)
 
     @contextmanager
     def _painting(self) -> Iterator[None]:
         """Draw the view after a change, or else the error, which a click would show nowhere."""
-        try:
-            yield
-            body = self._body()
-        except Exception as error:
-            body = tag("div", notice(error, "failed"), "wb-pane")
+        with self._lock:
+            try:
+                yield
+                body = self._body()
+            except Exception as error:
+                body = tag("div", notice(error, "failed"), "wb-pane")
+            self._draw(body)
+
+    def _draw(self, body: str) -> None:
         tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in TABS)
         kind = "experiment rendering" if self.markdown else "experiment"
         self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
@@ -49,6 +61,9 @@ class Comparison:
             return tag(
                 "div", [button("← Back to the cases", "tab", "Cases"), self.heading], "event"
             )
+        if self.blaming:
+            progress = [f"Blaming {self.heading}: ", muted(self.blaming.progress)]
+            return tag("div", [*progress, button("Stop", "tab", "Cases")], "wb-pane")
         if self.tab == "Verdict":
             return tag("div", self.report.overview, "wb-pane")
         return tag("div", self._cases() if self.tab == "Cases" else self._rating(), "wb-pane")
@@ -69,7 +84,15 @@ class Comparison:
         return "".join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
 
     def _actions(self, trial: Trial) -> str:
-        return button("Open in the debugger", "open", trial.run)
+        actions = button("Open in the debugger", "open", trial.run)
+        if trial.run in self._losses:
+            actions += button("Blame", "blame", trial.run)
+        return actions
+
+    @cached_property
+    def _losses(self) -> dict[str, Loss]:
+        """By the run that lost."""
+        return {loss.lost.run: loss for loss in losses_of(self.experiment)}
 
     def _rating(self) -> str:
         """Case by case, so that ratings pair up, and in an order that hides the variant."""
@@ -95,7 +118,10 @@ class Comparison:
     def _trial(self, run_id: str) -> Trial:
         return next(trial for trial in self.report.analysis.trials if trial.run == run_id)
 
-    def _close_debugger(self) -> None:
+    def _close_case(self) -> None:
+        if self.blaming:
+            self.blaming.stop()
+            self.blaming = None
         if debugger := self.debugger:
             self.debugger = None
             debugger.close()
@@ -109,7 +135,7 @@ class Comparison:
     def on_tab(self, name: str) -> None:
         with self._painting():
             self.tab = name
-            self._close_debugger()
+            self._close_case()
             self._refresh()
 
     def on_filter(self, key: str) -> None:
@@ -140,11 +166,32 @@ class Comparison:
     def on_open(self, run_id: str) -> None:
         """Whatever is done to the run there is done to a fork."""
         with self._painting():
-            trial = self._trial(run_id)
+            trial = self._open_case(run_id)
             run = self.experiment.run(*trial.key)
-            self._close_debugger()
-            self.heading = f"{tag('b', text(trial.variant))} on case {trial.case}"
             self.debugger = Debugger(run, self._parting_step(trial, run), protected=True)
+
+    def on_blame(self, run_id: str) -> None:
+        with self._painting():
+            self._open_case(run_id)
+            self.blaming = BlameJob(self.experiment, self._losses[run_id], self._blame_changed)
+            self.blaming.thread.start()
+
+    def _blame_changed(self, job: BlameJob) -> None:
+        with self._lock:
+            if job is not self.blaming:  # It was stopped.
+                return
+            with self._painting():
+                if isinstance(job.result, Exception):
+                    self.blaming = None
+                    raise job.result
+                if isinstance(job.result, Blame):
+                    self.blaming, self.debugger = None, debugger_for(job.result)
+
+    def _open_case(self, run_id: str) -> Trial:
+        trial = self._trial(run_id)
+        self._close_case()
+        self.heading = f"{tag('b', text(trial.variant))} on case {trial.case}"
+        return trial
 
     def _parting_step(self, trial: Trial, run: Run) -> int | None:
         """Where a run parts from its rival on the same case, if that is before its end."""
