@@ -9,8 +9,9 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import CachePolicy
 
 import workbench as wb
-from tests.support.experiments import CASES, VARIANTS, answering, questions
+from tests.support.experiments import CASES, VARIANTS, answering, has_false_winner, questions
 from tests.support.graphs import Notes, chain, model
+from workbench.agents import setting
 
 
 def asking(prompt, **options):
@@ -25,6 +26,18 @@ def test_equal_inputs_are_one_piece_of_evidence(compare):
     assert experiment.comparisons.winner.isna().all()
     assert "10 cases hold only 1 different input" in experiment.warnings[0]
     assert len(experiment.results) == 20
+
+
+def test_equal_prompts_get_no_winner_from_repeated_cases_and_outages(bench, ollama):
+    assert not any(has_false_winner(bench, ollama, seed) for seed in range(3))
+
+
+def test_a_setting_that_nothing_asked_for_is_named(compare):
+    graph = chain(("write", lambda state: {"report": str(setting("max_facts"))}))
+    variants = {"a": wb.Variant(), "b": wb.Variant(config={"max_fact": 3, "max_facts": 2})}
+    experiment = compare(CASES[:2], graph, variants=variants)
+    assert "'max_fact', so that changed nothing. Did you mean 'max_facts'" in experiment.warnings[0]
+    assert len(experiment.warnings) == 1 and not experiment.gate()
 
 
 def test_inputs_are_equal_whatever_the_order_of_their_keys(compare):

@@ -1,4 +1,7 @@
 import json
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,8 @@ import pytest
 import workbench as wb
 from tests.support.experiments import CASES, SCORERS, answering, questions
 from tests.support.graphs import writer
+from tests.support.needs import ROOT
+from workbench.cli import app
 
 ALONE = {"now": wb.Variant()}
 RIGHT = {"right": lambda output, case: output["answer"] == "yes"}
@@ -117,3 +122,23 @@ def test_a_file_that_is_no_baseline_is_refused(compare, text):
         Path("baseline.json").write_text(text)
     with pytest.raises(wb.WorkbenchError, match=r"baseline\.json.*experiment\.export"):
         compare(CASES[:1]).gate("baseline.json")
+
+
+def test_the_ci_job_of_the_manual_works_on_a_fresh_clone(ollama):
+    page = (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
+    make, check = re.findall(r"workbench (compare app\.py(?:.*\\\n)*.*)", page)
+
+    def exit_code(command):
+        arguments = shlex.split(command.replace("\\\n", " "))
+        return app(arguments, standalone_mode=False) or 0
+
+    Path("app.py").write_text("from tests.support.graphs import writer\ngraph = writer()\n")
+    Path("checks.py").write_text("def right(output, case):\n    return 'About' in output['report']")
+    Path("cases.csv").write_text("topic\n" + "\n".join("abcdef"))
+    Path("variants.toml").write_text("[current]\n")
+    assert exit_code(make) == 0
+    shutil.rmtree(".workbench")
+    assert exit_code(check) == 0
+    shutil.rmtree(".workbench")
+    ollama.script = lambda request: "No idea."
+    assert exit_code(check) == 1

@@ -1,9 +1,12 @@
 """A small made-up experiment, and a way to get an analysis with no runs behind it."""
 
+import itertools
+import random
 from typing import TypedDict
 
 import workbench as wb
-from tests.support.graphs import chain
+from tests.support.graphs import chain, model
+from tests.support.ollama import Reply, prompt_of
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.records import Design, Result, ScorerTraits, Trial
 
@@ -68,3 +71,29 @@ def analysis_of(scores, keys, *, stop_early=False):
         for case, score in by_case.items()
     ]
     return Analysis(design, trials)
+
+
+def has_false_winner(bench, ollama, seed):
+    """One experiment on two prompts that are equally good, on a bad day.
+
+    Each of 12 inputs is pasted up to three times, and the server fails for a while, beginning at a
+    request of the challenger's.
+    """
+    rng, challengers = random.Random(seed), itertools.count()
+    outage_starts, failures = rng.randrange(12), []
+
+    def script(request):
+        prompt = prompt_of(request)
+        if "shortly" in prompt and next(challengers) == outage_starts:
+            failures.extend([Reply(status=500)] * rng.randrange(1, 7))
+        return failures.pop() if failures else random.Random(prompt).choice(["yes", "no"])
+
+    ollama.script, llm = script, model(temperature=0.8)
+    experiment = bench.compare(
+        answering(lambda question: llm.invoke(f"Answer briefly: {question}").text),
+        [{"question": f"{seed}.{n}"} for n in range(12) for _ in range(rng.randrange(1, 4))],
+        variants={"a": wb.Variant(), "b": wb.Variant(replace={"solve": {"briefly": "shortly"}})},
+        scorers={"right": lambda output, case: output["answer"] == "yes"},
+    )
+    assert set(experiment.results.status) == {"finished"}
+    return experiment.comparisons.winner.notna()[0]

@@ -32,7 +32,13 @@ class Attempts:
         self.registry, self.plan = registry, plan
         self.under_way: set[Driver] = set()
         self.warnings: dict[str, None] = {}  # of the runs, each once
-        self._store = None if plan.store is None else memory.snapshot(plan.store)
+        # A graph's own store is copied too, or one run would remember what another wrote.
+        self._stores = {
+            name: arm.graph.store if plan.store is None else plan.store
+            for name, arm in plan.arms.items()
+        }
+        stores = {id(store): store for store in self._stores.values() if store is not None}
+        self._snapshots = {key: memory.snapshot(store) for key, store in stores.items()}
 
     def create(self, key: TrialKey, *, side_effects: bool = True) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
@@ -47,7 +53,7 @@ class Attempts:
             context=plan.context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
-            store=self._store,
+            store=self._snapshots.get(id(self._stores[key.variant])),
         )
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:
@@ -84,11 +90,6 @@ class Attempts:
                 ) from error
             await driver.answer(reply, question.id)
 
-    def interrupt(self) -> None:
-        """From any thread."""
-        for driver in list(self.under_way):
-            driver.interrupt()
-
 
 async def _advance(driver: Driver) -> None:
     try:
@@ -101,18 +102,28 @@ async def _advance(driver: Driver) -> None:
 
 
 async def in_parallel(
-    keys: Iterator[TrialKey], work: Callable[[TrialKey], Awaitable[None]], width: int
+    keys: Iterator[TrialKey], work: Callable[[TrialKey], Awaitable[None]], width: Callable[[], int]
 ) -> None:
-    """The first error cancels the rest, and is raised as it is."""
+    """The first error cancels the rest, and is raised as it is.
+
+    `width` may grow, since a server tells how many calls it takes only once it has been called.
+    """
+    workers = 0
+
+    def add_workers() -> None:
+        nonlocal workers
+        while workers < width():
+            workers += 1
+            group.create_task(worker())
 
     async def worker() -> None:
         for key in keys:
             await work(key)
+            add_workers()
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(width):
-                group.create_task(worker())
+            add_workers()
     except ExceptionGroup as errors:
         first = errors.exceptions[0]
     else:

@@ -153,6 +153,11 @@ class Plan:
             raise WorkbenchError("stop_early needs a scorer, and two variants to tell apart.")
 
     @cached_property
+    def has_node_timeout(self) -> bool:
+        nodes = [node for arm in self.arms.values() for node in arm.graph.nodes.values()]
+        return any(getattr(node, "timeout", None) for node in nodes)
+
+    @cached_property
     def design(self) -> Design:
         return Design(
             cases=[dict(case) for case in self.cases.cases],

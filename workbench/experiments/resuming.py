@@ -44,7 +44,7 @@ class Replay:
 
     async def check(self) -> None:
         """Raises `Changed` at the first difference."""
-        await in_parallel(iter(self.records), self._one, IN_FLIGHT)
+        await in_parallel(iter(self.records), self._one, lambda: IN_FLIGHT)
 
     def clean_up(self) -> None:
         if self._scratch and hasattr(self.store, "delete"):

@@ -178,23 +178,25 @@ class Runner:
         future.result()
 
     async def _all(self) -> None:
-        slots = self.options.concurrency or self.gateway.most_slots()
-        # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
-        nodes = [node for arm in self.plan.arms.values() for node in arm.graph.nodes.values()]
-        has_timeout = any(getattr(node, "timeout", None) for node in nodes)
-        hurried = has_timeout or self.options.budget is not None
-        width = slots if hurried else max(IN_FLIGHT, 2 * slots)
         if not self.plan.stop_early:
-            await in_parallel(self._keys(range(len(self.design.cases))), self._trial, width)
+            await in_parallel(self._keys(range(len(self.design.cases))), self._trial, self._width)
             return
         cases_so_far: set[int] = set()
         for batch in stopping.batches(self.design.input_keys, self.options.concurrency or 0):
-            await in_parallel(self._keys(batch), self._trial, width)
+            await in_parallel(self._keys(batch), self._trial, self._width)
             cases_so_far.update(batch)
             # After an interruption, later cases may be under way: it was not settled here.
             is_latest = all(key.case in cases_so_far for key in self._runs)
             if self._is_spent() or (is_latest and self._is_settled()):
                 return
+
+    def _width(self) -> int:
+        """How many runs to have under way."""
+        slots = self.options.concurrency or self.gateway.most_slots()
+        # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
+        if self.plan.has_node_timeout or self.options.budget is not None:
+            return slots
+        return max(IN_FLIGHT, 2 * slots)
 
     def _is_settled(self) -> bool:
         return Analysis(self.design, list(self.done.values())).settled
