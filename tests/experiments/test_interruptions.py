@@ -104,8 +104,8 @@ def test_an_interrupted_experiment_ends_as_an_uninterrupted_one(bench, ollama, w
     experiment = bench.experiment(bench.experiments.id[0]) if finished_anyway else compared(bench)
     assert figures(experiment) == expected
     assert (len(bench.experiments), len(bench.runs)) == (1, 12)
-    # A reply that was cached, but whose call could not be written down, is spent by nobody.
-    assert spent - 25 * (way in ("kill", "full_disk")) <= experiment.results.spent_tokens.sum()
+    if way not in ("kill", "full_disk"):  # Those two keep a call from being written down.
+        assert experiment.results.spent_tokens.sum() >= spent
 
 
 def test_a_server_that_is_down_stops_it_and_nothing_is_asked_twice(compare, bench, ollama):

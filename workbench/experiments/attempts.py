@@ -9,7 +9,9 @@ from langchain_core.runnables import RunnableConfig
 
 from workbench.engine import memory
 from workbench.engine.driver import Driver
+from workbench.engine.pausing import STEPS_WITHOUT_LIMIT
 from workbench.engine.registry import Registry
+from workbench.engine.status import STOPPED
 from workbench.errors import RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.cases import Case
 from workbench.experiments.plan import Answers, Plan, without_side_effects
@@ -61,19 +63,27 @@ class Attempts:
         answers = self.plan.answers
         self.under_way.add(driver)
         try:
-            if answers:  # A breakpoint that is compiled in waits for a person too.
-                driver.breakpoints.clear()
             await _advance(driver)
-            for _ in range(MOST_ROUNDS_OF_QUESTIONS if answers else 0):
-                if not answers or driver.history.status() != "waiting":
-                    break
-                await self._answer(driver, answers, key.case)
-                await _advance(driver)
+            if answers is not None:
+                await self._stand_in_for_a_person(driver, answers, key.case)
         finally:
             self.under_way.discard(driver)
             self.warnings |= dict.fromkeys(driver.pending_warnings)
             driver.pending_warnings.clear()
             await driver.close()
+
+    async def _stand_in_for_a_person(self, driver: Driver, answers: Answers, case: int) -> None:
+        """Answer its questions, and take it past the breakpoints that it was compiled with."""
+        last_step = 0
+        for _ in range(MOST_ROUNDS_OF_QUESTIONS):
+            position = driver.history.position()
+            may_never_stop = position.step >= last_step + STEPS_WITHOUT_LIMIT
+            if position.status == "waiting":
+                await self._answer(driver, answers, case)
+            elif position.status != "paused" or position.message == STOPPED or may_never_stop:
+                return
+            last_step = position.step
+            await _advance(driver)
 
     async def _answer(self, driver: Driver, answers: Answers, case: int) -> None:
         for question in driver.history.position().unanswered:

@@ -10,7 +10,7 @@ from workbench.experiments.records import Result, TrialKey
 from workbench.experiments.wording import count
 from workbench.models.scope import RunScope
 from workbench.run import run_of
-from workbench.store.records import TrialRecord
+from workbench.store.records import TrialRecord, judging
 
 IN_FLIGHT = 8
 
@@ -47,13 +47,13 @@ class Replay:
         await in_parallel(iter(self.records), self._one, lambda: IN_FLIGHT)
 
     def clean_up(self) -> None:
-        if self._scratch and hasattr(self.store, "delete"):
+        if self._scratch:
             self.store.delete(self._scratch, shrink=False)
 
     async def _one(self, key: TrialKey) -> None:
         record = self.records[key]
         before = Result.model_validate(record.result)
-        calls = self.store.calls.of(record.run) + self.store.calls.of(trial.judging(record.run))
+        calls = self.store.calls.of(record.run) + self.store.calls.of(judging(record.run))
         tools = self.store.events.of(record.run, kind="tool")
         has_failed_calls = any(call.finish in ("error", "aborted") for call in calls) or any(
             event.data["status"] == "error" for event in tools
@@ -87,7 +87,7 @@ class Replay:
         if self.store.runs.get(record.run).revision != before.revision:
             run = run_of(self.attempts.registry, driver.history)
         scope = scoring.judging_scope(run_of(self.attempts.registry, driver.history))
-        _replaying(scope, trial.judging(record.run))
+        _replaying(scope, judging(record.run))
         for name, scorer in self.plan.scorers.items():
             score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
             is_same = score.value == before.scores.get(name) and not scope.not_stored

@@ -14,6 +14,7 @@ from workbench import loop
 from workbench.engine import creation
 from workbench.engine.driver import Driver
 from workbench.engine.registry import Registry
+from workbench.engine.status import STOPPED
 from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWarning
 from workbench.experiments import scoring, stopping, trial
 from workbench.experiments.analysis import Analysis
@@ -133,7 +134,8 @@ class Runner:
                 self._count(Trial(*key, record.run, replay.kept[key]))
             else:  # Each attempt owns the one before it.
                 for run in self._runs[key]:
-                    self._runs[key] += [each.id for each in self.store.runs.owned_by(run)]
+                    owned = self.store.runs.owned_by(run)
+                    self._runs[key] += [each.id for each in owned if each.forked_at is None]
             self._runs_of_case[key.case] += self._runs[key]
 
     def _run_trials(self) -> None:
@@ -273,7 +275,7 @@ class Runner:
     async def _keep(self, key: TrialKey, driver: Driver, *, refused: bool) -> None:
         history, plan = driver.history, self.plan
         position = history.position()
-        if (position.status, position.message) == ("paused", "Stopped."):
+        if (position.status, position.message) == ("paused", STOPPED):
             raise WorkbenchError(
                 f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
             )

@@ -15,9 +15,9 @@ from workbench.experiments.cases import Case, plain
 from workbench.experiments.outages import Patience
 from workbench.experiments.records import Score, ScorerTraits
 from workbench.experiments.scorers import Scorer
-from workbench.experiments.trial import judging
 from workbench.models.scope import CURRENT, NodeScope, RunScope
 from workbench.run import Run, registry_of
+from workbench.store.records import judging
 from workbench.variant import Variant
 
 Scorers = Mapping[str, Scorer]

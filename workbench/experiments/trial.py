@@ -16,11 +16,6 @@ from workbench.variant import OverrideKey
 NEARBY = 20  # characters on each side, by which a replaced text is known to be the case's
 
 
-def judging(run: str) -> str:
-    """What a scorer's own model calls are filed under. They are no part of the variant's cost."""
-    return f"{run}/scorers"
-
-
 def usage_of(calls: Iterable[CallRecord]) -> list[Usage]:
     groups = defaultdict(list)
     for call in calls:
