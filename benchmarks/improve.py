@@ -1,8 +1,10 @@
 """Improve on a real model: python -m benchmarks.improve [tickets] [questions]"""
 
+import json
 import re
 import sys
 import time
+from pathlib import Path
 from typing import TypedDict
 
 import workbench as wb
@@ -56,11 +58,21 @@ def tasks(name):
     return answerer(), questions[["question", "answer"]].head(QUESTIONS), exact_match
 
 
+def write_halves(cases, better):
+    """For benchmarks/rivals.py."""
+    is_set_aside = cases.id.isin(better.experiment.cases.id)
+    halves = {"searched": cases[~is_set_aside], "set aside": cases[is_set_aside]}
+    text = json.dumps({name: half.to_dict("records") for name, half in halves.items()})
+    Path(".workbench/tickets-halves.json").write_text(text, encoding="utf-8")
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["tickets", "questions"]:
         graph, cases, scorer = tasks(name)
         started = time.monotonic()
         with wb.Bench(f".workbench/improve-{name}.db") as bench:
             better = bench.improve(graph, cases, scorers={"right": scorer})
+            if name == "tickets":
+                write_halves(cases, better)
         print(better.candidates.drop(columns="overrides").to_string())
         print(f"{better.verdict}\n{(time.monotonic() - started) / 60:.1f} minutes")

@@ -86,13 +86,6 @@ def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Mete
     return blame_within(meter, runs[0], scorers[loss.scorer], runs[1], case)
 
 
-def blame_case(experiment: Experiment, variant: str, case: int) -> Blame:
-    """For the button beside one lost case."""
-    wanted = (each for each in losses_of(experiment) if each.lost.key[:2] == (variant, case))
-    with Meter(None, "Blame") as meter:
-        return blame_loss(experiment, next(wanted), experiment.scorers, meter)
-
-
 def blame_losses(experiment: Experiment, scorers: Scorers, budget: int | None) -> pd.DataFrame:
     rows = []
     with Meter(budget, "Blame") as meter:
