@@ -14,7 +14,14 @@ from workbench.experiments import catalogue
 from workbench.experiments.attempts import Workers
 from workbench.experiments.cases import Cases
 from workbench.experiments.experiment import Experiment, run_experiment
-from workbench.experiments.plan import Answers, CaseSet, Plan, arms_of, check_scorers
+from workbench.experiments.plan import (
+    Answers,
+    CaseSet,
+    Plan,
+    arms_of,
+    check_scorers,
+    without_side_effects,
+)
 from workbench.experiments.runner import Options
 from workbench.experiments.scoring import Scorers
 from workbench.history import archive, overview
@@ -22,6 +29,8 @@ from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
 from workbench.run import Run, driver_of, history_of, prepared, run_of
+from workbench.search.improve import Improvement, improve
+from workbench.search.proof import CURRENT, Goal
 from workbench.settings import settings
 from workbench.store.database import Store
 from workbench.variant import Variant
@@ -158,6 +167,47 @@ class Bench:
             stop_early=stop_early,
         )
         return run_experiment(self._registry, plan, Options(name, budget, workers, concurrency))
+
+    def improve(
+        self,
+        graph: Graph,
+        cases: Cases | Iterable[Run],
+        *,
+        scorers: Scorers,
+        node: str | None = None,
+        goal: Goal = "quality",
+        teacher: str | None = None,
+        budget: int | None = None,
+        name: str | None = None,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+        store: BaseStore | None = None,
+        answers: Answers | None = None,
+    ) -> Improvement:
+        """Search for a better Variant on half of the cases, and test the best on the other half.
+
+        If it is interrupted, the same call goes on from the cache. The last four arguments are
+        those of `compare`.
+
+        Args:
+            scorers: The first is the aim. The others must not get worse.
+            node: The node to work on. By default it is chosen from the losses.
+            goal: "quality", or "tokens" for the cheapest Variant that is shown to be no worse.
+            teacher: A stronger model, whose replies may become examples.
+            budget: The tokens for the search and the test together.
+            name: For the experiment that tests the winner.
+        """
+        check_scorers(scorers)
+        plan = Plan(
+            arms_of(graph, {CURRENT: Variant()}),
+            CaseSet.of(cases, [graph], scorers),
+            scorers,
+            config=without_side_effects(config or {}),
+            context=context,
+            store=store,
+            answers=answers,
+        )
+        return improve(self._registry, plan, node, goal, teacher, budget, name)
 
     def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
         """A stored Experiment, by id or name. With `graph`, its runs can go on."""

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakValueDictionary
 
 import pandas as pd
@@ -26,6 +26,9 @@ from workbench.history.findings import findings
 from workbench.history.history import History, Status
 from workbench.history.structure import Graph
 from workbench.variant import Variant
+
+if TYPE_CHECKING:
+    from workbench.search.blame import Blame
 
 
 class Run:
@@ -152,6 +155,25 @@ class Run:
     ) -> "Run":
         fork = self._registry.fork(self._driver, at, variant=variant, graph=graph, again=again)
         return run_of(self._registry, fork.history)._prepared()
+
+    def blame(
+        self,
+        scorer: Callable[..., Any],
+        *,
+        against: "Variant | Graph | Run | None" = None,
+        case: Mapping[str, Any] | None = None,
+        budget: int | None = None,
+    ) -> "Blame":
+        """Find the step that made this run fail `scorer`, and prove it with a fork that passes.
+
+        Args:
+            against: A Variant or a graph that passes, or a good Run of the same input. With none,
+                the model is asked again with other samples.
+            case: What the scorer gets as its case. By default the run's input.
+            budget: The most tokens to spend.
+        """
+        search = import_module("workbench.search.blame")  # It is built on this class.
+        return cast("Blame", search.blame(self, scorer, against, case, budget))
 
     def diff(self, other: "Run") -> pd.DataFrame:
         """Both runs, aligned by node and visit: where they diverge, in which fields, at what cost.
