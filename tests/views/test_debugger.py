@@ -86,6 +86,29 @@ def test_every_view_of_a_run_stays_current(bench):
     assert "step 1" in other.text("headline")
 
 
+def test_a_branch_whose_graph_is_not_known_never_runs_the_code_of_another(bench, tmp_path):
+    run = bench.debug(writer(), {"topic": "coal"})
+    fork = run.fork(graph=writer())
+    with wb.Bench(tmp_path / "bench.db") as later:
+        screen = Screen(later.open(run.id, writer()))
+        screen.send("branch", fork.id)
+        assert f"bench.open({fork.id!r}, graph)" in screen.text("notices")
+        assert screen.select("[data-act=step]")[0]["aria-disabled"] == "true"
+
+
+def test_thinking_is_shown_as_it_streams_in_the_calls_and_in_the_page(bench, ollama):
+    screen = Screen(run := bench.debug(writer(reasoning=True), {"topic": "coal"}))
+    ollama.script = lambda request: Reply("endless " * 9999, pace=0.02, thinking="pondering")
+    screen.click("Step", wait=False)
+    eventually(lambda: "pondering" in screen.text("live"))
+    screen.click("Stop")
+    ollama.script = lambda request: Reply("Yes.", thinking="weighing it up")
+    screen.click("Step")
+    screen.click("Model calls")
+    assert "weighing it up" in screen.select(".thinking")[-1].text
+    assert "weighing it up" in run.to_html("run.html").read_text()
+
+
 def test_forks_keep_their_numbers(bench):
     screen = Screen(run := bench.debug(writer(), {"topic": "coal"}))
     run.fork().fork()

@@ -18,6 +18,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import MessagesState
 from pydantic import BaseModel, Field
 
+import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.shapes import SHAPES
 from tests.support.views import Screen
@@ -235,6 +236,17 @@ def test_any_item_of_a_long_list_can_be_reached_and_plain_data_can_be_pasted(ben
     screen.type("facts", screen.value("facts").replace('"0"', '"first"'))
     screen.click("Apply")
     assert screen.run.state["facts"][::25] == ["first", "middle"]
+
+
+def test_a_value_that_contains_itself_leaves_the_view_usable(bench):
+    loop = []
+    loop.append(loop)
+    with pytest.warns(wb.WorkbenchWarning, match="cannot be stored"):
+        run = bench.debug(chain(("idle", lambda s: {}), state=Anything), {"value": loop})
+    screen = Screen(run)
+    screen.send("edit", "value")
+    screen.click("Tokens")
+    assert "No model has been called" in screen.text("content")
 
 
 def test_json_is_not_offered_where_it_would_change_types(retrieval):

@@ -135,10 +135,15 @@ class History:
         """Its events, or those of one `kind`, `step`, `node` or `task`."""
         return self.store.events.of(self.id, **where)
 
-    def executions(self, **where: Any) -> list[StepRecord]:
-        """The journal of nodes and edits, without LangGraph's own hidden first node."""
+    def executions(self, with_start: bool = False, **where: Any) -> list[StepRecord]:
+        """The journal of nodes and edits, by default without LangGraph's own hidden first node."""
         records = self.store.steps.of(self.id, **where)
-        return [each for each in records if NodePath(each.node).name != START]
+        return [each for each in records if with_start or NodePath(each.node).name != START]
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it is one of an experiment's runs."""
+        return self.store.trials.of_run(self.id) is not None
 
     def results(self) -> list[StepRecord]:
         """The executions that count: edits, and the last time that each task finished."""

@@ -107,7 +107,7 @@ def _task(panels: Panels, task: Task, siblings: int) -> str:
         title.append(muted(markup.gist(task.input)))
     if task.sent:
         title.append(panels.action("Edit payload", "edit_task", task.id))
-    elif task.status == "finished" and not task.node.is_nested:
+    elif task.status == "finished":
         title.append(panels.action("Run again on a fork", "rerun", task.id))
     body = [tag("pre", text(task.traceback))] if task.traceback else []
     for name, part in (("input", task.input), ("writes", task.writes)):
@@ -166,8 +166,9 @@ def _figures(calls: list[CallRecord]) -> list[str]:
     return [str(len(calls)), *map(_total, columns)]
 
 
-def streaming(live: list[LiveCall], where: str = "") -> str:
+def streaming(live: list[LiveCall], elsewhere: bool) -> str:
     """The replies that are being written."""
+    where = "on another branch" if elsewhere else ""
     return "".join(_stream(call, where) for call in live[:MOST_STREAMS])
 
 

@@ -1,11 +1,11 @@
 """The state of a run as HTML: its fields, what a step did to them, and where they came from."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from workbench.history.history import EDIT
 from workbench.views import markup
 from workbench.views.markup import button, counted, fold, muted, pill, spelt, tag, text
-from workbench.views.panels import Panels
+from workbench.views.panels import Panels, Stored
 
 MOST_WRITES = 30  # in a field's history
 _EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come last.
@@ -29,12 +29,13 @@ def in_order(panels: Panels, refs: dict[str, str]) -> list[str]:
 
 
 def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str | None) -> str:
-    value, change = _read(panels, ref), Change()
+    stored, change = panels.read(ref), Change()
+    value = stored.value
     head = [tag("b", text(name))]
     if isinstance(value, list) and value:
         head.append(muted(counted(len(value), "item")))
     if ref != ref_before:
-        change = _change(panels, value, ref, ref_before)
+        change = _change(panels, stored, ref, ref_before)
         writers = [row.node for row in panels.results(at) if name in row.writes]
         who = ", ".join("an edit" if node == EDIT else node for node in dict.fromkeys(writers))
         head.append(pill(f"{change.words} by {who}" if who else change.words, "new"))
@@ -49,28 +50,22 @@ def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str |
     return tag("div", parts, "field short" if fits_on_a_line else "field")
 
 
-def _read(panels: Panels, ref: str | None) -> Any:
-    return None if ref is None else panels.history.read({"": ref})[""]
-
-
-def _change(panels: Panels, new: Any, ref: str | None, ref_before: str | None) -> Change:
-    old, items = _read(panels, ref_before), panels.history.values.items
-    if ref and isinstance(new, list) and isinstance(old, list | None):
-        new_refs, old_refs = items(ref) or [], (ref_before and items(ref_before)) or []
-        if len(new_refs) > len(old_refs) and new_refs[: len(old_refs)] == old_refs:
-            return Change(f"+{len(new_refs) - len(old_refs):,}", added_from=len(old_refs))
-        kept = set(new_refs)
-        if gone := [
-            item for item, its in zip(old or [], old_refs, strict=False) if its not in kept
-        ]:
+def _change(panels: Panels, new: Stored, ref: str | None, ref_before: str | None) -> Change:
+    old = panels.read(ref_before)
+    if isinstance(new.value, list) and isinstance(old.value, list | None):
+        had = len(old.items)
+        if len(new.items) > had and new.items[:had] == old.items:
+            return Change(f"+{len(new.items) - had:,}", added_from=had)
+        kept = set(new.items)
+        if gone := [old.value[n] for n, item in enumerate(old.items) if item not in kept]:
             summary = muted(f"{len(gone):,} removed or replaced")
             return Change("changed", lost=fold(summary, panels.renderer().value(gone)))
     if ref_before is None:
         return Change("written")
-    if isinstance(old, int | float | str) and len(spelt(old)) < 32:
-        was = muted(f" (was {old!r})")
+    if isinstance(old.value, int | float | str) and len(spelt(old.value)) < 32:
+        was = muted(f" (was {old.value!r})")
     else:
-        was = fold(muted("before"), panels.renderer().value(old))
+        was = fold(muted("before"), panels.renderer().value(old.value))
     return Change("changed" if ref else "removed", lost=was)
 
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 import pandas as pd
+from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
@@ -122,6 +123,9 @@ def table(header: Iterable[object], rows: Iterable[Iterable[str]]) -> str:
 
 def fields_of(item: Any) -> Mapping[Any, Any] | None:
     """The named parts of a dict, a pydantic model or a dataclass."""
+    if type(item) is Document:  # Its text matters most, and its `type` never changes.
+        identity = {} if item.id is None else {"id": item.id}
+        return {"page_content": item.page_content, "metadata": item.metadata, **identity}
     if isinstance(item, BaseModel):
         return dict(item)
     if dataclasses.is_dataclass(item) and not isinstance(item, type):

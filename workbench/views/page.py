@@ -30,7 +30,8 @@ body .wb-diagram svg { height: auto; max-height: none; } body .timeline { flex-w
 _STILL_STYLE = (
     "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
 )
-_PIECE = re.compile(r'(?=<(?:div class="message|tr|li|button)\b)')
+# HTML is cut around each long text and before each row, since those recur from step to step.
+_PIECE = re.compile(r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button)\b)')
 
 
 def document(title: str, body: str, script: str = "") -> str:
@@ -54,7 +55,7 @@ def run_page(run: Run) -> str:
     places = {name: f"field{n}" for n, name in enumerate(names)}
 
     def packed(html: str) -> list[int]:
-        return [pieces.setdefault(piece, len(pieces)) for piece in _PIECE.split(html)]
+        return [pieces.setdefault(piece, len(pieces)) for piece in _PIECE.split(html) if piece]
 
     ids = panels.layout.ids
     steps = [

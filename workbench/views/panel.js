@@ -53,7 +53,8 @@ function render({ model, el }) {
   const nodes = () => all(el, "svg [data-act]");
   const rules = document.head.appendChild(document.createElement("style"));
   const watched = new Set(); // slots
-  let followed, revealed, typing;
+  const revealed = new Set();
+  let followed, typing;
 
   function follow() {
     const frame = el.querySelector(".wb-diagram");
@@ -68,12 +69,13 @@ function render({ model, el }) {
 
   // What has just opened, such as a form or a field's history, is brought into sight.
   function reveal(part) {
-    const opened = part.querySelector("[data-reveal]");
-    if (!opened || opened.dataset.reveal === revealed) return;
-    revealed = opened.dataset.reveal;
+    const opened = all(part, "[data-reveal]").find((each) => !revealed.has(each.dataset.reveal));
+    all(part, "[data-reveal]").forEach((each) => revealed.add(each.dataset.reveal));
+    if (!opened) return;
     const pane = opened.closest(".wb-pane");
     pane.scrollBy(0, opened.getBoundingClientRect().y - pane.getBoundingClientRect().y - 8);
-    opened.querySelector("textarea, select")?.focus({ preventScroll: true });
+    // A question may come while the user types elsewhere, so only an editor takes the focus.
+    if (opened.dataset.typing) opened.querySelector("textarea, select")?.focus({ preventScroll: true });
   }
 
   function paint(part, html) {
@@ -108,6 +110,7 @@ function render({ model, el }) {
     if (event.detail > 1 && target.classList.contains("once")) return; // the rest of a double click
     clearTimeout(typing);
     send(target.dataset.act, target.dataset.arg);
+    if (target.dataset.act === "tab") el.querySelector(".wb-pane")?.scrollTo(0, 0);
   }
 
   el.addEventListener("click", act);

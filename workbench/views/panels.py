@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from langgraph.constants import END, START
 
+from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
 from workbench.history.plain import short
 from workbench.node_path import NodePath
 from workbench.run import Run, driver_of, history_of
 from workbench.store.records import CallRecord, Entry, StepRecord
+from workbench.store.values import SharedValues
 from workbench.views import markup
 from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.markup import ROOM, Renderer, button, counted, fold, muted, pill, tag, text
@@ -25,6 +27,11 @@ _NEW_CODE = (
 _E = TypeVar("_E", bound=Entry)
 
 
+class Stored(NamedTuple):
+    value: Any
+    items: list[str]  # of a list, a text for each item that is equal where the items are
+
+
 class Panels:
     """Reads the journals once. Make a new one when the run has moved."""
 
@@ -34,9 +41,19 @@ class Panels:
         self.room = ROOM  # for each value
         self.position, self.status = self.history.position(), run.status
         self.last = self.position.step
-        self.executions = _by_step(self.history.store.steps.of(run.id))
+        self.executions = _by_step(self.history.executions(with_start=True))
         self.calls = _by_step(self.history.calls())
         self.events = _by_step(self.history.events())
+        self._items = SharedValues(self.history.values)
+
+    def read(self, ref: str | None) -> Stored:
+        """The items of a list are decoded once, however many of its versions are read."""
+        if ref is None:
+            return Stored(None, [])
+        if (items := self.history.values.items(ref)) is not None:
+            return Stored(list(map(self._items.get, items)), items)
+        value = self.history.read({ref: ref})[ref]
+        return Stored(value, list(map(markup.spelt, value)) if isinstance(value, list) else [])
 
     def action(self, words: str, act: str, arg: object = "") -> str:
         return button(words, act, arg) if self.buttons else ""
@@ -65,12 +82,8 @@ class Panels:
         return [row.node for row in self.results(step) if row.node != EDIT]
 
     @cached_property
-    def found(self) -> list[Any]:
-        return (
-            []
-            if self.status == "running"
-            else list(self.run.findings.fillna({"wasted_tokens": 0}).itertuples())
-        )
+    def found(self) -> list[Finding]:
+        return [] if self.status == "running" else findings_of(self.history)
 
     def headline(self, at: int) -> str:
         past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
@@ -149,6 +162,11 @@ class Panels:
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):
             if fields:
                 lines.append(f"{muted(verb)} {text(', '.join(fields))}")
+        events = (event for events in self.events.values() for event in events)
+        guards = [event for event in events if event.kind == "guard" and event.node == name]
+        for event in guards[-3:]:
+            when = button(f"◆ step {event.step}", "go", event.step)
+            lines.append(f"{when} {text(event.data['reason'])}")
         return "".join(tag("div", line) for line in lines)
 
     def timeline(self, at: int) -> str:
@@ -204,6 +222,11 @@ class Panels:
             notices.insert(0, self._failure())
         elif self.position.message:
             notices.insert(0, markup.notice(self.position.message, "info"))
+        if self.buttons and self.driver.graph is None and self.status != "finished":
+            cure = f"To go on with it, run bench.open({self.run.id!r}, graph) in a cell."
+            notices.append(
+                markup.notice(f"This branch was opened without its graph. {cure}", "info")
+            )
         if self.position.answers and self.status in ("paused", "waiting"):
             given = short(", ".join(map(markup.spelt, self.position.answers.values())), 200)
             then = "Step or Continue delivers it." if self.status == "paused" else "More are open."

@@ -8,7 +8,6 @@ from workbench.history.history import History
 from workbench.models.overrides import system_position
 from workbench.models.request import messages_of
 from workbench.models.scope import CallEdit
-from workbench.node_path import NodePath
 from workbench.run import Run, driver_of, fork_before, history_of
 from workbench.store.records import CallRecord
 from workbench.variant import Variant, for_node
@@ -94,8 +93,6 @@ class Attempt:
         variant, call = self.variant(edits, model), self.call
         reached = [call] if variant == self.run.variant else siblings(self.history, call)
         tasks = list(dict.fromkeys(each.task for each in reached))
-        if NodePath(call.node).is_nested:
-            tasks = [NodePath(call.node).top]
         fork = fork_before(self.run, tasks, call.step, variant=variant)
         if self.edits_one_call(edits):
             driver_of(fork).scope.edits.append(CallEdit.of(call, self._edited_messages(edits)))

@@ -107,7 +107,8 @@ class PromptTab:
 
 def _name(attempt: Attempt, each: Text) -> str:
     """The same text of the same node keeps what was typed over it, in any step."""
-    return "prompt " + hashlib.sha256(ascii((attempt.call.node, each)).encode()).hexdigest()[:16]
+    identity = ascii((attempt.call.node, each.template, each.message, each.part, each.words))
+    return f"prompt {hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def _model_name(attempt: Attempt) -> str:

@@ -1,16 +1,55 @@
 """The cards on which the user answers an `interrupt()`."""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from langgraph.types import Interrupt
 
 from workbench.errors import WorkbenchError
+from workbench.run import Run
 from workbench.views import markup, parts
 from workbench.views.editors import Editor, Typed
 from workbench.views.markup import button, choice, muted, pill, tag, text, text_box
 
 _DECISIONS = ("approve", "edit", "reject", "respond")
+
+
+class Answer(NamedTuple):
+    question: str  # its id
+    value: Any
+
+
+class Questions:
+    """A card is kept, with what was typed in it, for as long as its question is the same."""
+
+    def __init__(self) -> None:
+        self._cards: dict[tuple[str, str], Card] = {}
+        self._ids = count()
+
+    @property
+    def editors(self) -> list[Editor]:
+        return [editor for card in self._cards.values() for editor in card.editors]
+
+    def html(self, run: Run) -> str:
+        self._cards = {
+            key: self._cards.get(key) or _card_for(question, f"card{next(self._ids)}")
+            for key, question in _open_questions(run).items()
+        }
+        return "".join(card.html() for card in self._cards.values())
+
+    def answer(self, run: Run, button: str, typed: Typed) -> Answer | None:
+        """None while the card needs more clicks. A click on an outdated card is refused."""
+        id, *details = button.split()
+        for key in _open_questions(run):
+            if (card := self._cards.get(key)) and card.id == id:
+                return card.answer(details, typed)
+        raise WorkbenchError("That question is no longer open. Nothing was answered.")
+
+
+def _open_questions(run: Run) -> dict[tuple[str, str], Interrupt]:
+    asked = run.interrupts if run.status == "waiting" else ()
+    return {(run.id, markup.spelt(question)): question for question in asked}
 
 
 class Card:
@@ -33,12 +72,12 @@ class Card:
     def _framed(self, body: list[str]) -> str:
         return f'<div class="wb-form" data-reveal="{self.id}">{"".join(body)}</div>'
 
-    def answer(self, pressed: list[str], typed: Typed) -> list[Any]:
-        """The answer alone in a list, or an empty list if the card needs more."""
+    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
         words = typed.get(self.id, "")
         if not words.strip():
             raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')
-        return [parts.from_json(words) if typed.get(f"{self.id} format") == "json" else words]
+        is_json = typed.get(f"{self.id} format") == "json"
+        return Answer(self.question.id, parts.from_json(words) if is_json else words)
 
 
 @dataclass
@@ -81,15 +120,15 @@ class ApprovalCard(Card):
         why = tag("div", muted(" ".join(action.description.split())))
         return tag("div", [" ".join(title), why, arguments, tag("div", row, "wb-actions")])
 
-    def answer(self, pressed: list[str], typed: Typed) -> list[Any]:
+    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
         n, kind = int(pressed[0]), pressed[1]
         self.actions[n].decision = self._decision(n, kind, typed)
         if not all(action.decision for action in self.actions):
-            return []
+            return None
         # Read again, since the arguments of an earlier call may have been changed after its click.
         kinds = [action.decision["type"] for action in self.actions if action.decision]
         decisions = [self._decision(n, kind, typed) for n, kind in enumerate(kinds)]
-        return [{"decisions": decisions} if self.batched else decisions[0]]
+        return Answer(self.question.id, {"decisions": decisions} if self.batched else decisions[0])
 
     def _decision(self, n: int, kind: str, typed: Typed) -> dict[str, Any]:
         action, message = self.actions[n], typed.get(f"{self.id} {n}", "")
@@ -103,7 +142,7 @@ class ApprovalCard(Card):
         return {"type": kind, "message": message} if message.strip() else {"type": kind}
 
 
-def card_for(question: Interrupt, id: str) -> Card:
+def _card_for(question: Interrupt, id: str) -> Card:
     match question.value:
         case {"action_requests": [*requests], "review_configs": [*configs]} if (
             requests and len(requests) == len(configs) and all(map(_is_call, requests))
