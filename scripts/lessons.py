@@ -1,11 +1,13 @@
-"""Record the lessons' missing replies from the starter model, and save their outputs.
+"""Record the lessons' missing replies from the real models, and save their outputs.
 
-python -m scripts.lessons [NUMBER ...]
+python -m scripts.lessons [NUMBER ...] [--outputs-only]
+
+--outputs-only records nothing, and so needs no model.
 """
 
+import argparse
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -38,8 +40,6 @@ def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     """A widget needs its kernel, so only the still picture beside it is kept."""
     notebook.metadata.pop("language_info", None)
     for cell in notebook.cells:
-        if "solution" in cell.metadata.get("tags", ()):
-            cell.outputs = []
         if "outputs" in cell:
             cell.outputs = [out for out in cell.outputs if WIDGET_VIEW not in out.get("data", ())]
         for data in (out.data for out in cell.get("outputs", ()) if "data" in out):
@@ -50,20 +50,31 @@ def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     return notebook
 
 
+def record(lesson: Path) -> None:
+    """Ask the models for the replies that are missing, and keep those that the lesson uses."""
+    with tempfile.TemporaryDirectory() as folder:
+        execute(lesson, Path(folder))
+        with wb.Bench(Path(folder, "notebooks/.workbench/bench.db")) as bench:
+            if bench.runs.tokens.any():
+                bench.record(ROOT / "fixtures/recordings" / f"{lesson.stem}.json")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("numbers", nargs="*", type=int)
+    parser.add_argument("--outputs-only", action="store_true")
+    arguments = parser.parse_args()
+    numbers = arguments.numbers
+    chosen = [each for each in LESSONS if not numbers or int(each.name[:2]) in numbers]
     os.environ["TQDM_DISABLE"] = "1"
-    with server.running():
-        for lesson in LESSONS:
-            if sys.argv[1:] and lesson.name[:2] not in sys.argv[1:]:
-                continue
-            with tempfile.TemporaryDirectory() as folder:
-                execute(lesson, Path(folder))
-                with wb.Bench(Path(folder, "notebooks/.workbench/bench.db")) as bench:
-                    if bench.runs.tokens.any():
-                        bench.record(ROOT / "fixtures/recordings" / f"{lesson.stem}.json")
-            with tempfile.TemporaryDirectory() as folder:  # Again, to show them as recorded.
-                nbformat.write(tidy(execute(lesson, Path(folder))), lesson)
-            print(lesson.name, flush=True)
+    if not arguments.outputs_only:
+        with server.running():
+            for lesson in chosen:
+                record(lesson)
+    for lesson in chosen:  # In a run of its own, to show the replies as recorded.
+        with tempfile.TemporaryDirectory() as folder:
+            nbformat.write(tidy(execute(lesson, Path(folder))), lesson)
+        print(lesson.name, flush=True)
 
 
 if __name__ == "__main__":

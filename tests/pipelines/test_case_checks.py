@@ -1,0 +1,142 @@
+"""The check of each case in the course praises every right fix, and no wrong one."""
+
+import re
+import runpy
+
+import nbformat
+import pytest
+
+import workbench as wb
+from tests.support.needs import FIXTURES, ROOT
+from workbench.settings import STARTER_MODEL
+
+CHECKS = runpy.run_path(str(ROOT / "notebooks/checks.py"))
+CASES = {
+    14: ("check_search", {"searches": 0}),
+    15: ("check_approval", {"rounds": 0}),
+    16: ("check_prompts", {"article": (FIXTURES / "articles/new-mill.txt").read_text("utf-8")}),
+    17: ("check_retry", {"producer": "Northloom", "tries": 0, "problem": ""}),
+}
+
+# A fix is the texts to replace in the case's first cell.
+APPEND = {'"facts": [fact]': '"facts": [*state.get("facts", []), fact]'}
+REDUCE = {
+    "list[str]": "Annotated[list[str], lambda a, b: a + b]",
+    "import Ty": "import Annotated, Ty",
+}
+HEED = {'state["review"] == "approved"': 'state["review"]["approved"]'}
+NEEDS = '{"summary": "article", "headline": "summary", "question": "headline"}[job]'
+WITH_REASON = {"prompt = ASK": "prompt = ASK + '\\n' + state['problem']"}
+RIGHT = [
+    (14, APPEND),
+    (14, {**REDUCE, "Give the main figure": "State the key number"}),
+    (14, {**APPEND, '"exports", "prices"': '"prices", "exports"'}),
+    (15, {'"review": review': '"review": "approved" if review["approved"] else "rejected"'}),
+    (15, {'== "approved"': '== {"approved": True}', ">= 5": ">= 4"}),
+    (15, {**HEED, '"Write one short': "state.get('draft', '') + \" Write a better"}),
+    (16, {"str(state)": f"'Text: ' + state[{NEEDS}]"}),
+    (16, {"str(state)": "str(dict([list(state.items())[-1]]))"}),
+    (16, {"str(state)": f"state[{NEEDS}].replace('SHARE THIS | Subscribe | Menu', '')"}),
+    (17, WITH_REASON),
+    (17, {"prompt = ASK": "prompt = [('system', state['problem'] or 'Be brief.'), ('user', ASK)]"}),
+    (17, {"= ASK": "= f\"{ASK} {state.get('label')} was refused: {state['problem']}\""}),
+]
+WRONG = [
+    (14, {'"facts": [fact]': '"facts": [fact] * 3'}, "three different facts"),
+    (14, {">= 3 or": ">= 1 or"}, "three different facts"),
+    (14, {">= 8": ">= 3"}, "kept 1"),
+    (14, {**REDUCE, '["searches"] % 3': '["searches"] * 0'}, "three different facts"),
+    (14, {'"facts": [fact]': '"facts": ["a", "b", "c"]'}, "kept 0"),
+    (14, {**REDUCE, ">= 3 or": ">= 30 or"}, "more than once"),
+    (15, {'"review": review': '"review": "approved"'}, "stops at draft 1"),
+    (
+        15,
+        {**HEED, "json.loads(llm.invoke(question, format=VERDICT).text)": "{'approved': 1}"},
+        "never asked",
+    ),
+    (15, {**HEED, ' or state["rounds"] >= 5': ""}, "needs a cap"),
+    (15, {">= 5": ">= 1"}, "stops at draft 1"),
+    (15, {'state["review"] == "approved"': '"approved" in state["review"]'}, "stops at draft 1"),
+    (15, {'state["review"] == "approved"': 'state["review"]["ok"]'}, "KeyError"),
+    (16, {"str(state)": "str({k: v[:30] for k, v in state.items()})"}, "whole article"),
+    (16, {"str(state)": "''"}, "whole article"),
+    (16, {"str(state)": "state['article']"}, "whole summary"),
+    (16, {"str(state)": "' '.join(state.values())"}, "still carries the article"),
+    (16, {"str(state)": f"ARTICLE if job == 'summary' else state[{NEEDS}]"}, "whole article"),
+    (16, {"str(state)": f"state[{NEEDS}] * 2"}, "characters"),
+    (17, {'seaweed yarn."': 'Northloom yarn."'}, "not told why"),
+    (17, {"prompt = ASK": "prompt = ASK + state['producer']"}, "first prompt was changed"),
+    (17, {'name in state["label"]': "True"}, "not tried again"),
+    (
+        17,
+        {"llm.invoke(prompt).text": "llm.invoke(prompt).text + state['producer']"},
+        "not tried again",
+    ),
+    (17, {"prompt = ASK": "prompt = ASK + ' Name Northloom.' * state['tries']"}, "not told why"),
+    (17, {"prompt = ASK": "prompt = state['problem'] or ASK"}, "not told its task"),
+    (17, {**WITH_REASON, ' and state["tries"] < 4': ""}, "needs a cap"),
+]
+
+
+@pytest.fixture(autouse=True)
+def course(monkeypatch, ollama):
+    ollama.close()
+    monkeypatch.setenv("OLLAMA_MODEL", STARTER_MODEL)
+    monkeypatch.chdir(ROOT / "notebooks")
+
+
+def cells(case):
+    (lesson,) = (ROOT / "notebooks").glob(f"{case}_*.ipynb")
+    return [cell.source for cell in nbformat.read(lesson, 4).cells]
+
+
+def fixed(case, fix):
+    source, names = cells(case)[1], {"__name__": __name__}
+    for old, new in fix.items():
+        assert source.count(old) == 1, old
+        source = source.replace(old, new)
+    exec(source, names)
+    return names["graph"]
+
+
+def solution(case):
+    """The diff that the lesson shows, as a fix."""
+    changes = re.findall(r"(?m)^-(.*)\n((?:\+.*\n)+)", cells(case)[-1])
+    return {old: re.sub(r"(?m)^\+", "", new).rstrip() for old, new in changes}
+
+
+@pytest.fixture
+def verdict(capsys):
+    def printed(case, fix):
+        CHECKS[CASES[case][0]](fixed(case, fix))
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.mark.parametrize(("case", "fix"), RIGHT)
+def test_a_right_fix_is_solved(verdict, case, fix):
+    assert verdict(case, fix).startswith("Solved: ")
+
+
+@pytest.mark.parametrize(("case", "fix", "reason"), WRONG)
+def test_a_wrong_fix_is_told_why(verdict, case, fix, reason):
+    said = verdict(case, fix)
+    assert said.startswith("Not yet: ") and reason in said
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_lessons_own_solution_is_solved_and_its_replies_are_recorded(verdict, case, tmp_path):
+    assert verdict(case, {}).startswith("Not yet: ")
+    assert verdict(case, solution(case)).startswith("Solved: ")
+    with wb.Bench(tmp_path / "bench.db", recordings=FIXTURES / "recordings") as bench:
+        run = bench.debug(fixed(case, solution(case)), CASES[case][1]).resume()
+        assert set(run.calls.source) == {"recording"}
+
+
+def test_an_unrecorded_prompt_with_no_server_gets_one_line_and_the_run(tmp_path, capsys):
+    with wb.Bench(tmp_path / "bench.db", recordings=FIXTURES / "recordings") as bench:
+        run = bench.debug(fixed(17, WITH_REASON), CASES[17][1])
+        assert CHECKS["run_to_end"](run) is run
+    (line,) = capsys.readouterr().out.splitlines()
+    assert "needs a live model" in line
