@@ -36,12 +36,17 @@ def execute(lesson: Path, folder: Path, **settings: str) -> nbformat.NotebookNod
     return notebook
 
 
+def is_live(output: nbformat.NotebookNode) -> bool:
+    """A widget or a progress bar, which means nothing once its kernel is gone."""
+    return WIDGET_VIEW in output.get("data", ()) or "\r" in output.get("text", "")
+
+
 def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     """A widget needs its kernel, so only the still picture beside it is kept."""
     notebook.metadata.pop("language_info", None)
     for cell in notebook.cells:
         if "outputs" in cell:
-            cell.outputs = [out for out in cell.outputs if WIDGET_VIEW not in out.get("data", ())]
+            cell.outputs = [out for out in cell.outputs if not is_live(out)]
         for data in (out.data for out in cell.get("outputs", ()) if "data" in out):
             if "text/html" in data:  # without the style that would hide the widget
                 data["text/html"] = re.sub(
@@ -66,7 +71,6 @@ def main() -> None:
     arguments = parser.parse_args()
     numbers = arguments.numbers
     chosen = [each for each in LESSONS if not numbers or int(each.name[:2]) in numbers]
-    os.environ["TQDM_DISABLE"] = "1"
     if not arguments.outputs_only:
         with server.running():
             for lesson in chosen:

@@ -153,3 +153,13 @@ def test_a_limit_that_is_no_number_is_named():
     graph, given = job("research")
     with pytest.raises(wb.WorkbenchError, match="'max_facts' takes a number"):
         graph.invoke(given, {"configurable": {"max_facts": "3"}})
+
+
+def test_a_misspelt_setting_is_reported_and_fails_the_gate(bench):
+    graph, given = job("research")
+    settings = {"usual": {}, "fewer": {"max_facts": 3}, "misspelt": {"max_fact": 3}}
+    variants = {name: wb.Variant(config=config) for name, config in settings.items()}
+    experiment = bench.compare(graph, [given], variants=variants)
+    (warning,) = [each for each in experiment.warnings if "max_fact" in each]
+    assert "'misspelt'" in warning and "Did you mean 'max_facts'?" in warning
+    assert not experiment.gate()

@@ -76,8 +76,9 @@ writer = roles.Writer("write", prompt="write", tokens=400)
 
 
 def next_query(topic: str, facts: list[Fact], asked: list[str]) -> str:
-    """The topic, then the topic with each heading under which a fact was found."""
-    queries = [topic, *(f"{topic} {fact.get('section', '')}".strip() for fact in facts)]
+    """The topic, then the topic with each heading that had a fact, and then more widely."""
+    angles = ["", *(fact.get("section", "") for fact in facts), "figures", "change", "causes"]
+    queries = (f"{topic} {angle}".strip() for angle in angles)
     return next((query for query in queries if query not in asked), topic)
 
 

@@ -90,7 +90,7 @@ def renumbered(text: str, facts: Sequence[Fact]) -> tuple[str, list[Fact]]:
 
 
 def note_if_thin(text: str, facts: Sequence[Fact]) -> None:
-    """A report that leaves out most of what it was given is not complete."""
+    """A report that leaves out half of what it was given, or more, is not complete."""
     used = len(set(citations(without_sources(text))))
-    if 0 < used < len(facts) / 2:
+    if 0 < used <= len(facts) / 2:
         note(f"The report uses only {used} of the {len(facts)} facts that its writer was given.")
