@@ -1,5 +1,6 @@
 """Breakpoints, edits, forks, questions and failures."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -322,3 +323,20 @@ def test_an_untracked_value_is_named_when_a_restart_loses_it(bench):
     lost = pytest.warns(wb.WorkbenchWarning, match="'secret' .* did not survive")
     with wb.Bench("bench.db") as restarted, lost:
         restarted.open(run.id, SHAPES["untracked"](Counter())[0]).step()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal to a thread")
+def test_a_kernel_interrupt_pauses_the_run_and_it_goes_on(bench):
+    main, over = threading.main_thread().ident, threading.Event()
+
+    def slow(state):
+        if not over.is_set():
+            signal.pthread_kill(main, signal.SIGINT)
+        return {"count": int(over.wait(60))}
+
+    run = bench.debug(chain(("a", lambda s: {}), slow), {})
+    with pytest.raises(KeyboardInterrupt):
+        run.resume()
+    assert (run.status, run.next) == ("paused", ("slow",))
+    over.set()
+    assert run.resume().output["count"] == 1

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from workbench.engine import subgraphs
 from workbench.errors import WorkbenchError
+from workbench.history.history import History
 from workbench.history.structure import Graph, function_of
 from workbench.node_path import NodePath
 
@@ -40,7 +41,25 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def redefined(graph: Graph, nodes: Iterable[str]) -> Iterator[tuple[str, object]]:
+class Redefinitions:
+    """Keeps the user from paying again for an error that they think they have mended."""
+
+    def __init__(self) -> None:
+        self._reported: list[object] = []
+
+    def refuse_once(self, graph: Graph, history: History, step: int) -> None:
+        failed = {each.node for each in history.executions(step=step, status="failed")}
+        for node, function in _redefined(graph, failed):
+            if function not in self._reported:
+                self._reported.append(function)
+                raise WorkbenchError(
+                    f"The function of node {node!r} has been redefined, but this run's graph "
+                    "still holds the old one. Build the graph again, and go on with "
+                    "run.fork(graph=graph). To run the old code anyway, step again."
+                )
+
+
+def _redefined(graph: Graph, nodes: Iterable[str]) -> Iterator[tuple[str, object]]:
     """Those of `nodes` whose function has since been defined anew, each with the new function."""
     for path in map(NodePath, nodes):
         try:

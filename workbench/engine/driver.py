@@ -52,7 +52,7 @@ class Driver:
         self._position = Position()  # as this driver last read or stored it
         self._stream: Stream | None = None
         self._outdated = False  # the stream has an earlier graph, config or context
-        self._redefinitions: list[object] = []  # that the user has been told of
+        self._redefinitions = advice.Redefinitions()
         self._stopping = threading.Event()
         self._idle = asyncio.Event()
         self._idle.set()
@@ -164,7 +164,8 @@ class Driver:
             running = status.running(position)
             if position.started and until in position.next:
                 return
-            self._refuse_old_code_once()
+            if position.status == "failed":
+                self._redefinitions.refuse_once(self._graph(), self.history, position.step + 1)
             self._position = running
             if position.started:  # If not, opening its stream stores it.
                 self._move(self._position)
@@ -251,20 +252,6 @@ class Driver:
                 f"The graph has changed since this run began: {'; '.join(changes)}. "
                 "To go on with the new one, use run.fork(graph=graph)."
             )
-
-    def _refuse_old_code_once(self) -> None:
-        """Or the user would pay again for an error that they think they have mended."""
-        if self._position.status != "failed":
-            return
-        failed = self.history.executions(step=self._position.step + 1, status="failed")
-        for node, function in advice.redefined(self._graph(), {each.node for each in failed}):
-            if function not in self._redefinitions:
-                self._redefinitions.append(function)
-                raise WorkbenchError(
-                    f"The function of node {node!r} has been redefined, but this run's graph "
-                    "still holds the old one. Build the graph again, and go on with "
-                    "run.fork(graph=graph). To run the old code anyway, step again."
-                )
 
     def _pausing(self, until: str | None, into: bool) -> Pausing:
         after = self.history.structure.named(self._graph().interrupt_after_nodes)

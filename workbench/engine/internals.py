@@ -276,6 +276,11 @@ class Loop:
             awaited = {CONFIG_KEY_RESUME_MAP: {id: answers[id] for id in ids}}
             self._loop.config = patch_configurable(self._loop.config, awaited)
 
+    def keep_finished_tasks(self) -> None:
+        """LangGraph 1.0 would run them again when a subgraph goes on in the middle of a step."""
+        if hasattr(self._loop, "skip_done_tasks"):
+            self._loop.skip_done_tasks = True
+
     def restore_untracked(self) -> None:
         """LangGraph starts them empty when it goes on from a checkpoint."""
         if self._loop.input is None:

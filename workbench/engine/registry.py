@@ -32,8 +32,8 @@ class Registry:
 
     def driver(self, run: str | History, graph: Graph | None = None) -> Driver:
         """The run's one driver. `graph` is for a run that has none yet."""
-        history = run if isinstance(run, History) else History(self.store, run)
-        history.origin  # noqa: B018  It refuses an unknown id, even that of a run since deleted.
+        # An id is looked up even if its driver is here, since the run may have been deleted.
+        history = History(self.store, self.store.runs.get(run).id) if isinstance(run, str) else run
         with self.store.transaction(), self._mutex:
             driver = self._drivers.get(history.id)
             if driver is None:

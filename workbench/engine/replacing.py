@@ -34,5 +34,5 @@ def as_commands(
         update = dict(command.update or {})
         if RESULT_FIELD in update:
             update[internals.RESULT] = update.pop(RESULT_FIELD)
-        commands[address] = Command[Any](update=update, goto=command.goto)
+        commands[address] = Command(update=update, goto=command.goto)
     return commands

@@ -280,6 +280,7 @@ class Stream:
                 progress.last, progress.limit = loop.last_step, loop.recursion_limit
             raised_by = loop.recursion_limit - progress.limit if progress.limit else 0
             loop.last_step = progress.last + raised_by
+        loop.keep_finished_tasks()
         loop.limit_answers(self._is_answered)
         if not self._start.answers:  # LangGraph itself drops them at an answer.
             loop.restore_untracked()
