@@ -88,7 +88,9 @@ class Experiment:
     @property
     def snapshots(self) -> pd.DataFrame:
         """The snapshots of all its runs."""
-        return self._stacked(self.evidence.snapshots)
+        # Runs may differ in a field's type, and versions of pandas differ in how they join those.
+        stacked = self._stacked(lambda trial: self.evidence.snapshots(trial).astype(object))
+        return stacked.infer_objects()
 
     @property
     def calls(self) -> pd.DataFrame:

@@ -16,9 +16,9 @@ class Progress:
         # Text, since a widget would be saved as an error. A notebook shows stderr in red.
         out = sys.stdout if "ipykernel" in sys.modules else sys.stderr
         looks: dict[str, Any] = {"delay": 2, "leave": False, "smoothing": 0, "miniters": 0}
-        self._bar = tqdm(
-            total=runs, initial=done, file=out, bar_format=_FORMAT, disable=not shown, **looks
-        )
+        if not shown:  # To pass False would overrule TQDM_DISABLE.
+            looks["disable"] = True
+        self._bar = tqdm(total=runs, initial=done, file=out, bar_format=_FORMAT, **looks)
 
     def show(self, done: int, note: str, partly: float = 0) -> None:
         """`partly` is about how many runs the unfinished ones add up to."""

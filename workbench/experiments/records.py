@@ -62,7 +62,7 @@ class Result(BaseModel):
     tool_calls: int
     retries: int
     cut: int  # replies that were cut off or aborted
-    sampled: bool | None  # None if it called no model
+    sampled: bool | None  # None if it called no model, or there are no repeats to warn of
     used: list[OverrideKey]
     requests_key: str = Field(alias="requests")
     output_key: str = Field(alias="result")

@@ -280,7 +280,7 @@ class Runner:
                 f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
             )
         given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
-        result = trial.measured(history, position, given)
+        result = trial.measured(history, position, given, plan.repeats)
         result.refused, result.wasted = refused, self._wasted(key)
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]

@@ -45,7 +45,7 @@ def tokens_of(history: History) -> int | None:
     return tokens(usage_of(history.store.calls.of(history.id)))
 
 
-def measured(history: History, position: Position, given: Any) -> Result:
+def measured(history: History, position: Position, given: Any, repeats: int = 1) -> Result:
     """`given` is the run's input."""
     store, output = history.store, position.output
     with store.transaction():
@@ -72,7 +72,7 @@ def measured(history: History, position: Position, given: Any) -> Result:
         tool_calls=sum(event.kind == "tool" for event in events),
         retries=guards_retries or sum(call.finish == "error" for call in calls),
         cut=sum(call.finish in ("length", "aborted") for call in calls),
-        sampled=any(is_sampled(call.request) for call in calls) if calls else None,
+        sampled=any(is_sampled(call.request) for call in calls) if calls and repeats > 1 else None,
         used=sorted(overrides_used(calls, events)),
         requests=key_of(sorted(call.key or key_of(call.request) for call in calls)),
         result=value_key(output),
