@@ -131,6 +131,7 @@ class Report:
                 written[f"added to {name}"] = item[kept:]
         labels = [traits.field for traits in self.analysis.design.scorers.values()]
         main = {name: item for name, item in written.items() if name in (*labels, *PRODUCTS)}
+        main = main or {name: item for name, item in written.items() if _is_chat(item)}
         others = {name: item for name, item in written.items() if name not in main}
         if main and others:
             return self._fields(main) + markup.fold(muted("other fields"), self._fields(others))
@@ -196,6 +197,10 @@ def override_rows(overrides: dict[Any, Any], within: str = "") -> Iterator[tuple
             yield from override_rows(item, place)
         else:
             yield place, item
+
+
+def _is_chat(item: Any) -> bool:
+    return isinstance(item, list) and any(map(markup.is_message, item))
 
 
 def kept_items(given: Any, items: Any) -> int:
