@@ -14,6 +14,7 @@ run.break_at("write").step().step()"""
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as lab:
+        lab.page.set_viewport_size({"width": 1280, "height": 820})
         lab.open("picture.ipynb", CELL)
         lab.command("application:toggle-left-area")
         lab.run(0)

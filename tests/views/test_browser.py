@@ -117,7 +117,8 @@ def test_a_view_is_closed_with_its_output_and_outlasts_its_kernel_as_a_picture(l
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(view.get_by_text("last picture")).to_be_visible()
     expect(view).to_contain_text("About fact 0")
-    assert view.evaluate("frame => getComputedStyle(frame, '::before').display") == "none"
+    expect(view.locator("[data-act=step]")).to_have_css("pointer-events", "none")
+    expect(lab.page.locator(".jupyter-widgets-disconnected")).to_have_count(0)  # broken links
 
     lab.command("docmanager:save")
     shutil.copy(lab.folder / "restart.ipynb", lab.folder / "saved.ipynb")
