@@ -28,11 +28,12 @@ live: $(ENV)/.dev
 	$(if $(CONDA),test -x $(ENV)/bin/llama-server || $(CONDA_INSTALL) 'llama.cpp=*=cpu*')
 	$(UV) run --quiet --no-project --no-config --python $(PYTHON) scripts/live_model.py
 
+# Old libraries warn of what their newer dependencies have deprecated, which is not ours to mend.
 oldest: $(ENV)/.dev
 	$(UV) venv --quiet --allow-existing --no-config --python $(OLDEST_PYTHON) .oldest
 	$(UV) pip sync --quiet --no-config --python .oldest requirements-oldest.lock
 	$(UV) pip install --quiet --no-config --python .oldest --no-deps --editable .
-	.oldest/bin/python -m pytest $(CORE_TESTS) $(ARGS)
+	.oldest/bin/python -m pytest -W ignore::DeprecationWarning $(CORE_TESTS) $(ARGS)
 
 platforms: $(ENV)/.dev
 	bash scripts/check_platforms.sh $(PYTHON)

@@ -47,11 +47,15 @@ def side_effect(tool: F) -> F:
 
 
 class Toolbox:
+    """Functions and LangChain tools, for a guarded node to call under the tool guards."""
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = {t.name if isinstance(t, BaseTool) else t.__name__: t for t in tools}
         self.schemas = {name: _arguments(name, tool) for name, tool in self.tools.items()}
 
     def describe(self) -> str:
+        """A line for each tool, with its arguments and purpose, to put in a prompt."""
+
         def about(tool: Tool) -> str:
             text = tool.description if isinstance(tool, BaseTool) else inspect.getdoc(tool)
             return " ".join((text or "").split("\n\n")[0].split())
@@ -63,6 +67,7 @@ class Toolbox:
         )
 
     def use(self, name: str, /, **arguments: Any) -> Any:
+        """The tool's result. Raises ToolError if it is refused, fails or takes too long."""
         execution, started = current(), time.monotonic()
 
         def write_down(result: Any, status: str) -> None:

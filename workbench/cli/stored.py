@@ -17,7 +17,8 @@ def runs(context: typer.Context, store: loading.Store = None) -> None:
     context.obj = store
     if context.invoked_subcommand is None:
         with Bench(store) as bench:
-            table = bench.runs.astype(object).fillna("")
+            listed = bench.runs
+        table = listed.astype(str).where(listed.notna(), "")
         typer.echo(table.to_string(index=False) if len(table) else "There are no runs yet.")
 
 
