@@ -3,6 +3,7 @@
 import inspect
 import re
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import workbench as wb
@@ -12,9 +13,11 @@ from workbench.views import diagram
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT / "fixtures/corpus/en"
-LAYERS = "cli>service service>views views>bench bench>experiments experiments>engine "
-LAYERS += "engine>history history>models "
-LAYERS += "models>store cli>pipelines pipelines>agents agents>models"
+LAYERS = [
+    ["cli", "service", "views", "bench", "search", "experiments", "run", "engine", "history"],
+    ["history", "models", "store"],
+    ["cli", "pipelines", "agents", "models", "variant", "patching"],
+]
 
 
 def reference() -> str:
@@ -80,7 +83,6 @@ def samples() -> None:
 if __name__ == "__main__":
     (ROOT / "docs/reference.md").write_text(reference(), encoding="utf-8")
     layers = diagram.canvas()
-    layers.graph_attr["rankdir"] = "LR"
-    layers.edges(pair.split(">") for pair in LAYERS.split())
+    layers.edges(pair for chain in LAYERS for pair in pairwise(chain))
     diagram.Diagram(layers.source).save(ROOT / "docs/architecture.svg")
     samples()

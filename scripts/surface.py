@@ -11,11 +11,15 @@ import typer
 import workbench as wb
 from tests.support.graphs import chain
 from workbench.cli import app
+from workbench.history.frames import frame
+from workbench.search.blame import Blame
+from workbench.search.improve import CANDIDATES, Improvement
 from workbench.service import Monitor, api
 from workbench.service.intake import Intake
 
 MODULES = ["workbench", *(f"workbench.{n}" for n in ("pipelines", "agents", "service", "testing"))]
 RETURNED = ["workbench.views.diagram:Diagram", "workbench.experiments.regression:Gate"]
+RETURNED += ["workbench.search.blame:Blame", "workbench.search.improve:Improvement"]
 
 
 def _members(name: str, thing: object) -> Iterator[tuple[str, object]]:
@@ -40,7 +44,7 @@ def names() -> dict[str, object]:
 def parameters(thing: object) -> list[inspect.Parameter]:
     if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, BaseException)):
         return []
-    if thing in (wb.Run, wb.Experiment):  # A Bench makes these.
+    if thing in (wb.Run, wb.Experiment, Blame, Improvement):  # A Bench makes these.
         return []
     if thing is wb.Variant:
         kind = inspect.Parameter.KEYWORD_ONLY
@@ -60,6 +64,9 @@ def frames_and_routes() -> tuple[dict[str, list[str]], list[str]]:
             "Run.diff": run.diff(run),
             "Run.tasks": run.tasks(),
             "Run.origin": run.origin("topic"),
+            "Blame.evidence": run.blame(lambda output, case: False).evidence,
+            "Experiment.blame": experiment.blame(),
+            "Improvement.candidates": frame([], CANDIDATES),
         }
         frames |= {
             "Gate.checks": experiment.gate().checks,

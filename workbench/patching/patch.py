@@ -18,16 +18,14 @@ from workbench.patching.sources import CannotPlace, Edit, unified_diff
 if TYPE_CHECKING:
     from workbench.variant import Variant
 
+_PLACED = {"model", "options", "think", "replace", "system", "examples", "prompts", "tools"}
 Placed = list[tuple[Piece, Edit]]
 Overrides = Mapping[str, Any]
 
 
 def patch(variant: "Variant", graph: Any) -> str:
-    for name in ("config", "context"):
-        if getattr(variant, name):
-            raise _cannot_place(
-                f"`{name}`", "it is an argument of invoke(), and no part of a graph"
-            )
+    for name in variant.overrides().keys() - _PLACED:
+        raise _cannot_place(f"`{name}`", "it has no place in a graph's own source")
     with _explained("these overrides"):
         found = Patch(graph)
         found.check_nodes(variant)
