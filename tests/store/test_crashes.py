@@ -5,7 +5,6 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 from langgraph.types import interrupt
 
 import workbench as wb
@@ -37,11 +36,11 @@ FOLLOWED = ["messages", "functional", "subgraph_checkpointer_True"]
 
 
 def copies_at_each_commit(bench):
-    paths, seen = [], set()
+    paths, seen, end = [], set(), bench._store._end
 
-    @sa.event.listens_for(bench._store.engine, "begin")
-    def copy(connection):
-        source = connection.connection.dbapi_connection
+    def end_and_copy(commit):
+        end(commit=commit)
+        source = bench._store._sqlite
         if source.total_changes not in seen:
             seen.add(source.total_changes)
             paths.append(f"killed-{len(paths)}.db")
@@ -49,6 +48,7 @@ def copies_at_each_commit(bench):
                 target.execute("PRAGMA synchronous=OFF")
                 source.backup(target)
 
+    bench._store._end = end_and_copy
     return paths
 
 

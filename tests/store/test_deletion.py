@@ -114,22 +114,27 @@ def test_a_lock_outlasts_the_closing_of_another_bench_in_the_same_process(bench)
         assert subprocess.check_output([sys.executable, "-c", ask], text=True).strip() == "True"
 
 
-@pytest.mark.parametrize("statement", ["DELETE FROM blobs", "VACUUM"])
-def test_on_a_full_disk_delete_says_whether_it_deleted(bench, statement):
+def no_room(*arguments):
+    raise sqlite3.OperationalError("database or disk is full")
+
+
+def test_with_no_room_to_delete_nothing_is_deleted(bench, monkeypatch):
     run = bench.debug(writer(), {"topic": prose("topic")}).resume()
-    output = run.output
+    before = counts(bench)
+    monkeypatch.setattr(bench._store.blobs, "sweep", no_room)
+    with pytest.raises(wb.StoreError, match=r"disk space.*Nothing stored was changed"):
+        bench.delete(run.id)
+    assert counts(bench) == before
 
-    def no_room(cursor, sql, *rest):
-        if sql.startswith(statement):
-            raise sqlite3.OperationalError("database or disk is full")
 
-    for event in ("do_execute", "do_executemany"):
-        sa.event.listen(bench._store.engine, event, no_room)
-    if statement == "VACUUM":
-        with pytest.warns(wb.WorkbenchWarning, match=r"deletion is done.*disk is full"):
-            bench.delete(run.id)
-        assert bench.runs.empty
-    else:
-        with pytest.raises(wb.StoreError, match=r"disk space.*Nothing stored was changed"):
-            bench.delete(run.id)
-        assert bench.open(run.id).output == output
+def test_with_no_room_to_shrink_the_deletion_is_said_to_be_done(bench):
+    run = bench.debug(writer(), {"topic": prose("topic")}).resume()
+
+    @sa.event.listens_for(bench._store.engine, "do_execute")
+    def refuse_to_vacuum(cursor, statement, *rest):
+        if statement == "VACUUM":
+            no_room()
+
+    with pytest.warns(wb.WorkbenchWarning, match=r"deletion is done.*disk is full"):
+        bench.delete(run.id)
+    assert bench.runs.empty

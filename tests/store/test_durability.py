@@ -196,8 +196,8 @@ def test_a_large_value_that_grows_is_stored_by_difference(bench):
 
 def test_a_full_disk_keeps_the_finished_steps(bench):
     def allow(pages):
-        with bench._store.transaction() as db:
-            db.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
+        with bench._store.transaction():
+            bench._store.connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
 
     run = bench.debug(noisy(3), {"topic": ""}).step()
     allow(1)
@@ -227,7 +227,8 @@ def test_an_exported_run_is_forked_by_a_colleague_with_no_server(bench, ollama):
 
 
 def test_the_migrations_build_the_declared_tables(bench):
-    with bench._store.transaction() as db:
+    with bench._store.transaction():
+        db = bench._store.connection
         context = MigrationContext.configure(db, opts={"version_table": "workbench_version"})
         assert compare_metadata(context, tables.metadata) == []
 

@@ -28,7 +28,7 @@ _stored = sa.select(blobs.c.hash, blobs.c.base, blobs.c.data, blobs.c.parts.is_(
 _ONE = _stored.where(blobs.c.hash == sa.bindparam("hash"))
 _chain = _ONE.cte(recursive=True)
 _CHAIN = sa.select(_chain.union(_stored.where(blobs.c.hash == _chain.c.base)))
-_SEVERAL = _stored.where(blobs.c.hash.in_(sa.bindparam("hashes", expanding=True)))
+_DELETE = blobs.delete().where(blobs.c.hash == sa.bindparam("unused"))
 _PRESENT = sa.select(blobs.c.hash, blobs.c.parts.is_(None).label("old")).where(
     (blobs.c.hash == sa.bindparam("hash")) | (blobs.c.hash == sa.bindparam("like"))
 )
@@ -59,7 +59,7 @@ class Blobs:
         return ref
 
     def get(self, ref: str) -> bytes:
-        with self._db.exclusively():
+        with self._db.transaction():
             try:
                 text = outlines.text_of(self._outline(ref).content, self._pieces)
             except (KeyError, UnicodeDecodeError, zstandard.ZstdError):
@@ -87,8 +87,7 @@ class Blobs:
         while needed:
             if row := unused.pop(needed.pop(), None):
                 needed += [row.base, *_keys_of(row.parts or b"")]
-        delete = blobs.delete().where(blobs.c.hash == sa.bindparam("unused"))
-        self._db.write(delete, [{"unused": key} for key in unused])
+        self._db.write(_DELETE, [{"unused": key} for key in unused])
 
     def _add(self, ref: str, text: bytes, like: str | None) -> None:
         pieces: outlines.Pieces = {}
@@ -103,7 +102,7 @@ class Blobs:
             data = _compressor_after(base.content, len(outline)).compress(outline)
             row = {"hash": ref, "base": like, "data": data, "parts": _parts_of(pieces)}
         # In one order, so that two writers cannot each wait for a piece that the other has added.
-        self._db.add(blobs, [*(self._row(key, pieces[key]) for key in sorted(pieces)), row])
+        self._db.add(blobs, *(self._row(key, pieces[key]) for key in sorted(pieces)), row)
         self._remember(ref, False, _Unpacked(outline, base.depth + 1 if base else 0))
 
     def _base(self, like: str | None, size: int) -> _Unpacked | None:
@@ -143,7 +142,8 @@ class Blobs:
         found = {key: piece.content for key in keys if (piece := self._recall(key))}
         missing = list(set(keys) - found.keys())
         for start in range(0, len(missing), KEYS_AT_ONCE):
-            for row in self._db.rows(_SEVERAL, {"hashes": missing[start : start + KEYS_AT_ONCE]}):
+            several = _stored.where(blobs.c.hash.in_(missing[start : start + KEYS_AT_ONCE]))
+            for row in self._db.rows(several):
                 found[row.hash] = self._decompressor.decompress(row.data)
                 self._remember(row.hash, False, _Unpacked(found[row.hash]))
         return found

@@ -45,7 +45,7 @@ class Checkpoints:
 
     def drop_after(self, run: str, step: int) -> None:
         """Drop the outermost graph's checkpoints beyond `step`."""
-        self._db.write(_BEYOND, {"run": run, "ns": "", "kept": step})
+        self._db.write(_BEYOND, [{"run": run, "ns": "", "kept": step}])
 
     def drop_subgraphs(self, run: str, step: int, namespaces: Collection[str]) -> None:
         """Drop the checkpoints and writes that these subgraphs saved in the step under way."""
@@ -68,8 +68,8 @@ class Writes:
     def put(self, new: Sequence[WriteRecord]) -> None:
         """The first write to a position stands, but for errors and questions, which are below 0."""
         with self._db.transaction():
-            self._db.add(writes, [vars(each) for each in new if each.position >= 0])
-            self._db.add(writes, [vars(each) for each in new if each.position < 0], replace=True)
+            self._db.add(writes, *(vars(each) for each in new if each.position >= 0))
+            self._db.add(writes, *(vars(each) for each in new if each.position < 0), replace=True)
 
     def of(self, run: str, *, step: int) -> list[WriteRecord]:
         return [WriteRecord(**row) for row in lineage.rows_of(self._db, writes, run, step=step)]

@@ -1,11 +1,12 @@
 """Opening a store's database, and its transactions."""
 
+import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -13,6 +14,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from workbench.errors import StoreError
 from workbench.store import plain_json
 from workbench.store.locks import AdvisoryKeys, FileKeys, Locks
+from workbench.store.prepared import Parameters, Prepared
+
+_FAILURES = (sa.exc.DBAPIError, sa.exc.ArgumentError, sqlite3.Error, OSError)
 
 
 class Database:
@@ -31,7 +35,9 @@ class Database:
         self.closed = False
         self._mutex = threading.RLock()
         self._connection: sa.Connection | None = None
-        self._guarded: object = None  # the transaction that has kept deletions out
+        self._prepared: dict[tuple[sa.Executable, tuple[str, ...]], Prepared] = {}
+        self._in_transaction = False
+        self._keeps_deletions_out = False  # of the transaction under way, in PostgreSQL
         with self._plain_errors():
             if self.path:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,54 +54,66 @@ class Database:
         return str(self.path or self.url)
 
     @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
+    def transaction(self) -> Iterator[None]:
         """One transaction at a time, from any thread. A nested one joins the outer.
 
         Never await inside one: the connection is shared.
         """
-        with self._mutex, self._plain_errors():
-            if self.closed:
-                raise StoreError(f"The bench at {self} is closed. Open it again with Bench().")
-            if self._connection is None:
-                self._connection = self._connect()
-            if self._connection.in_transaction():
-                yield self._connection
-            else:
-                with self._connection.begin():
-                    yield self._connection
-
-    connected = transaction
-
-    def exclusively(self) -> AbstractContextManager[object]:
-        return self._mutex
+        with self._mutex:
+            if self._in_transaction:
+                yield
+                return
+            with self._plain_errors():
+                self._connect()
+                try:
+                    self._in_transaction = True
+                    yield
+                    self._end(commit=True)
+                except BaseException:
+                    self._end(commit=False)
+                    raise
+                finally:
+                    self._in_transaction = self._keeps_deletions_out = False
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
         """A transaction during which nothing is deleted. With `alone`, no blob is added either."""
-        with self.transaction() as db:
+        with self.transaction():
             if self.path:
-                if not db.connection.dbapi_connection.in_transaction:
-                    db.exec_driver_sql("BEGIN IMMEDIATE")
-            elif alone or self._guarded is not db.get_transaction():
+                if not self._sqlite.in_transaction:
+                    self._sqlite.execute("BEGIN IMMEDIATE")
+            elif alone or not self._keeps_deletions_out:
                 mode = "EXCLUSIVE" if alone else "ROW EXCLUSIVE"
-                db.exec_driver_sql(f"LOCK TABLE blobs IN {mode} MODE")
-                self._guarded = db.get_transaction()
+                self.connection.exec_driver_sql(f"LOCK TABLE blobs IN {mode} MODE")
+                self._keeps_deletions_out = True
             yield
 
-    def rows(self, query: sa.Executable, values: Any = None) -> list[sa.Row[Any]]:
-        with self.transaction() as db:
-            return list(db.execute(query, values))
+    @property
+    def connection(self) -> sa.Connection:
+        """For use inside a transaction."""
+        assert self._connection is not None
+        return self._connection
 
-    def write(self, statement: sa.Executable, values: Any = None) -> int:
-        """Execute `statement`, and return how many rows it changed."""
-        if values == []:
+    def rows(self, query: sa.Executable, values: Parameters | None = None) -> Sequence[Any]:
+        """A query that takes `values` must be made once and kept, since its compiled form is."""
+        with self.transaction():
+            if self.path and values:
+                return self._prepare(query, values).rows(self._sqlite, values)
+            return self.connection.execute(query, values).all()
+
+    def write(self, statement: sa.Executable, rows: Sequence[Parameters] | None = None) -> int:
+        """How many rows it changed. With `rows` it runs for each, and must be made once."""
+        if rows is not None and not rows:
             return 0
-        with self.transaction() as db:
-            return db.execute(statement, values).rowcount
+        with self.transaction():
+            if self.path and rows:
+                return self._prepare(statement, rows[0]).write(self._sqlite, rows)
+            one_or_many = rows[0] if rows and len(rows) == 1 else rows
+            return self.connection.execute(statement, one_or_many).rowcount
 
-    def add(self, table: sa.Table, rows: Any, *, replace: bool = False) -> int:
-        """Insert a row or a list of rows. One whose key exists is skipped, or else replaced."""
-        return self.write(_upsert(self.engine.name, table, replace), rows) if rows else 0
+    def add(self, table: sa.Table, *rows: Parameters, replace: bool = False) -> None:
+        """A row whose key exists is skipped, or else replaced."""
+        self.write(_upsert(self.engine.name, table, replace), rows)
 
     def ping(self) -> None:
         """Raises StoreError unless the database answers."""
@@ -116,21 +134,39 @@ class Database:
             if self._connection is not None:
                 self._connection.close()
 
-    def _connect(self) -> sa.Connection:
-        connection = self.engine.connect()
-        if self.path:
-            # Survives a killed process. A power cut may lose the last steps, never the file.
-            connection.exec_driver_sql("PRAGMA synchronous=NORMAL")
-            connection.commit()
-        return connection
+    @property
+    def _sqlite(self) -> sqlite3.Connection:
+        return cast(sqlite3.Connection, self.connection.connection.dbapi_connection)
+
+    def _connect(self) -> None:
+        if self.closed:
+            raise StoreError(f"The bench at {self} is closed. Open it again with Bench().")
+        if self._connection is None:
+            self._connection = self.engine.connect()
+            if self.path:
+                # Survives a killed process. A power cut may lose the last steps, never the file.
+                self._sqlite.execute("PRAGMA synchronous=NORMAL")
+
+    def _end(self, *, commit: bool) -> None:
+        """SQLAlchemy knows of the transaction only if one of its statements went through it."""
+        known = self.connection.in_transaction() or not self.path
+        holder = self.connection if known else self._sqlite
+        if commit:
+            holder.commit()
+        else:
+            holder.rollback()
+
+    def _prepare(self, statement: sa.Executable, values: Parameters) -> Prepared:
+        key = statement, tuple(values)
+        if key not in self._prepared:
+            self._prepared[key] = Prepared(*key, self.engine.dialect)
+        return self._prepared[key]
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
-            raise
-        except (sa.exc.DBAPIError, sa.exc.ArgumentError, OSError) as error:
+        except _FAILURES as error:
             cause = str(getattr(error, "orig", error)).strip()
             advice = "Check the path or the server, and its permissions."
             if "full" in cause or "space" in cause or "I/O" in cause:

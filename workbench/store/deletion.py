@@ -3,6 +3,7 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -85,8 +86,12 @@ def _keep_shared_pasts(store: "Store", doomed: set[str]) -> None:
 
 
 def _delete(store: "Store", column: sa.Column[str], ids: Collection[str]) -> None:
-    rows = column.table.delete().where(column == sa.bindparam("doomed"))
-    store.write(rows, [{"doomed": id} for id in ids])
+    store.write(_by(column), [{"doomed": id} for id in ids])
+
+
+@cache
+def _by(column: sa.Column[str]) -> sa.Delete:
+    return column.table.delete().where(column == sa.bindparam("doomed"))
 
 
 def _refs(store: "Store") -> Iterator[str]:

@@ -41,9 +41,8 @@ def share(db: Database, fork: str, source: str, until: int) -> None:
     if until > 0:  # Before its first step, a run may still start over.
         reach = {row.source: row.until for row in db.rows(sa.select(pasts).filter_by(run=source))}
         reach[source] = until
-        db.add(
-            pasts, [{"run": fork, "source": s, "until": min(n, until)} for s, n in reach.items()]
-        )
+        for ancestor, end in reach.items():
+            db.add(pasts, {"run": fork, "source": ancestor, "until": min(end, until)})
 
 
 def copy_of(table: sa.Table, row: Row, run: str) -> Row:

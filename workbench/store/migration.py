@@ -40,7 +40,8 @@ def upgrade(db: Database) -> None:
 @contextmanager
 def _changing_schema(db: Database) -> Iterator[sa.Connection]:
     """A transaction that covers changes of schema, for one process at a time."""
-    with db.locks.hold("The store's format", patience=math.inf), db.connected() as connection:
+    with db.locks.hold("The store's format", patience=math.inf), db.transaction():
+        connection = db.connection
         if db.path:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -48,13 +49,13 @@ def _changing_schema(db: Database) -> Iterator[sa.Connection]:
 
 
 def _format(db: Database) -> str | None:
-    with db.connected() as connection:
-        names = sa.inspect(connection).get_table_names()
+    with db.transaction():
+        names = sa.inspect(db.connection).get_table_names()
         if "workbench_version" not in names:
             if names and db.path:
                 raise StoreError(f"{db} is a database, but not a workbench store.")
             return None
-        found: str = connection.exec_driver_sql("SELECT * FROM workbench_version").scalar_one()
+        found: str = db.connection.exec_driver_sql("SELECT * FROM workbench_version").scalar_one()
     if found not in FORMATS:
         raise StoreError(
             f"{db} was written by a newer workbench (format {found}; this one reads up "

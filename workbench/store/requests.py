@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 import sqlalchemy as sa
 
 from workbench.store.connection import Database
+from workbench.store.prepared import Parameters
 from workbench.store.records import NodeTime, RequestFigures, RequestRecord, RequestState
 from workbench.store.tables import requests, runs, steps
 
@@ -83,7 +84,9 @@ class Requests:
         means = means.join(steps, steps.c.run == recent.c.run).group_by(*node)
         return [NodeTime(*row) for row in self._db.rows(means)]
 
-    def _select(self, query: sa.Executable, values: object = None) -> list[RequestRecord]:
+    def _select(
+        self, query: sa.Executable, values: Parameters | None = None
+    ) -> list[RequestRecord]:
         return [
             RequestRecord(
                 **row._asdict() | {"figures": row.figures and RequestFigures(**row.figures)}

@@ -8,6 +8,7 @@ from workbench.errors import StoreError, WorkbenchError, did_you_mean
 from workbench.store import lineage, tables
 from workbench.store.connection import Database
 from workbench.store.journals import Calls, Events
+from workbench.store.prepared import Parameters
 from workbench.store.records import (
     CheckpointRecord,
     Entry,
@@ -43,14 +44,14 @@ class Runs:
 
     def move(self, id: str, *, status: RunStatus, step: int, revision: int, position: str) -> None:
         moved = {"status": status, "step": step, "revision": revision, "position": position}
-        if not self._db.write(_MOVE, {"run": id, **moved}):
+        if not self._db.write(_MOVE, [{"run": id, **moved}]):
             raise StoreError(f"Run {id} has been deleted from {self._db}.")
 
     def set_owner(self, id: str, owner: str | None) -> None:
-        self._db.write(_MOVE, {"run": id, "owner": owner})
+        self._db.write(_MOVE, [{"run": id, "owner": owner}])
 
     def set_name(self, id: str, name: str | None) -> None:
-        self._db.write(_MOVE, {"run": id, "name": name})
+        self._db.write(_MOVE, [{"run": id, "name": name}])
 
     def owned_by(self, owner: str) -> list[RunRecord]:
         return self._select(sa.select(runs).filter_by(owner=owner).order_by(runs.c.created))
@@ -101,7 +102,7 @@ class Runs:
                     rows += [row for row in ahead if keep(record(row))]
                 if "inherited" in table.c:
                     rows = [{**row, "inherited": True} for row in rows]
-                db.add(table, [lineage.copy_of(table, row, fork) for row in rows])
+                db.add(table, *(lineage.copy_of(table, row, fork) for row in rows))
 
-    def _select(self, query: sa.Executable, values: object = None) -> list[RunRecord]:
+    def _select(self, query: sa.Executable, values: Parameters | None = None) -> list[RunRecord]:
         return [RunRecord(**row._asdict()) for row in self._db.rows(query, values)]

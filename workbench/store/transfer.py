@@ -18,7 +18,7 @@ def copy_run(source: Store, target: Store, run: str, id: str) -> None:
         refs = dict(_refs(tables.runs, vars(record)))
         for table in tables.PARTS:
             rows = lineage.rows_of(source, table, run)
-            target.add(table, [lineage.copy_of(table, row, id) for row in rows])
+            target.add(table, *(lineage.copy_of(table, row, id) for row in rows))
             for row in rows:
                 for ref, series in _refs(table, row):
                     refs.setdefault(ref, series)
