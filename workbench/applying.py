@@ -2,17 +2,20 @@
 
 import copy
 import dataclasses
-from collections.abc import AsyncIterator, Iterator, Mapping
+import warnings
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import START
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean
 from workbench.node_path import NodePath
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
@@ -104,6 +107,22 @@ def applied(graph: G, variant: Any) -> G:
     carrier = copy.copy(graph)
     carrier.__class__ = WithVariant
     return carrier
+
+
+def warn_of_missing(graph: Pregel[Any, Any, Any, Any], nodes: Iterable[str]) -> None:
+    """With no Bench, nothing would say later that an override reached no call."""
+    if not isinstance(graph, CompiledStateGraph):  # An entrypoint's tasks cannot be listed.
+        return
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    known = {name for each in graphs for name in getattr(each, "nodes", ())} - {START}
+    for node in sorted(nodes):
+        if NodePath(node).name not in known:
+            warnings.warn(
+                f"The graph has no node {node!r}, so its override changes nothing, unless a node "
+                f"builds a graph that has one. {did_you_mean(NodePath(node).name, sorted(known))}",
+                WorkbenchWarning,
+                stacklevel=3,
+            )
 
 
 def _context_around(config: Any) -> Any:

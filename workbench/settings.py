@@ -5,7 +5,6 @@ import ipaddress
 import os
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -97,9 +96,11 @@ _NAMES = [
 
 def settings() -> Settings:
     """The settings as they are now. A notebook may change them between cells."""
-    file = Path(".env").absolute()
-    saved = file.stat().st_mtime_ns if file.exists() else None
-    return _read(*map(os.environ.get, _NAMES), file, saved)
+    try:  # Every model call asks, so this is kept to one system call.
+        saved = os.stat(".env").st_mtime_ns  # noqa: PTH116
+    except OSError:
+        saved = None
+    return _read(*map(os.environ.get, _NAMES), saved and os.getcwd(), saved)  # noqa: PTH109
 
 
 @lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ from langgraph.pregel import Pregel
 from ollama import Options
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from workbench.applying import applied
+from workbench.applying import applied, warn_of_missing
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.node_path import NodePath
 from workbench.patching.patch import patch
@@ -98,7 +98,9 @@ class Variant(BaseModel):
 
     def apply(self, graph: G) -> G:
         """A copy of a compiled graph that runs with these overrides, with no Bench and no store."""
-        return applied(graph, self)
+        carrier = applied(graph, self)
+        warn_of_missing(graph, {each.node for each in each_override(self.overrides()) if each.node})
+        return carrier
 
     def __repr__(self) -> str:
         return f"Variant({', '.join(f'{k}={v!r}' for k, v in self.overrides().items())})"

@@ -11,7 +11,6 @@ from tests.support.calling import (
 )
 from tests.support.graphs import model
 from tests.support.ollama import Reply
-from workbench.models.request import reply_of
 
 
 def thinker(can_stop=True):
@@ -38,8 +37,7 @@ def test_thinking_has_its_own_allowance_and_is_kept(bench, ollama, can_stop, var
     ollama.script = thinker(can_stop)
     for _ in range(2):
         run = ask(bench, saying(wb.chat_model(num_predict=20)), **variant).resume()
-        (call,) = stored_calls(run)
-        assert (call.reply, reply_of(call.request, call.response).thinking) == ("yes", "hm, well")
+        assert (run.calls.reply[0], run.calls.thinking[0]) == ("yes", "hm, well")
 
 
 def test_the_users_own_request_is_left_alone_and_shares_no_reply_with_ours(bench, ollama):

@@ -159,6 +159,11 @@ def test_an_applied_variant_stays_inside_its_graph(ollama):
     assert [request["model"] for request in ollama.requests] == ["other", "stand-in"] * 2
 
 
+def test_applying_an_override_for_a_misspelt_node_is_warned_of():
+    with pytest.warns(wb.WorkbenchWarning, match="no node 'wirte'.*Did you mean 'write'"):
+        wb.Variant(system={"wirte": "Hm."}).apply(writer())
+
+
 def test_an_applied_graph_can_be_debugged_and_varied_again(bench):
     graph = wb.Variant(system={"by_invoke": "A."}).apply(chain(by_invoke))
     variant = wb.Variant(replace={"by_invoke": {"A.": "B."}})

@@ -30,7 +30,7 @@ class Connection:
         self.ending = ending
         self.is_ollamas = ending.startswith("/api/")  # the protocol, whoever serves it
         self.is_own = OWN_CLIENT in original.headers
-        self.answer_headers: list[tuple[str, str]] = []  # of the latest answer
+        self.answer_headers: list[tuple[bytes, bytes]] = []  # of the latest answer
         url = original.url
         self._root = url.path.removesuffix(ending).removesuffix("/v1")
         self.url = f"{url.scheme}://{url.netloc.decode()}{self._root}"  # with no credentials
@@ -62,7 +62,7 @@ class Connection:
         request = self._request("POST", self._original.url, json.dumps(body).encode())
         with self._explained(request, asked), self._sender.open(request) as (response, content):
             self._sent_headers = response.request.headers
-            self.answer_headers = _without(response.headers, _ABOUT_CONTENT)
+            self.answer_headers = without(response.headers, *_ABOUT_CONTENT)
             if not response.is_success:
                 text = b"".join(content).decode(errors="replace")
                 raise self._refusal(text, response.status_code, asked, node)
@@ -83,7 +83,7 @@ class Connection:
         return self._sender.library.Request(
             method,
             url,
-            headers=_without(self._original.headers, (*_ABOUT_CONTENT, OWN_CLIENT)),
+            headers=without(self._original.headers, *_ABOUT_CONTENT, OWN_CLIENT),
             content=content,
             extensions={**self._original.extensions, "timeout": timeouts},
         )
@@ -148,8 +148,8 @@ class Connection:
         return self.url.replace("://localhost", "://127.0.0.1", 1)
 
 
-def _without(headers: Any, names: Iterable[str]) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in headers.multi_items() if name not in names]
+def without(headers: Any, *names: str) -> list[tuple[bytes, bytes]]:
+    return [(name, value) for name, value in headers.raw if name.decode().lower() not in names]
 
 
 def _lines(content: Iterable[bytes]) -> Iterator[bytes]:

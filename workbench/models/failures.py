@@ -16,7 +16,7 @@ class Answer(NamedTuple):
     """A server's own answer to a request that failed."""
 
     status: int
-    headers: list[tuple[str, str]]
+    headers: list[tuple[bytes, bytes]]
     content: bytes
 
 

@@ -21,7 +21,7 @@ from workbench.errors import WorkbenchWarning
 from workbench.models import callbacks, thinking, tool_calls, unseen
 from workbench.models.call import Call
 from workbench.models.clients import SENDING, Sender
-from workbench.models.connection import OWN_CLIENT, Connection
+from workbench.models.connection import OWN_CLIENT, Connection, without
 from workbench.models.exchange import Exchange
 from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_at
@@ -135,11 +135,10 @@ def _rewritten(library: ModuleType, request: Any, asked: _Asked | None) -> Any:
     if not is_own and changed == asked.protocol.request_of(asked.body):
         return request
     body = asked.protocol.body_like(changed, asked.body)
-    dropped = ("content-length", OWN_CLIENT)
     return library.Request(
         request.method,
         request.url,
-        headers=[pair for pair in request.headers.multi_items() if pair[0] not in dropped],
+        headers=without(request.headers, "content-length", OWN_CLIENT),
         content=json.dumps(body).encode(),
         extensions=request.extensions,
     )
