@@ -274,4 +274,4 @@ class Bench:
 
 def registry_of_bench(bench: Bench) -> Registry:
     """To reach its store and its gateway, for the parts of the package that build on a Bench."""
-    return bench._registry
+    return bench._registry  # noqa: SLF001

@@ -66,8 +66,16 @@ def get_loop() -> asyncio.AbstractEventLoop:
         return _start()
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop that this thread is running, if any."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def on_loop() -> bool:
-    return asyncio._get_running_loop() is get_loop()
+    return running_loop() is get_loop()
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -100,4 +108,4 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 
 def run_apart(work: Coroutine[Any, Any, T]) -> T:
     """Do `work` on a loop of its own and return its result. Any thread may, even a loop's."""
-    return THREADS.submit(asyncio.run, work).result()
+    return cast(T, THREADS.submit(asyncio.run, work).result())

@@ -136,7 +136,7 @@ class Run:
 
         `variant` replaces this run's. `graph` continues on changed code. This run never changes.
         """
-        return self._forked(at, variant, graph)
+        return _forked(self, at, variant, graph)
 
     def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
         """Fork, and run just one task again. Its parallel siblings keep their results.
@@ -145,16 +145,6 @@ class Run:
         `variant` the model is asked anew.
         """
         return fork_before(self, task, step, variant=variant).step(fresh=variant is None)
-
-    def _forked(
-        self,
-        at: int | None,
-        variant: Variant | None,
-        graph: Graph | None,
-        again: Collection[str] = (),
-    ) -> "Run":
-        fork = self._registry.fork(self._driver, at, variant=variant, graph=graph, again=again)
-        return run_of(self._registry, fork.history)._prepared()
 
     def blame(
         self,
@@ -182,7 +172,7 @@ class Run:
         """
         if not isinstance(other, Run):
             raise WorkbenchError(f"Expected another Run, not a {type(other).__name__}.")
-        return diff(self._history, other._history)
+        return diff(self._history, history_of(other))
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -258,20 +248,8 @@ class Run:
             for message in notices.unused_overrides(self._history):
                 self._driver.warn(message)
 
-    def _prepared(self) -> Self:
-        idle = self._driver.graph is None or self.status == "finished"
-        return self._do(asyncio.sleep(0) if idle else self._driver.prepare(quietly=True))
-
     def _do(self, work: Coroutine[Any, Any, Any]) -> Self:
-        self._driver.gateway.servers.forget()  # The user may have just replaced a model.
-        try:
-            loop.wait(work)
-        except KeyboardInterrupt:
-            self.stop()
-            raise
-        finally:
-            while self._driver.pending_warnings:
-                warnings.warn(self._driver.pending_warnings.pop(0), WorkbenchWarning, stacklevel=3)
+        _wait_for(self, work)
         return self
 
     def __repr__(self) -> str:
@@ -298,22 +276,52 @@ def run_of(registry: Registry, run: str | History, graph: Graph | None = None) -
 
 def history_of(run: Run) -> History:
     """To read a run."""
-    return run._history
+    return driver_of(run).history
 
 
 def driver_of(run: Run) -> Driver:
     """To follow a run while it moves, and to move it in ways that `Run` does not offer."""
-    return run._driver
+    return run._driver  # noqa: SLF001
 
 
 def registry_of(run: Run) -> Registry:
     """To reach the other runs of its bench, with `run_of`."""
-    return run._registry
+    return run._registry  # noqa: SLF001
 
 
 def prepared(run: Run) -> Run:
     """Bring a new run to its first node, and raise what its input makes the graph raise."""
-    return run._do(run._driver.prepare())
+    _wait_for(run, driver_of(run).prepare())
+    return run
+
+
+def _wait_for(run: Run, work: Coroutine[Any, Any, Any]) -> None:
+    """Do it on the background loop, and give its warnings in the caller's thread."""
+    driver = driver_of(run)
+    driver.gateway.servers.forget()  # The user may have just replaced a model.
+    try:
+        loop.wait(work)
+    except KeyboardInterrupt:
+        run.stop()
+        raise
+    finally:
+        while driver.pending_warnings:
+            warnings.warn(driver.pending_warnings.pop(0), WorkbenchWarning, stacklevel=4)
+
+
+def _forked(
+    run: Run,
+    at: int | None,
+    variant: Variant | None,
+    graph: Graph | None,
+    again: Collection[str] = (),
+) -> Run:
+    registry = registry_of(run)
+    driver = registry.fork(driver_of(run), at, variant=variant, graph=graph, again=again)
+    fork = run_of(registry, driver.history)
+    is_idle = driver.graph is None or fork.status == "finished"
+    _wait_for(fork, asyncio.sleep(0) if is_idle else driver.prepare(quietly=True))
+    return fork
 
 
 def fork_before(
@@ -326,11 +334,11 @@ def fork_before(
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
     for name in [task] if isinstance(task, str) else task:
-        step, id = forking.find_task(run._history, name, step, inner=True)
+        step, id = forking.find_task(history_of(run), name, step, inner=True)
         ids.append(id)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")
-    return run._forked(step - 1, variant, None, ids)
+    return _forked(run, step - 1, variant, None, ids)
 
 
 def probe(
@@ -355,8 +363,8 @@ def probe(
         writes: By `StepRecord.address`, what a node writes in place of running.
         owner: The run or experiment with which it is deleted. By default `run`.
     """
-    fork = run._registry.probe(
-        run._driver,
+    fork = registry_of(run).probe(
+        driver_of(run),
         at,
         variant=variant,
         graph=graph,
@@ -365,4 +373,4 @@ def probe(
         writes=writes,
         owner=owner,
     )
-    return run_of(run._registry, fork.history)
+    return run_of(registry_of(run), fork.history)

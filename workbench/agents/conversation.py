@@ -78,7 +78,8 @@ class Conversation:
             for name, schema in self.toolbox.schemas.items()
         ]
         choices.append({"answer": answer or {"type": "string"}})
-        definitions = {}  # A reference looks for them at the top of the whole schema.
+        # A reference looks for them at the top of the whole schema.
+        definitions: dict[str, object] = {}
         for choice in choices:
             for part in choice.values():
                 definitions |= part.pop("$defs", {})

@@ -64,7 +64,7 @@ class Sources:
 
     def catalogue(self, own: list[str]) -> dict[str, Graph]:
         """The user's graphs, then each shipped pipeline that has what it needs."""
-        graphs = {}
+        graphs: dict[str, Graph] = {}
         for where in own:
             if not is_shipped(where) and (file := project_file(where)):
                 graphs |= {name: load_graph(file, name) for name in graph_names(file)}

@@ -82,7 +82,8 @@ def _observing_loops(first: Any) -> Any:
             if isinstance(channel, UntrackedValue):
                 observer.saver.values.untracked.add(name)
             if isinstance(channel, (*DELTA, *TRANSCRIPT, UntrackedValue)):
-                channel.__class__ = _saved_whole(type(channel))
+                kind: type = type(channel)
+                channel.__class__ = _saved_whole(kind)
         updated = first(loop, **kwargs)
         observer.entered(internals.Loop(loop))
         return updated

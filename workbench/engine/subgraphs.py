@@ -38,9 +38,9 @@ def holder_of(outermost: Graph, path: NodePath) -> BuiltGraph:
             return graph
     if not graphs and not path.is_nested:
         raise WorkbenchError("Only the nodes of a compiled StateGraph can be run alone.")
-    known = [path.parent.child(name) for graph in graphs for name in graph.builder.nodes]
+    known = [str(path.parent.child(name)) for graph in graphs for name in graph.builder.nodes]
     known += [each for each in seen if NodePath(each).parent == path.parent]
-    hint = f" {did_you_mean(path, dict.fromkeys(map(str, known)))}" if known else ""
+    hint = f" {did_you_mean(path, dict.fromkeys(known))}" if known else ""
     if path.is_nested:
         hint += (
             f" A subgraph that the code of {str(path.parent)!r} calls may be known only once it "

@@ -188,7 +188,8 @@ def _fitted_by_parts(value: Any, kind: Any) -> Any:
         fields = {key: _fitted(item, declared.get(key, Any)) for key, item in value.items()}
         if issubclass(kind, BaseModel):
             return kind.model_validate(fields)
-        return kind(**fields) if dataclasses.is_dataclass(kind) else fields
+        is_dataclass = bool(dataclasses.is_dataclass(kind))
+        return kind(**fields) if is_dataclass else fields
     return value
 
 

@@ -114,7 +114,7 @@ def echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str],
 
 
 def _rewrote_case(history: History, calls: list[CallRecord], given: Any) -> list[OverrideKey]:
-    rewrote = []
+    rewrote: list[OverrideKey] = []
     for node, swaps in history.variant.replace.items():
         for old, new in swaps.items():
             key = ("replace", node, old)

@@ -86,12 +86,12 @@ class GraphStructure(BaseModel, frozen=True):
 
     def differences(self, new: "GraphStructure") -> list[str]:
         """What `new` has gained and lost, in words. Changes inside a function do not show."""
-        before, after = self._parts(), new._parts()
+        before, after = self.parts(), new.parts()
         return [f"{part} is gone" for part in before if part not in after] + [
             f"{part} is new" for part in after if part not in before
         ]
 
-    def _parts(self) -> list[str]:
+    def parts(self) -> list[str]:
         return [
             *(f"node {name!r}" for name, _ in self.walk()),
             *(f"field {name!r} ({kind})" for name, kind in self.fields.items()),

@@ -14,6 +14,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 from pydantic import ValidationError
 
+from workbench.loop import running_loop
 from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_of
 from workbench.models.request import key_of
@@ -51,7 +52,7 @@ class ToolUse:
         self.status = "ok"
 
     def wait(self) -> None:
-        holds_loop = asyncio._get_running_loop() is not None  # which the other call may need
+        holds_loop = running_loop() is not None  # which the other call may need
         while not self._is_free() and not holds_loop:
             time.sleep(POLL_SECONDS)
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from workbench.applying import APPLIED
 from workbench.errors import WorkbenchWarning
+from workbench.loop import running_loop
 from workbench.models import callbacks, thinking, tool_calls, unseen
 from workbench.models.call import Call
 from workbench.models.clients import SENDING, Sender
@@ -65,7 +66,7 @@ def _hook(library: ModuleType) -> None:
         if asked is None or not _is_watched():
             request = _rewritten(library, request, asked)
             return plain_send(client, request, stream=stream, **arguments)
-        holds_loop = asyncio._get_running_loop() is not None
+        holds_loop = running_loop() is not None
         call, responder = _begin(Sender(library, client, arguments), request, asked, holds_loop)
         response = responder.respond(Reader(call, ahead=holds_loop))
         if not stream:

@@ -30,7 +30,7 @@ class Blackboard(graphs.Status, total=False):
     rejections: int
 
 
-FRESH = {
+FRESH: dict[str, object] = {
     **graphs.FRESH_STATUS,
     "results": Overwrite({}),
     "workspace": Overwrite({}),

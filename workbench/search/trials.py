@@ -93,8 +93,9 @@ class Trials:
     def delete_runs(self) -> None:
         """Their replies stay in the cache, which is how an interrupted search goes on."""
         store = self.registry.store
-        owned = [*store.experiments.owned_by(self.owner), *store.runs.owned_by(self.owner)]
-        store.delete([each.id for each in owned], shrink=False)
+        experiments = [each.id for each in store.experiments.owned_by(self.owner)]
+        runs = [each.id for each in store.runs.owned_by(self.owner)]
+        store.delete([*experiments, *runs], shrink=False)
 
     def calls(self, node: str) -> list[CallRecord]:
         """What that node sends as the graph is now."""

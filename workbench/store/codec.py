@@ -45,7 +45,7 @@ class Codec:
     def __init__(self, parent: "Codec | None" = None) -> None:
         self.live: dict[str, Any] = dict(parent.live) if parent else {}
         self.classes: dict[str, type] = dict(parent.classes) if parent else {}
-        self._salt: str = parent._salt if parent else uuid4().hex[:8]
+        self.salt: str = parent.salt if parent else uuid4().hex[:8]
 
     def dumps(self, value: Any, unstored: list[str] | None = None) -> str:
         """Names of the types that had to stay in memory are added to `unstored`."""
@@ -103,7 +103,7 @@ class Codec:
         return {"$": "object", "v": [_name(kind), *self._encode(state, unstored)]}
 
     def _keep(self, value: Any, unstored: list[str]) -> dict[str, Any]:
-        token = f"{self._salt}{id(value):x}"
+        token = f"{self.salt}{id(value):x}"
         self.live[token] = value
         unstored.append(type(value).__name__)
         return {"$": "live", "v": [type(value).__name__, token]}

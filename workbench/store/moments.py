@@ -26,7 +26,9 @@ def datetime_from(parts: list[Any], parse: Any = datetime.fromisoformat) -> Any:
 
 
 def time_from(parts: list[Any] | str) -> time:
-    text, name, *fold = [parts, None] if isinstance(parts, str) else parts
+    if isinstance(parts, str):
+        return time.fromisoformat(parts)
+    text, name, *fold = parts
     moment = time.fromisoformat(text)
     return moment.replace(tzinfo=_zone_from(name) or moment.tzinfo, fold=len(fold))
 

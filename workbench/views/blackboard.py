@@ -57,7 +57,8 @@ def _change(panels: Panels, new: Stored, ref: str | None, ref_before: str | None
         if len(new.items) > had and new.items[:had] == old.items:
             return Change(f"+{len(new.items) - had:,}", added_from=had)
         kept = set(new.items)
-        if gone := [old.value[n] for n, item in enumerate(old.items) if item not in kept]:
+        before = zip(old.items, old.value or [], strict=True)
+        if gone := [value for item, value in before if item not in kept]:
             summary = muted(f"{len(gone):,} removed or replaced")
             return Change("changed", lost=fold(summary, panels.renderer().value(gone)))
     if ref_before is None:
