@@ -4,7 +4,7 @@ ENV := $(if $(CONDA),.conda,.venv)
 PYTHON := $(ENV)/bin/python
 INSTALL := $(PYTHON) -m pip install --quiet --constraint requirements.lock --editable
 
-CONDA_INSTALL := $(CONDA) install --yes --quiet --prefix ./$(ENV) --override-channels --channel conda-forge
+FORGE := --yes --quiet --override-channels --channel conda-forge
 UV := $(PYTHON) -m uv
 OLDEST_PYTHON ?= $(PYTHON)
 # What needs no real model, no browser and none of the extras.
@@ -24,8 +24,9 @@ test: $(ENV)/.dev
 	$(PYTHON) -m pytest $(ARGS)
 
 # Without this, the tests that need a real model are skipped.
+# llama.cpp has an environment of its own, since Ollama crashes on its copy of ggml.
 live: $(ENV)/.dev
-	$(if $(CONDA),test -x $(ENV)/bin/llama-server || $(CONDA_INSTALL) 'llama.cpp=*=cpu*')
+	$(if $(CONDA),test -x .llama/bin/llama-server || $(CONDA) create $(FORGE) --prefix ./.llama 'llama.cpp=*=cpu*')
 	$(UV) run --quiet --no-project --no-config --python $(PYTHON) scripts/live_model.py
 
 # Old libraries warn of what their newer dependencies have deprecated, which is not ours to mend.
@@ -64,6 +65,6 @@ $(ENV)/.lab: pyproject.toml requirements.lock | $(PYTHON)
 	touch $@
 
 $(ENV)/.dev: pyproject.toml requirements.lock | $(PYTHON)
-	$(if $(CONDA),$(CONDA_INSTALL) redis-server postgresql)
+	$(if $(CONDA),$(CONDA) install $(FORGE) --prefix ./$(ENV) redis-server postgresql)
 	$(INSTALL) ".[dev]"
 	touch $@ $(ENV)/.lab

@@ -1,6 +1,7 @@
 """Real servers with a real model, each on a free loopback port. `make live` installs them."""
 
 import os
+import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.needs import eventually, need
+from tests.support.needs import ROOT, eventually, need
 from workbench.models.server import program
 
 MODEL = "granite-4.0-350m"
@@ -53,7 +54,8 @@ def real_ollama(port=None, **environment):
 @contextmanager
 def llama_server(*arguments):
     """llama.cpp's server with MODEL. The OpenAI protocol is at `f"{server.url}/v1"`."""
-    llama = need(program("llama-server"), "llama-server is not installed. Run `make live`.")
+    found = shutil.which("llama-server", path=ROOT / ".llama/bin") or program("llama-server")
+    llama = need(found, "llama-server is not installed. Run `make live`.")
     port = free_port()
     command = [llama, "--model", gguf(), "--alias", MODEL, "--jinja", "--ctx-size", "4096"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", *arguments]
