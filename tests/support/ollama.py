@@ -39,6 +39,7 @@ class StandIn:
         self.embedded = []
         self.headers = []  # (path, headers) of every request
         self.version = "0.0.0"
+        self.capabilities = ["completion"]
         self.slots = None  # With a number it is llama.cpp's server, which names no weights.
         self.models = dict.fromkeys(["stand-in", "other", "smollm2-1.7b-instruct"], "digest")
         self.hung_up = threading.Event()
@@ -90,6 +91,9 @@ def _handler(ollama):
             if request["model"].removesuffix(":latest") not in ollama.models:
                 self.begin(404)
                 return self.line({"error": "model not found"})
+            if self.path == "/api/show":
+                self.begin(200)
+                return self.line({"capabilities": ollama.capabilities})
             if "embed" in self.path:
                 return self.embed(request)
             ollama.requests.append(request)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx
 from ollama import ListResponse
@@ -30,13 +31,25 @@ def models() -> dict[str, str] | None:
 
 def sizes() -> dict[str, int]:
     """The bytes of each of the server's models, by full name. Empty if it does not say."""
-    url, headers = settings().base_url, settings().headers
     try:
-        page = httpx.get(f"{url}/api/tags", headers=headers, trust_env=not is_local(url))
-        listed = ListResponse.model_validate_json(page.content).models
+        listed = ListResponse.model_validate(_ask("GET", "/api/tags")).models
     except (httpx.HTTPError, ValueError):
         return {}
     return {full_name(each.model): int(each.size) for each in listed if each.model and each.size}
+
+
+def can_think(model: str) -> bool:
+    """Whether the server says that it can."""
+    try:
+        return "thinking" in _ask("POST", "/api/show", {"model": model}).get("capabilities", ())
+    except (httpx.HTTPError, ValueError):
+        return False
+
+
+def _ask(method: str, path: str, body: object = None) -> Any:
+    url, headers = settings().base_url, settings().headers
+    trust_env = not is_local(url)
+    return httpx.request(method, url + path, json=body, headers=headers, trust_env=trust_env).json()
 
 
 def program(name: str) -> str | None:

@@ -17,8 +17,8 @@ _FILLING = ("format", "format_map", "from_template", "from_messages")
 
 
 def quoted(text: str) -> str:
-    """As a Python literal, in double quotes and with Chinese left readable."""
-    return json.dumps(text, ensure_ascii=False)
+    """As a Python literal, with Chinese left readable and in the quotes that need no escapes."""
+    return repr(text) if '"' in text else json.dumps(text, ensure_ascii=False)
 
 
 def braces_doubled(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from workbench.experiments import wording
 from workbench.history.history import EDIT
 from workbench.models.request import is_sampled
 from workbench.run import Run, history_of
@@ -17,8 +18,7 @@ def verdict(cause: Cause, forks: Forks, against: object) -> str:
         sentences += _certainty(cause, forks, against)
     own, spent = forks.cost_from(0), forks.meter.spent.since(forks.spent_before)
     share = f", {spent.tokens / own:.1f} times the run's own" if own else ""
-    count = len(forks.tried)
-    sentences.append(f"It took {count} fork{'s' * (count != 1)} and {spent}{share}.")
+    sentences.append(f"It took {wording.count(len(forks.tried), 'fork')} and {spent}{share}.")
     return " ".join(sentences)
 
 

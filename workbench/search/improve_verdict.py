@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.experiments import wording
 from workbench.search.proof import IMPROVED, Proof
 from workbench.search.trials import Candidate
 from workbench.variant import each_override
@@ -30,7 +31,7 @@ def _change(best: Candidate) -> str:
     variant, parts = best.variant, []
     node = next(each.node for each in each_override(variant.overrides()) if each.node)
     if node in variant.examples:
-        parts.append(f"{len(variant.examples[node])} examples")
+        parts.append(wording.count(len(variant.examples[node]), "example"))
     if node in variant.system:
         parts.append("a new system message")
     if node in variant.replace:

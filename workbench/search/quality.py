@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from workbench.experiments import wording
 from workbench.experiments.cases import plain
+from workbench.models import server
 from workbench.models.request import is_sampled, reply_of
 from workbench.search import examples, instructions
 from workbench.search.blame import find_cause
@@ -137,7 +139,8 @@ class QualitySearch:
         if any(is_sampled(call.request) for call in self.calls):
             yield "temperature 0", {"options": {node: {"temperature": 0}}}
         thinks = any(reply_of(call.request, call.response).thinking for call in self.calls)
-        yield f"thinking {'off' if thinks else 'on'}", {"think": {node: not thinks}}
+        if thinks or server.can_think(self.calls[0].model):
+            yield f"thinking {'off' if thinks else 'on'}", {"think": {node: not thinks}}
         if losses := self.trials.losses(self.trials.best):
             system = instructions.rewritten(self.trials, node, losses, self._right, self.teacher)
             if system:
@@ -149,9 +152,8 @@ class QualitySearch:
     def _try_examples(self, which: str, wanted: list[Example]) -> None:
         if shown := examples.fitting(wanted, self._room()):
             turns = [(each.asked, each.answered) for each in shown]
-            candidate = Candidate(
-                f"{len(shown)} examples {which}", Variant(examples={self.node: turns})
-            )
+            about = f"{wording.count(len(shown), 'example')} {which}"
+            candidate = Candidate(about, Variant(examples={self.node: turns}))
             calls_per_run = len(self.calls) / len(self.trials.cases)
             added = calls_per_run * sum(each.tokens for each in shown)
             candidate.expected_tokens = self.trials.current.tokens + added
@@ -169,6 +171,7 @@ class QualitySearch:
         self._shown[candidate] = shown
         if trials.race(candidate, trials.best):
             wins, losses = candidate.against(trials.best, trials.aim)
-            if wins > losses:
+            is_cheaper = candidate.tokens < trials.best.tokens and trials.best is not trials.current
+            if wins > losses or (wins == losses and is_cheaper):
                 trials.best = candidate
         self._learn_from(list(candidate.outcomes.values()))
