@@ -254,3 +254,14 @@ def test_an_experiments_losses_are_counted_by_node(bench, ollama):
     with pytest.raises(wb.WorkbenchError, match="Give them again"):
         reopened.blame()
     assert reopened.blame(scorers={"right": is_right}).step.tolist() == [2, 2, 3]
+
+
+def test_asking_again_says_which_earlier_steps_it_cannot_test(bench, ollama):
+    ollama.script, llm = script("ask", rescue=0.8), model()
+    graph = chain(
+        ("prepare", lambda state: {"text": state["topic"].upper()}),
+        ("ask", lambda state: {"text": llm.invoke(f"ask: {state['text']}").text}),
+        state=Work,
+    )
+    blame = bench.debug(graph, {"topic": "coal"}).resume().blame(is_right)
+    assert blame.node == "ask" and "cannot test 'prepare' before it" in blame.verdict

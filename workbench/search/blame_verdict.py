@@ -91,6 +91,11 @@ def _certainty(cause: Cause, forks: Forks, against: object) -> Iterator[str]:
         late = [fork for fork in _samples(forks) if fork.step > step]
         after = f", and {_tally(late)} that began after it" if late else ""
         yield f"Of the forks that asked again, {_tally(early)} that began in time passed{after}."
+        if untested := _without_calls(forks, before=step):
+            yield (
+                f"Asking again cannot test {_listed(untested)} before it, where no model is "
+                "called. For that, give a graph or a Run that passes as against=."
+            )
         if sum(fork.passed for fork in early) == 1:
             yield "One passing fork could be luck."
             return
@@ -103,6 +108,13 @@ def _certainty(cause: Cause, forks: Forks, against: object) -> Iterator[str]:
             f"The good run differs earlier too, from {_named(cause.hidden[0], forks)}, but those "
             "values alone do not make it pass."
         )
+
+
+def _without_calls(forks: Forks, before: int) -> list[str]:
+    """The nodes of earlier steps that asked no model."""
+    asking = {call.step for call in forks.calls}
+    earlier = (each for each in forks.executions.values() if each.step < before)
+    return list(dict.fromkeys(repr(each.node) for each in earlier if each.step not in asking))
 
 
 def _named(execution: Execution, forks: Forks) -> str:
