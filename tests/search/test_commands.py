@@ -5,39 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import workbench as wb
-from tests.support.learners import KINDS, answer, cases, learner
+from tests.support.learners import APP, KINDS, answer, learner, write_project
 from tests.support.planted import script
 from workbench.cli import app
 
-SORTER = """\
-import json
-from typing import TypedDict
-
-from langgraph.graph import StateGraph
-
-import workbench as wb
-
-llm = wb.chat_model(temperature=0)
-
-
-class Item(TypedDict):
-    topic: str
-    category: str
-
-
-def sort(state):
-    reply = llm.invoke(f"Sort this. {state['topic']}")
-    return {"category": json.loads(reply.text)["kind"].replace(" ", "_")}
-
-
-graph = StateGraph(Item).add_node(sort).set_entry_point("sort").compile()
-"""
-IMPROVE = ("improve", "sorting_app.py:graph", "cases.csv", "--scorer", "exact_label")
+IMPROVE = ("improve", "app.py:graph", "tickets.csv", "--scorer", "exact_label")
 
 
 def cli(*arguments):
@@ -47,9 +23,8 @@ def cli(*arguments):
 @pytest.fixture(autouse=True)
 def project(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.delitem(sys.modules, "sorting_app", raising=False)
-    Path("sorting_app.py").write_text(SORTER)
-    pd.DataFrame(cases(24)).rename(columns={"text": "category"}).to_csv("cases.csv", index=False)
+    monkeypatch.delitem(sys.modules, "app", raising=False)
+    write_project()
 
 
 def test_a_proven_change_is_written_as_a_patch_that_passes_its_own_gate(ollama):
@@ -58,7 +33,7 @@ def test_a_proven_change_is_written_as_a_patch_that_passes_its_own_gate(ollama):
     result = cli(*IMPROVE, *files)
     assert result.exit_code == 0 and "Proven: " in result.stdout
     assert wb.Variant(**json.loads(Path("better.json").read_text())).examples["sort"]
-    assert Path("sorting_app.py").read_text() == SORTER
+    assert Path("app.py").read_text() == APP
 
     def gate():
         """In a process of its own, which reads the file as it is now."""

@@ -2,15 +2,46 @@
 
 import json
 import random
+from pathlib import Path
 
 from tests.support.graphs import chain, model
 from tests.support.planted import Work
 
 KINDS = ["red_thing", "green_thing", "blue_thing"]
+APP = """\
+import json
+from typing import TypedDict
+
+from langgraph.graph import StateGraph
+
+import workbench as wb
+
+llm = wb.chat_model(temperature=0)
+
+
+class Ticket(TypedDict):
+    text: str
+    category: str
+
+
+def sort(state):
+    reply = llm.invoke(f"Sort this. {state['text']}")
+    return {"category": json.loads(reply.text)["kind"].replace(" ", "_")}
+
+
+graph = StateGraph(Ticket).add_node(sort).set_entry_point("sort").compile()
+"""
 
 
 def cases(count=40):
     return [{"topic": f"item{n} code{n % 3}", "text": KINDS[n % 3]} for n in range(count)]
+
+
+def write_project():
+    """A user's app.py and tickets.csv, in the current folder."""
+    Path("app.py").write_text(APP)
+    rows = (f"{case['topic']},{case['text']}\n" for case in cases(24))
+    Path("tickets.csv").write_text("text,category\n" + "".join(rows))
 
 
 def sorter(preamble="", tidy=False):
