@@ -14,8 +14,9 @@ from langchain_ollama import ChatOllama
 from langgraph.errors import GraphRecursionError
 
 import workbench as wb
+from workbench.agents import Corpus
 
-MOST_STEPS = 40
+MOST_STEPS = 200
 
 
 def run_to_end(run):
@@ -51,7 +52,7 @@ class Trial:
     """One run of a graph, with `script(prompt, wants_json)` in place of every ChatOllama."""
 
     def __init__(self, graph, given, script, occasion=""):
-        self.prompts, self.replies, self.states = [], [], []
+        self.prompts, self.replies = [], []
 
         def invoke(model, messages, config=None, **options):
             listed = [messages] if isinstance(messages, str) else messages
@@ -64,30 +65,35 @@ class Trial:
         limit = {"recursion_limit": MOST_STEPS}
         with patch.object(ChatOllama, "invoke", invoke):
             try:
-                self.states += graph.stream(given, limit, stream_mode="values")
+                self.output = graph.invoke(given, limit)
             except GraphRecursionError:
-                raise NotYet(f"{occasion}the loop never ends. It needs a cap.") from None
+                reason = f"the loop is still going after {MOST_STEPS} steps. It needs a cap."
+                raise NotYet(occasion + reason) from None
             except Exception as error:
                 raise NotYet(f"{occasion}the graph raised {error!r}.") from None
-        self.output = self.states[-1]
 
 
 @verdict
 def check_search(graph):
-    findings = {}
+    corpus, findings = Corpus("../fixtures/corpus/en"), {}
+    passages = [each.text for source in corpus.sources for each in corpus.passages(source)]
 
     def script(prompt, wants_json):
-        topics = [word for word in ("export", "price", "demand") if word in prompt.lower()]
-        return findings.setdefault(str(topics), f"Finding {'ABCDEFGH'[len(findings)]}.")
+        """The same passage gives the same fact, however the question is worded."""
+        shown = tuple(passage for passage in passages if passage in prompt)
+        return findings.setdefault(shown or prompt, f"Finding {len(findings) + 1}.")
 
     trial = Trial(graph, {"searches": 0}, script)
-    facts, searches = list(trial.output.get("facts", [])), len(trial.replies)
+    facts, searches = trial.output.get("facts", []), len(trial.replies)
+    expect(searches, "the model is never asked for a fact.")
+    expect(not isinstance(facts, str), "`facts` is one text, and must be a list of them.")
     kept = {reply for reply in trial.replies if any(reply in str(fact) for fact in facts)}
     found = len(set(trial.replies))
     expect(len(kept) == found, f"{searches} searches found {found} facts, and it kept {len(kept)}.")
-    expect(len(kept) >= 3, f"it needs three different facts, and stopped with {len(kept)}.")
     expect(len(facts) == len(kept), "some facts are in the list more than once.")
+    expect(len(kept) >= 3, f"it needs three different facts, and stopped with {len(kept)}.")
     expect(searches == 3, f"it had its three facts, and went on to {searches} searches.")
+    Trial(graph, {"searches": 0}, lambda *_: "Finding 1.", "when every search finds the same, ")
     return "three searches, and three different facts."
 
 
@@ -121,7 +127,7 @@ def check_approval(graph):
     return "an approval ends the loop, a rejection sends the draft back, and there is a cap."
 
 
-# Made up, as are the replies.
+# Made up, as are the replies. It is longer than the lesson's, so no cut that fits that one passes.
 ARTICLE = [
     "Brinethread opened a laboratory at Cape Orrin on Friday, after two years of planning.",
     "The building cost $12 million, and has room for 45 chemists and their instruments.",
@@ -129,18 +135,30 @@ ARTICLE = [
     "The town gave the land for nothing, in return for 20 places a year for apprentices.",
     "Fishing crews had feared for the bay, so all waste water will be taken away by road.",
     "The company will decide in June whether its head office should move there as well.",
+    "Two rival mills have asked to rent benches, though no price has been agreed with either.",
+    "A bus will run from the harbour every hour, paid for by the company until the spring.",
+    "The old net loft beside the site is to become a canteen that is open to the public.",
+    "Teachers at the college hope that the work will keep more of their students on the coast.",
+    "Visitors can see the building on the first Saturday of each month, if they book ahead.",
 ]
 LINES = {
     "summary": "Brinethread has opened a laboratory that will work on dressings for burns.",
     "headline": "New laboratory takes aim at burns",
     "question": "Can seaweed help to heal a burn?",
 }
+MENU = "SHARE THIS | Subscribe | Menu"
+
+
+def _has_a_task(prompt):
+    for text in (MENU, *ARTICLE, *LINES.values()):
+        prompt = prompt.replace(text, "")
+    return any(map(str.isalpha, prompt))
 
 
 @verdict
 def check_prompts(graph):
     lines = iter(LINES.values())
-    given = {"article": "SHARE THIS | Subscribe | Menu\n\n" + " ".join(ARTICLE)}
+    given = {"article": f"{MENU}\n\n{' '.join(ARTICLE)}"}
     trial = Trial(graph, given, lambda prompt, wants_json: next(lines, ""))
     expect(len(trial.prompts) == 3, f"three jobs need three calls, not {len(trial.prompts)}.")
     prompts = dict(zip(LINES, trial.prompts, strict=True))
@@ -148,9 +166,10 @@ def check_prompts(graph):
     for job, source in zip(LINES, ("article", "summary", "headline"), strict=True):
         has_it_all = all(part in prompts[job] for part in needs[job])
         expect(has_it_all, f"the {job} is written without seeing the whole {source}.")
+        expect(_has_a_task(prompts[job]), f"the prompt for the {job} does not say what to write.")
         expect(trial.output.get(job) == LINES[job], f"the {job} is not what the model wrote.")
     for job in ("headline", "question"):
-        has_article = any(sentence in prompts[job] for sentence in ARTICLE)
+        has_article = any(sentence[:40] in prompts[job] for sentence in ARTICLE)
         expect(not has_article, f"the prompt for the {job} still carries the article.")
     sent, most = len("".join(trial.prompts)), 2 * len(given["article"])
     expect(sent <= most, f"the prompts have {sent:,} characters, and {most:,} are enough.")
@@ -161,15 +180,12 @@ def check_prompts(graph):
 def check_retry(graph):
     given = {"producer": "Saltspindle", "tries": 0, "problem": ""}
     good, bad = "Saltspindle yarn, soft as sea foam.", "Yarn as soft as sea foam."
-    trial = Trial(graph, given, lambda prompt, _: good if "Saltspindle" in prompt else bad)
+    trial = Trial(graph, given, lambda prompt, _: good if "saltspindle" in prompt.lower() else bad)
     expect(trial.prompts, "the model is never asked for a label.")
     expect(trial.replies[0] == bad, "the first prompt was changed. Fix the retry, and only that.")
     expect(len(trial.prompts) > 1, "a label that lacks the producer's name is not tried again.")
-    reason = next((state["problem"] for state in trial.states if state.get("problem")), None)
-    expect(
-        reason and reason in trial.prompts[1], "the second try is not told why the first failed."
-    )
-    expect("label" in trial.prompts[1].replace(reason, ""), "the second try is not told its task.")
+    expect(trial.replies[1] == good, "the second try is not told why the first failed.")
+    expect("label" in trial.prompts[1].lower(), "the second try is not told its task.")
     expect(trial.output.get("label") == good, "the label is not the one that passed.")
     expect(len(trial.prompts) == 2, "it tries again after a label has passed.")
     Trial(graph, given, lambda prompt, _: bad, "when the model never gets it right, ")
