@@ -5,7 +5,7 @@ import math
 from base64 import b64encode
 from contextlib import AbstractContextManager
 from functools import cache
-from unicodedata import east_asian_width
+from unicodedata import category, east_asian_width
 
 import matplotlib as mpl
 import numpy as np
@@ -72,7 +72,10 @@ def _wrapped(name: str, width: int = LABEL) -> str:
     for letter in " ".join(name.encode(errors="backslashreplace").decode().split()):
         size = 2 if east_asian_width(letter) in "WF" else 1
         at_a_break = used > width * 0.6 and lines[-1][-1] in " _-/"
-        if used + size > width or (at_a_break and len(name) > width):
+        is_full = used + size > width or (at_a_break and len(name) > width)
+        # A line does not start with a comma or a closing bracket: one may overhang.
+        overhangs = category(letter) in ("Po", "Pe", "Pf") and used <= width
+        if is_full and not overhangs:
             lines.append("")
             used = 0
         lines[-1] += letter
@@ -194,6 +197,7 @@ def service_figure(figures: pd.DataFrame, nodes: pd.DataFrame) -> Figure:
             axes.plot(range(1 - len(figures), 1), figures[name], ".-", color=COLOURS[0])
             axes.set(title=name.replace("_", " "), xlabel="minutes from now")
             axes.set_xlim(-len(figures), 1)
-        bars.barh(list(nodes.pipeline + " · " + nodes.node), nodes.seconds, color=COLOURS[0])
+        names = [_wrapped(name, TITLE) for name in nodes.pipeline + " · " + nodes.node]
+        bars.barh(range(len(names)), nodes.seconds, tick_label=names, color=COLOURS[0])
         bars.set_title("mean seconds per node")
     return figure
