@@ -4,9 +4,14 @@ import inspect
 import shutil
 from collections import Counter
 
+import pytest
+from langchain_core.documents import Document
+
 import workbench as wb
 from scripts import docs, surface
+from tests.support.chats import chat
 from tests.support.graphs import writer
+from tests.support.learners import answer, cases, learner, sorter
 from tests.support.needs import ROOT
 from tests.support.shapes import SHAPES
 
@@ -49,10 +54,32 @@ def test_a_store_of_format_0002_goes_on_inside_a_subgraph():
         assert (repr(error), error.code, address.host) == ("TimeoutError('late')", 7, "a.example")
 
 
-def test_a_run_export_of_format_0002_opens_and_forks_with_no_server(bench, ollama):
+def test_a_store_of_format_0003_opens_whole_and_goes_on():
+    with wb.Bench(shutil.copy(DATA / "store-0003.db", "old.db")) as bench:
+        ids = bench.runs.groupby("name").id.first()
+        orphan = bench.open(ids["gone"], chat(4))  # a fork whose parent was deleted
+        assert orphan.steps.output_tokens.tolist() == [0, 46, 0, 136, 0]
+        assert len(orphan.resume().output["messages"]) == 8
+        document = Document("kelp " * 2000, metadata={1: "one"})
+        assert bench.open(ids["values"]).state["facts"] == [document]
+        results = bench.experiment("rated").results
+        assert results.right.tolist() == [True, False, False] * 2
+        assert results.rating[0] == 4
+
+
+@pytest.mark.parametrize("format", ["0002", "0003"])
+def test_a_run_export_opens_and_forks_with_no_server(bench, ollama, format):
     ollama.close()
-    run = bench.load(DATA / "export-0002.db", writer())
+    run = bench.load(DATA / f"export-{format}.db", writer())
     assert run.fork(at=1).resume().output == run.output
+
+
+@pytest.mark.parametrize("is_harmed", [False, True])
+def test_a_baseline_of_format_1_still_gates(bench, ollama, is_harmed):
+    ollama.script = (lambda request: answer("not a thing")) if is_harmed else learner
+    scorers = {"right": wb.scorers.exact_label("text")}
+    now = bench.compare(sorter(), cases(3), variants={"now": wb.Variant()}, scorers=scorers)
+    assert bool(now.gate(DATA / "baseline-1.json", tokens=1.1, p95=None)) != is_harmed
 
 
 def test_a_recording_of_format_1_replays(ollama):
