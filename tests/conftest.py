@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ import workbench as wb
 from tests.support.needs import ROOT, need
 from tests.support.ollama import StandIn
 from workbench.models import hub
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
 
 
 @pytest.fixture(autouse=True)

@@ -58,8 +58,8 @@ class BadDay:
 
     def full_disk(self):
         def allow(pages):
-            with self.bench._store.transaction() as db:
-                db.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
+            with (store := self.bench._store).transaction():
+                store.connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
 
         self.when_reached(lambda: allow(1))
         with suppress(wb.StoreError):  # The rest may still fit in pages that are half empty.

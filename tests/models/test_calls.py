@@ -144,7 +144,6 @@ def test_a_run_goes_on_when_ollama_comes_back(bench, ollama):
 def test_stopping_reaches_the_model(bench, ollama, node, how):
     ollama.script = lambda request: Reply("word " * 5000, pace=0.01)
     run = ask(bench, node)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 
     def stop():
         eventually(lambda: any(call.reply for call in scope_of(run).streaming))
