@@ -17,11 +17,7 @@ from tests.support.live import MODEL, llama_server, real_ollama
 from tests.support.needs import eventually
 from tests.support.scripted import job
 
-pytestmark = [
-    pytest.mark.timeout(900),
-    # A real server keeps a connection open, and ChatOllama has no way to close it.
-    pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning"),
-]
+pytestmark = pytest.mark.timeout(900)
 ENDLESS = "Write a very long story about a lighthouse, in ten chapters."
 
 
