@@ -43,7 +43,8 @@ wheel: live
 	bash scripts/check_wheel.sh $(PYTHON)
 
 bench: $(ENV)/.dev
-	set -e; for name in store compare search widget service ordering pipelines tickets guards; do \
+	set -e; for name in store chat page export compare search widget service ordering blame \
+		false_winners false_proofs pipelines held_out tickets guards blame_live improve; do \
 		$(PYTHON) -m benchmarks.$$name; done
 
 record: $(ENV)/.dev

@@ -90,10 +90,10 @@ def balanced(pool: Iterable[Example], count: int, seed: int) -> list[Example]:
 
 
 def usual_counts(pool: Sequence[Example]) -> list[int]:
-    """One, two and three of each answer if answers recur, as labels do. Otherwise a few."""
+    """One, three and five of each answer if answers recur, as labels do. Otherwise a few."""
     answers = len({each.answered for each in pool})
     unit = answers if answers <= len(pool) / 2 else 2
-    return [unit, 2 * unit, 3 * unit]
+    return [unit, 3 * unit, 5 * unit]
 
 
 def fitting(examples: Iterable[Example], room: float) -> list[Example]:

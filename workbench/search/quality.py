@@ -132,7 +132,10 @@ class QualitySearch:
             if not added:
                 return
             offered.update(added)
-            self._try_examples(f"with {len(added)} that it got wrong", [*shown, *added])
+            # Mixed in, since a small model leans to the answers that it read last.
+            kept = examples.fitting([*added, *shown], self._room())
+            mixed = examples.balanced(kept, len(kept), seed=0)
+            self._try_examples(f"with {len(added)} that it got wrong", mixed)
 
     def _other_changes(self) -> Iterator[tuple[str, dict[str, Any]]]:
         node = self.node
