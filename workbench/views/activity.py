@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from workbench.engine.tasks import Task
+from workbench.experiments import wording
 from workbench.history.plain import short
 from workbench.models.request import messages_of, reply_of
 from workbench.models.scope import LiveCall
 from workbench.store.records import CallRecord, EventRecord
 from workbench.views import markup
-from workbench.views.markup import Renderer, button, counted, fold, muted, number, pill, tag, text
+from workbench.views.markup import Renderer, button, fold, muted, number, pill, tag, text
 from workbench.views.panels import Panels
 
 MOST_CARDS = 30
@@ -136,7 +137,9 @@ def tokens(panels: Panels, at: int) -> str:
     rows.append([tag("b", "all"), *_figures(made), key])
     notes = ["Tokens that were not sent live came from the cache or a recording."]
     if unknown := sum(None in (call.input_tokens, call.output_tokens) for call in made):
-        notes.append(f"The server gave no count for {counted(unknown, 'call')}, as after a Stop.")
+        notes.append(
+            f"The server gave no count for {wording.count(unknown, 'call')}, as after a Stop."
+        )
     return markup.table(["node", "calls", "in", "out", "sent live", ""], rows) + muted(
         " ".join(notes)
     )

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from workbench.experiments import wording
 from workbench.history.history import EDIT
 from workbench.views import markup
-from workbench.views.markup import button, counted, fold, muted, pill, spelt, tag, text
+from workbench.views.markup import button, fold, muted, pill, spelt, tag, text
 from workbench.views.panels import Panels, Stored
 
 MOST_WRITES = 30  # in a field's history
@@ -33,7 +34,7 @@ def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str |
     value = stored.value
     head = [tag("b", text(name))]
     if isinstance(value, list) and value:
-        head.append(muted(counted(len(value), "item")))
+        head.append(muted(wording.count(len(value), "item")))
     if ref != ref_before:
         change = _change(panels, stored, ref, ref_before)
         writers = [row.node for row in panels.results(at) if name in row.writes]

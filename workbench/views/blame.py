@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from workbench.experiments import wording
 from workbench.search.blame import Blame
 from workbench.views import markup, widgets
 from workbench.views.debugger import Debugger
@@ -19,7 +20,7 @@ def findings(blame: Blame) -> str:
         parts.append(tag("div", sides, "sides"))
     evidence = blame.evidence.drop(columns="run")
     parts.append(
-        fold(muted(f"{markup.counted(len(evidence), 'fork')} tried"), markup.frame(evidence))
+        fold(muted(f"{wording.count(len(evidence), 'fork')} tried"), markup.frame(evidence))
     )
     return "".join(parts)
 

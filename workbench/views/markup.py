@@ -111,10 +111,6 @@ def number(count: Any) -> str:
     return "unknown" if pd.isna(count) else f"{count:,}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def table(header: Iterable[object], rows: Iterable[Iterable[str]]) -> str:
     head = tag("tr", (tag("th", text(name)) for name in header))
     body = (tag("tr", (tag("td", cell) for cell in row)) for row in rows)

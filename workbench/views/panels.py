@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from langgraph.constants import END, START
 
+from workbench.experiments import wording
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
 from workbench.history.plain import short
@@ -16,7 +17,7 @@ from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
 from workbench.views import markup
 from workbench.views.diagram import Layout, Look, Pair
-from workbench.views.markup import ROOM, Renderer, button, counted, fold, muted, pill, tag, text
+from workbench.views.markup import ROOM, Renderer, button, fold, muted, pill, tag, text
 
 Mark = tuple[int, str]  # a step, and a node that ran in it
 TIMELINE_REACH = 8  # steps on either side of the one shown
@@ -94,7 +95,7 @@ class Panels:
         upcoming = short(", ".join(dict.fromkeys(self.position.next)), 60)
         joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
         calls = self.calls_until(self.last)
-        total = counted(known_tokens(calls), "token")
+        total = wording.count(known_tokens(calls), "token")
         if any(None in (call.input_tokens, call.output_tokens) for call in calls):
             total = f"at least {total}" if known_tokens(calls) else "tokens unknown"
         parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
