@@ -32,7 +32,7 @@ if __name__ == "__main__":
         lab.page.locator("g[data-arg=analyze]").click()
         lab.page.get_by_text("Set breakpoint").wait_for()
         lab.page.locator(".wb-frame").screenshot(path="docs/debugger.png")
-        lab.page.set_viewport_size({"width": 1000, "height": 640})
+        lab.page.set_viewport_size({"width": 1400, "height": 560})
         view = lab.show(up_to_the_blame())
         view.get_by_text("The proof wrote").wait_for()
         view.screenshot(path="docs/blame.png")
