@@ -10,11 +10,13 @@ import workbench as wb
 
 HEAD = """\
 import os
+import textwrap
 from pathlib import Path
 from typing import TypedDict
 
 import ollama
 from langchain.agents import create_agent
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
@@ -69,6 +71,17 @@ template = ChatPromptTemplate.from_messages([("system", "Classify this."), ("hum
 
 def ask(state):
     return {"reply": (template | llm).invoke({"text": state["text"]}).text}
+""",
+    "a message object in a chat template": """
+template = ChatPromptTemplate([SystemMessage("Classify this."), ("human", "{text}")])
+
+def ask(state):
+    return {"reply": (template | llm).invoke({"text": state["text"]}).text}
+""",
+    "two system messages": """
+def ask(state):
+    messages = [("system", "Classify this."), ("system", "Be kind."), *state["messages"]]
+    return {"reply": llm.invoke(messages).text}
 """,
     "the bare client": """
 def ask(state):
@@ -128,6 +141,10 @@ def load(code=None, newline="\n"):
     return __import__("app").graph
 
 
+def asking(argument, before=""):
+    return f'def ask(state):\n    {before}\n    return {{"reply": llm.invoke({argument}).text}}\n'
+
+
 def sent(ollama):
     kept = ("model", "messages", "options", "tools", "think")
     requests = [{name: each.get(name) for name in kept} for each in ollama.requests]
@@ -161,6 +178,12 @@ def test_windows_line_ends_are_kept(bench, ollama):
 def test_a_model_and_its_options_are_set_where_it_is_made(bench, ollama):
     variant = wb.Variant(model="other", options={"temperature": 0.5, "num_predict": 9}, think=False)
     check(bench, ollama, load(NODES["an f-string"]), variant)
+
+
+@pytest.mark.parametrize("name", ['"ollama:stand-in"', 'model="ollama:stand-in"'])
+def test_a_model_keeps_its_provider(bench, ollama, name):
+    code = asking('"Go"', f"llm = init_chat_model({name}, base_url=URL)")
+    check(bench, ollama, load(code), wb.Variant(model="other"))
 
 
 def test_a_prebuilt_agent_gets_its_system_prompt_and_tool_description(bench, ollama):
@@ -210,6 +233,48 @@ UNSEEN = 'def ask(state):\n    return {"reply": llm.invoke(state["messages"]).te
     ids=range(11),
 )
 def test_what_has_no_one_exact_place_is_named(code, overrides, said):
+    with pytest.raises(wb.WorkbenchError, match=said):
+        wb.Variant(**overrides).patch(load(code))
+
+
+TEMPLATE = 'ChatPromptTemplate.from_messages([("system", "Old"), ("user", "Go")]{})'
+SYSTEM = {"system": {"ask": "{new}"}}
+ROUTED = """
+def other(state):
+    return {}
+
+def route(state):
+    return llm.invoke("Where to?").text
+
+builder = StateGraph(State).add_sequence([ask, other]).set_entry_point("ask")
+graph = builder.add_conditional_edges("other", route).compile()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "overrides", "said"),
+    [
+        (asking(TEMPLATE.format(', template_format="jinja2"')), SYSTEM, "format of its own"),
+        (asking(TEMPLATE.format("") + ".format()"), SYSTEM, "into one text"),
+        (asking("m", 'm = [("user", "Go")]; m.insert(0, SystemMessage("Old"))'), SYSTEM, "order"),
+        (asking('[("user", "Go"), ("system", "Old")]'), SYSTEM, "not the first"),
+        (
+            asking('"/".join(kinds)', 'kinds = ["bill", "tech"]; assert state["text"] in kinds'),
+            {"replace": {"ask": {"bill": "bill (refunds)"}}},
+            "compares",
+        ),
+        (
+            asking(r'textwrap.dedent("  One.\n  Two.")'),
+            {"replace": {"ask": {"One.": "One.\nMore."}}},
+            "white space",
+        ),
+        (asking(r'"One.\nTwo.".strip()'), {"replace": {"ask": {"One.": ""}}}, "white space"),
+        (asking('"Go", options={"seed": 1}'), {"options": {"temperature": 1}}, "overrule"),
+        (asking('"Go"') + ROUTED, {"model": {"ask": "other"}}, "node 'other' uses"),
+    ],
+    ids=range(9),
+)
+def test_a_diff_that_would_behave_otherwise_is_refused(code, overrides, said):
     with pytest.raises(wb.WorkbenchError, match=said):
         wb.Variant(**overrides).patch(load(code))
 

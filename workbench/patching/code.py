@@ -55,13 +55,19 @@ class Project:
             if name.startswith("__"):
                 continue
             if own := self._definition_of(_function_of(node.bound)):
-                self.reach[path] = self.reached_from([own])
+                self.reach[path] = self.reached_from([own, *self._routers_of(graph, name)])
             elif not node.subgraphs:
                 self.prebuilt.add(path)
                 self.reach[path] = self.reached_from(self._assignments_of(graph))
             for subgraph in node.subgraphs:
                 if subgraph is not graph:
                     self._add_nodes(subgraph, path)
+
+    def _routers_of(self, graph: Any, node: str) -> list[Piece]:
+        """A call in a conditional edge counts as one of the node before it."""
+        branches = getattr(getattr(graph, "builder", None), "branches", {}).get(node, {})
+        routers = (self._definition_of(_function_of(each.path)) for each in branches.values())
+        return list(filter(None, routers))
 
     def reached_from(self, starts: list[Piece]) -> list[Piece]:
         """All syntax in `starts`, in what defines the names that they use, and so on."""

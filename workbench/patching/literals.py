@@ -2,18 +2,24 @@
 
 import ast
 import copy
+import inspect
 import json
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from workbench.patching import sources
-from workbench.patching.code import Piece
+from workbench.patching.code import Piece, Project
 from workbench.patching.sources import CannotPlace, Edit, Source
 
 TEMPLATE_FILES = (".txt", ".md", ".jinja", ".jinja2", ".j2", ".prompt", ".tmpl")
 _FILLING = ("format", "format_map", "from_template", "from_messages")
+_TRIMMING: dict[str, Callable[[str], str]] = {
+    each.__name__: each
+    for each in (str.strip, str.lstrip, str.rstrip, textwrap.dedent, inspect.cleandoc)
+}
 
 
 def quoted(text: str) -> str:
@@ -62,7 +68,9 @@ def strings(reach: list[Piece]) -> Iterator[Piece]:
             yield piece
 
 
-def swapped(reach: list[Piece], swaps: dict[str, str]) -> Iterator[tuple[Piece, Edit]]:
+def swapped(
+    project: Project, reach: list[Piece], swaps: dict[str, str]
+) -> Iterator[tuple[Piece, Edit]]:
     """The edits for `replace`, each with the literal that holds its text or names its file."""
     by_literal: dict[Piece, dict[str, str]] = {}
     for old, new in swaps.items():
@@ -76,6 +84,8 @@ def swapped(reach: list[Piece], swaps: dict[str, str]) -> Iterator[tuple[Piece, 
         if holder in files:
             yield from ((holder, edit) for edit in _file_edits(files[holder], old, new))
         else:
+            _check_not_compared(project, reach, holder)
+            _check_white_space(holder, old, new)
             by_literal.setdefault(holder, {})[old] = new
     for holder, own in by_literal.items():
         yield holder, _literal_edit(holder, own)
@@ -94,6 +104,31 @@ def _check_placeholders(holder: Piece, text: str, reach: list[Piece], old: str, 
         raise CannotPlace(f"{min(clash)!r} may be read as a placeholder in {holder.where}")
     if "{" in signs and any(old in each for each in re.findall(r"{[^{}]*}", text)):
         raise CannotPlace(f"{old!r} is part of a placeholder in {holder.where}")
+
+
+def _check_not_compared(project: Project, reach: list[Piece], holder: Piece) -> None:
+    """A list of labels may both go into the prompt and check the reply."""
+    for test in (each for each in reach if isinstance(each.node, ast.Compare)):
+        for side in (test.node.left, *test.node.comparators):
+            value = project.followed(test.at(side)).node
+            if holder.node in (value, *getattr(value, "elts", ())):
+                raise CannotPlace(f"{test.where} compares a value with that text too")
+
+
+def _check_white_space(holder: Piece, old: str, new: str) -> None:
+    """The Variant changed the text after it was trimmed, and the source has it from before."""
+    names = (getattr(each, "attr", called_name(each)) for each in holder.around)
+    trims = [_TRIMMING[name] for name in dict.fromkeys(names) if name in _TRIMMING]
+
+    def trimmed(text: str) -> str:
+        for trim in trims:
+            text = trim(text)
+        return text
+
+    parts = getattr(holder.node, "values", [holder.node])
+    text = "".join(part.value if _is_string(part) else "{}" for part in parts)
+    if trimmed(text.replace(old, new)) != trimmed(text).replace(old, new):
+        raise CannotPlace(f"the text in {holder.where} is trimmed, so its white space would differ")
 
 
 def _fills_in(node: ast.AST) -> bool:

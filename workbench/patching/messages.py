@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from workbench.patching.code import Piece, Project
 from workbench.patching.literals import (
@@ -55,14 +56,47 @@ def edits(
         listed = project.followed(listed.at(listed.node.left))
     if not isinstance(listed.node, ast.List) or not listed.node.elts:
         raise CannotPlace(f"the messages in {messages.piece.where} are not written out as a list")
-    first = listed.at(listed.node.elts[0])
-    role, content = _parts(project.followed(first))
+    _check_order_is_final(project, reach, listed)
+    items = [listed.at(each) for each in listed.node.elts]
+    first = project.followed(items[0])
+    role, content = _parts(first)
     if role != "system":
-        return [(first, _inserted(first, opening + added, after=False))]
-    found = [(first, _inserted(first, added, after=True))] if added else []
+        if system is not None:
+            _check_no_system_message(reach)
+        return [(items[0], _inserted(items[0], opening + added, after=False))]
+    found = []
+    if added:
+        *_, last = takewhile(lambda item: _is_system(project.followed(item)), items)
+        found.append((last, _inserted(last, added, after=True)))
     if system is not None:
-        found.append(set_text(project, content, messages.text(system)))
+        is_filled_in = not isinstance(first.node, ast.Call)  # A message object is left as it is.
+        literal = messages.text(system) if is_filled_in else quoted(system)
+        found.append(set_text(project, content, literal))
     return found
+
+
+def _check_order_is_final(project: Project, reach: list[Piece], listed: Piece) -> None:
+    for call in reach:
+        if called_name(call.node) == "insert" and listed == _receiver(project, call):
+            raise CannotPlace(f"{call.where} changes the order of the messages")
+
+
+def _check_no_system_message(reach: list[Piece]) -> None:
+    for piece in filter(_is_system, reach):
+        raise CannotPlace(f"the system message in {piece.where} is not the first of the list")
+
+
+def _receiver(project: Project, call: Piece) -> Piece | None:
+    """What `x` stands for in `x.f(...)`."""
+    function = call.node.func
+    return project.followed(call.at(function.value)) if type(function) is ast.Attribute else None
+
+
+def _is_system(message: Piece) -> bool:
+    try:
+        return _parts(message)[0] == "system"
+    except CannotPlace:
+        return False
 
 
 def set_text(project: Project, value: Piece, literal: str) -> tuple[Piece, Edit]:
@@ -76,6 +110,7 @@ def _find(project: Project, reach: list[Piece]) -> Messages:
     calls = [piece for piece in reach if isinstance(piece.node, ast.Call)]
     if templates := [each for each in calls if _is_chat_template(each.node)]:
         template = only(templates, "chat template for this node")
+        _check_plain_template(project, calls, template)
         return Messages(template.at(template.node.args[0]), is_template=True)
     found: dict[Piece, Messages] = {}
     for call in calls:
@@ -86,6 +121,16 @@ def _find(project: Project, reach: list[Piece]) -> Messages:
         elif name in _ASKING and call.node.args and _asks_a_model(project, call):
             found[call] = Messages(call.at(call.node.args[0]))
     return found[only(list(found), "call of a chat model in this node")]
+
+
+def _check_plain_template(project: Project, calls: list[Piece], template: Piece) -> None:
+    if template.node.args[1:] or any(k.arg == "template_format" for k in template.node.keywords):
+        raise CannotPlace(f"the template in {template.where} has a format of its own")
+    for call in calls:
+        name = called_name(call.node)
+        is_formatted = name in ("format", "aformat") and _receiver(project, call) == template
+        if is_formatted or name == "to_string":
+            raise CannotPlace(f"{call.where} joins the messages into one text")
 
 
 def _is_chat_template(call: ast.Call) -> bool:
@@ -133,7 +178,8 @@ def _parts(message: Piece) -> tuple[str, Piece]:
                 return str(named.value), message.at(items["content"])
         case ast.Call(args=args, keywords=keywords) if called_name(message.node) in _CLASS_ROLES:
             given = [*args, *(each.value for each in keywords if each.arg == "content")]
-            return _CLASS_ROLES[called_name(message.node)], message.at(given[0])
+            if given:
+                return _CLASS_ROLES[called_name(message.node)], message.at(given[0])
     raise CannotPlace(f"it cannot be seen whether {message.where} is a system message")
 
 

@@ -75,7 +75,7 @@ class Patch:
 
     def add_replace(self, node: NodePath, swaps: dict[str, str]) -> None:
         with _explained(f"`replace` for node {node!r}"):
-            self._keep(node, list(literals.swapped(self.project.reach[node], swaps)))
+            self._keep(node, list(literals.swapped(self.project, self.project.reach[node], swaps)))
 
     def add_messages(self, node: NodePath, system: str | None, examples: messages.Turns) -> None:
         reach = self.project.reach[node]
@@ -86,7 +86,7 @@ class Patch:
                 raise CannotPlace("a library's code builds its messages")
             else:
                 makers = [each for each in reach if called_name(each.node) == "create_agent"]
-                maker = only(makers, "call of create_agent for this graph")
+                maker = only(makers, "module-level variable that create_agent gave this graph")
                 self._keep(node, self._with_keywords(maker, {"system_prompt": system}))
 
     def add_settings(self, node: NodePath, settings: dict[str, Any]) -> None:
@@ -100,7 +100,23 @@ class Patch:
             known = ChatOllama.model_fields if is_ollama else ("model", "temperature", "top_p")
             if unknown := settings.keys() - set(known):
                 raise CannotPlace(f"the model in {maker.where} takes no {min(unknown)!r}")
+            _check_not_overruled(reach, maker, settings)
+            if "model" in settings:
+                settings = settings | {"model": self._model_as_written(maker, settings["model"])}
             self._keep(node, self._with_keywords(maker, settings))
+
+    def _model_as_written(self, maker: Piece, model: str) -> str:
+        """`init_chat_model` may have the provider in the name, as in "ollama:qwen3"."""
+        given = _arguments(maker)
+        if "model" not in given and (maker.node.args or "model_name" in given):
+            raise CannotPlace(f"the model in {maker.where} is not named by `model=`")
+        if called_name(maker.node) != "init_chat_model" or "model_provider" in given:
+            return model
+        name = self.project.followed(maker.at(given.get("model", maker.node))).node
+        provider, colon, _ = str(getattr(name, "value", "")).partition(":")
+        if not isinstance(name, ast.Constant) or not colon:
+            raise CannotPlace(f"it cannot be seen which provider {maker.where} uses")
+        return f"{provider}:{model}"
 
     def add_prompt(self, name: str, template: str) -> None:
         calls = [each for each in self._everything() if _is_named_prompt(each.node, name)]
@@ -119,7 +135,7 @@ class Patch:
         return list(dict.fromkeys(each for reach in self.project.reach.values() for each in reach))
 
     def _with_keywords(self, call: Piece, values: Overrides) -> Placed:
-        given = {each.arg: each.value for each in call.node.keywords}
+        given = _arguments(call)
         if None in given and values.keys() - given.keys():
             raise CannotPlace(f"the arguments in {call.where} come from `**`")
         edits, missing = [], []
@@ -149,6 +165,22 @@ class Patch:
             wraps = any(node in each.ancestors for each in meant)
             if node not in meant and not same_agent and not wraps and piece in reach:
                 raise CannotPlace(f"node {node!r} uses {piece.where} too, and would change with it")
+
+
+def _arguments(call: Piece) -> dict[str | None, ast.expr]:
+    """By name. That of `**` is None."""
+    first = ["model"] if called_name(call.node) == "init_chat_model" else []
+    named = {each.arg: each.value for each in call.node.keywords}
+    return dict(zip(first, call.node.args, strict=False)) | named
+
+
+def _check_not_overruled(reach: list[Piece], maker: Piece, settings: Overrides) -> None:
+    """A call's own `options=` takes the place of all that the model was made with."""
+    names = {*settings, *(["options"] if settings.keys() - {"model", "reasoning"} else [])}
+    for call in reach:
+        is_later = called_name(call.node) == "bind" or messages.may_ask(call.node)
+        if is_later and (clash := names & _arguments(call).keys()):
+            raise CannotPlace(f"`{min(clash)}=` in {call.where} would overrule {maker.where}")
 
 
 def _for_node(by_node: Any, node: NodePath) -> list[Any]:
