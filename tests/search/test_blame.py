@@ -265,3 +265,10 @@ def test_asking_again_says_which_earlier_steps_it_cannot_test(bench, ollama):
     )
     blame = bench.debug(graph, {"topic": "coal"}).resume().blame(is_right)
     assert blame.node == "ask" and "cannot test 'prepare' before it" in blame.verdict
+
+
+def test_a_reference_that_could_not_be_tried_is_not_said_to_be_wrong(bench, ollama):
+    run, planted = failing(bench, ollama)
+    assert "no model 'absent'" in run.blame(is_right, against=wb.Variant(model="absent")).verdict
+    varied = run.fork(at=0, variant=wb.Variant(options={"seed": 1})).resume()
+    assert "under this run's Variant" in varied.blame(is_right, against=planted.graph).verdict

@@ -76,3 +76,10 @@ def test_compare_prints_where_the_losses_start(ollama):
     result = cli("compare", *files, "--scorer", "planted_app.py:is_right", "--blame")
     assert "'new': 2 of 2 losses start in `n2`." in result.stdout
     assert "'new', case 1: The failure starts in step 2, node 'n2'." in result.stdout
+
+
+def test_blame_says_that_a_lone_variant_has_no_runs_to_compare_with(ollama):
+    ollama.script = learner
+    Path("arms.json").write_text('{"now": {}}')
+    result = cli("compare", *IMPROVE[1:3], "arms.json", *IMPROVE[3:], "--blame")
+    assert "Nothing was blamed" in result.stdout

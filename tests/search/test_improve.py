@@ -141,3 +141,17 @@ def test_equal_inputs_fall_on_one_side():
 def test_examples_stay_within_the_room_that_the_context_leaves():
     pool = [Example(str(n), "a", tokens) for n, tokens in enumerate([50, 400, 30, 40])]
     assert [each.asked for each in examples.fitting(pool, 100)] == ["0", "2"]
+
+
+@pytest.mark.parametrize(
+    ("value", "reply", "taught"),
+    [
+        ("tech", "It sounds like tech. Label: tech", None),
+        ("A", '{"answer": "A"}', '{"answer": "账单"}'),
+        ("其他", '{"kind": "\\u5176\\u4ed6"}', '{"kind": "账单"}'),
+    ],
+)
+def test_a_reply_is_corrected_only_where_it_holds_the_answer(value, reply, taught):
+    found = examples.spelling_of("kind", [(value, reply)] * 2)
+    corrected = found and found[1].corrected(Example("", reply, 1), {"kind": "账单"}).answered
+    assert corrected == taught

@@ -94,6 +94,8 @@ def compare(
 
 
 def _losses(experiment: Experiment) -> str:
+    if len(experiment.summary) == 1:
+        return "Nothing was blamed: that needs two variants. A baseline has only scores."
     losses = experiment.blame()
     lines = (f"{row.variant!r}, case {row.case}: {row.verdict}" for row in losses.itertuples())
     return "\n".join([summary(losses), *lines])

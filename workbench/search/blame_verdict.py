@@ -8,6 +8,7 @@ from workbench.models.request import is_sampled
 from workbench.run import Run, history_of
 from workbench.search.causes import MOST_STEPS_NAMED, Cause
 from workbench.search.forks import Execution, Fork, Forks
+from workbench.variant import Variant
 
 NOBODY = "No single step is shown to be the cause"
 
@@ -58,6 +59,13 @@ def _finding(cause: Cause, forks: Forks, against: object) -> str:
             return (
                 f"{NOBODY}: asking again never passed, so it does not look like bad luck. Give a "
                 "Variant, a graph or a Run that passes as against=."
+            )
+        case "never" if forks.tried[-1].run.status == "failed":
+            return f"{NOBODY}: the reference raises an error ({forks.tried[-1].run.message})."
+        case "never" if not isinstance(against, Variant) and forks.original.variant.overrides():
+            return (
+                f"{NOBODY}: the other graph does not pass under this run's Variant. To try with "
+                "none, give against=wb.Variant(), or a Run that passes."
             )
         case "never" if history_of(forks.original).events(kind="tool"):
             return (

@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -62,8 +63,8 @@ def spelling_of(column: str, seen: Iterable[tuple[str, str]]) -> tuple[int, Spel
     """From pairs of a value and the reply that gave it, with how many of them agree."""
     frames, letters = Counter[tuple[str, str]](), defaultdict[str, Counter[str]](Counter)
     for value, reply in seen:
-        words = re.findall(r"[^\W_]+", value)
-        if found := words and re.search(r"[\W_]+".join(map(re.escape, words)), reply, re.I):
+        reply = _unescaped(reply)
+        if found := _only_mention(value, reply):
             frames[reply[: found.start()], reply[found.end() :]] += 1
             if len(found[0]) == len(value):
                 for ours, theirs in zip(value, found[0], strict=True):
@@ -75,6 +76,21 @@ def spelling_of(column: str, seen: Iterable[tuple[str, str]]) -> tuple[int, Spel
         return None
     signs = {k: seen.most_common(1)[0][0] for k, seen in letters.items() if not k.isalnum()}
     return count, Spelling(column, before, after, signs)
+
+
+def _only_mention(value: str, reply: str) -> re.Match[str] | None:
+    """None if there are several, since it cannot be told which is the answer."""
+    words = r"[\W_]+".join(map(re.escape, re.findall(r"[^\W_]+", value)))
+    found = list(re.finditer(rf"(?<![a-z0-9]){words}(?![a-z0-9])", reply, re.I)) if words else []
+    return found[0] if len(found) == 1 else None
+
+
+def _unescaped(reply: str) -> str:
+    """JSON may spell Chinese in escapes."""
+    if "\\u" in reply:
+        with suppress(ValueError):
+            return json.dumps(json.loads(reply), ensure_ascii=False)
+    return reply
 
 
 def balanced(pool: Iterable[Example], count: int, seed: int) -> list[Example]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments import wording
 from workbench.experiments.experiment import Experiment, run_experiment
 from workbench.experiments.plan import Arm, Plan
 from workbench.experiments.runner import Options
@@ -77,10 +78,8 @@ def improve(
     proof = Proof(experiment.evidence.analysis(), goal, best.weight)
     found = best is not trials.current
     proven = found and not list(proof.faults())
-    notes.append(
-        f"The search tried {len(trials.tried) - 1} candidates on {len(searched)} cases, "
-        f"for {meter.spent}."
-    )
+    tried = wording.count(len(trials.tried) - 1, "candidate")
+    notes.append(f"The search tried {tried} on {len(searched)} cases, for {meter.spent}.")
     verdict = improve_verdict.verdict(proof, best if found else None, notes)
     return Improvement(
         verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph

@@ -97,6 +97,8 @@ class QualitySearch:
                 self._learn_from(outcomes)
                 if variant.model and all(each.run.status == "failed" for each in outcomes):
                     yield f"The teacher failed: {outcomes[0].run.message}"
+        if losses and not any(loss.case in self._right for loss in losses):
+            yield "No right reply was found for a lost case, to show as an example. Try teacher=."
 
     def _spelling(self) -> Spelling | None:
         """It is found if the node's reply is seen to hold the value that is scored."""
