@@ -6,8 +6,10 @@ from typing import TypedDict
 import pytest
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langgraph.config import get_store
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config, get_store
 from langgraph.graph import MessagesState
+from langgraph.runtime import get_runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import interrupt
 from pydantic import BaseModel
@@ -139,3 +141,31 @@ def test_an_experiment_with_an_owner_is_hidden_and_goes_with_it(bench):
     bench.delete(run.id)
     with pytest.raises(wb.WorkbenchError, match="no experiment"):
         bench.experiment(hidden.id)
+
+
+@pytest.mark.parametrize("way", ["thread", "after"])
+def test_a_shadow_run_starts_as_the_stored_run_did(bench, compare, way):
+    def answer(state):
+        user, mood = get_config()["configurable"]["user"], get_runtime().context["mood"]
+        known = get_store().get(("user",), "likes").value["food"]
+        return {"facts": [f"{user} {mood} {known}"]}
+
+    graph, store, runs = chain(answer, checkpointer=InMemorySaver()), InMemoryStore(), []
+    store.put(("user",), "likes", {"food": "kelp"})
+    for user in ("ada", "bo"):
+        given = {"config": {"thread_id": user, "user": user}, "context": {"mood": "calm"}}
+        if way == "thread":
+            graph.copy({"store": store}).invoke({"facts": ["first"]}, **given)
+        else:
+            given["after"] = bench.debug(graph, {"facts": ["first"]}, store=store, **given).resume()
+        runs.append(bench.debug(graph, {"facts": ["second"]}, store=store, **given).resume())
+    experiment = compare(runs, graph, **ALONE)
+    assert runs[1].output["facts"] == ["first", "bo calm kelp", "second", "bo calm kelp"]
+    assert [experiment.run("a", case).output for case in (0, 1)] == [run.output for run in runs]
+    assert "different input" not in experiment.verdict
+
+
+def test_a_run_that_failed_gets_no_credit_where_all_others_are_perfect(compare):
+    graph = chain(("write", lambda state: {"count": 1 // int(state["topic"][1:])}))
+    experiment = compare(CASES[:2], graph, **ALONE | {"scorers": {"recall": lambda o, c: 1.0}})
+    assert experiment.results.recall.tolist() == [0, 1]

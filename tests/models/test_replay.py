@@ -223,3 +223,39 @@ def test_each_sample_has_its_own_seed_and_its_own_cached_reply(bench, ollama, no
         run.resume()
     first, second = (request.get("options", request) for request in ollama.requests)
     assert first["seed"] != second["seed"] and first["temperature"] > 0
+
+
+def test_a_fork_of_a_deleted_run_warns_that_a_tool_may_run_again(replaying, ollama, email):
+    run = agent_run(replaying, ollama, email)
+    fork = run.fork(at=0)
+    replaying.delete(run.id)
+    with pytest.warns(wb.WorkbenchWarning, match="perhaps for a second time"):
+        fork.resume()
+
+
+def test_a_shadow_run_gets_the_stored_runs_tool_results(replaying, ollama, email, sent):
+    run = agent_run(replaying, ollama, email)
+    replaying.compare(create_agent(model(), [email]), [run], variants={"a": wb.Variant()})
+    assert sent == ["ada"]
+
+
+def test_a_change_that_replay_hid_is_named_and_fails_the_gate(replaying):
+    def graph(found):
+        search = tool("search", description="Searches.")(lambda query: found)
+        return chain(("find", lambda state: {"report": search.invoke(state["topic"])}))
+
+    old, cases = graph("right"), [{"topic": "kelp"}]
+    experiment = replaying.compare(old, cases, variants={"old": old, "new": graph("wrong")})
+    assert "shared the results of 'search'" in experiment.verdict
+    assert experiment.gate(p95=None).checks.query("not passed").check.tolist() == ["tools"]
+    alike = replaying.compare(old, cases, variants={"a": wb.Variant(), "b": wb.Variant()})
+    assert "shared" not in alike.verdict
+
+
+def test_asking_afresh_changes_no_other_forks_reply(bench, ollama):
+    numbers = itertools.count()
+    ollama.script = lambda request: str(next(numbers))
+    graph = chain(("write", lambda state: {"report": model().invoke("Go").text}))
+    run = bench.debug(graph, {"topic": ""}).resume()
+    fresh = run.fork(at=0).step(fresh=True)
+    assert [each.fork(at=0).resume().output["report"] for each in (run, fresh)] == ["0", "1"]

@@ -136,3 +136,9 @@ def test_a_path_may_start_at_home_and_must_be_usable(bench, monkeypatch, tmp_pat
     for path, cause in {"missing/a.xlsx": "there is no folder", "a.db": "not to 'a.db'"}.items():
         with pytest.raises(wb.WorkbenchError, match=cause):
             experiment.export(path)
+
+
+def test_what_a_node_wrote_is_in_full_even_if_it_equals_the_input(bench):
+    graph = chain(("copy", lambda state: {"report": state["topic"]}))
+    bench.compare(graph, [{"topic": "长" * 400}], variants={"a": wb.Variant()}).export("out.csv")
+    assert pd.read_csv("out.csv")["output.report"][0] == "长" * 400

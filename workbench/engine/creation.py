@@ -35,22 +35,25 @@ def create(
     name: str | None = None,
     repeat: int = 0,
     after: History | None = None,
+    like: History | None = None,
     owner: str | None = None,
     graph_store: BaseStore | memory.Snapshot | None = None,
 ) -> History:
+    """It starts where the run `after` ended, or where the run `like` started."""
     hooks.install()
     structure = GraphStructure.of(graph)
     variant = checked_variant(Variant() if variant is None else variant)
     context_for(graph, context, variant)  # Refuse a wrong one before anything is stored.
-    thread = threads.read(graph, configurable_of(graph, config or {}), input, follows=bool(after))
-    history = History(store, new_id(), Codec(after.values.codec if after else None))
+    earlier = after or like
+    thread = threads.read(graph, configurable_of(graph, config or {}), input, follows=bool(earlier))
+    history = History(store, new_id(), Codec(earlier.values.codec if earlier else None))
     values = history.values
     setup = {
         "input": input,
         "config": dict(config or {}),
         "context": context,
         "empty": _empty_refs(graph, structure, values.codec),
-        **_store_setup(graph_store, after),
+        **_store_setup(graph_store, after, like),
     }
     with values.writing():
         add(
@@ -66,6 +69,8 @@ def create(
         )
         if after:
             _follow(history, after)
+        elif like:
+            _begin_like(history, like)
         else:
             threads.take_over(history, thread, input)
     return history
@@ -119,12 +124,14 @@ def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[s
 
 
 def _store_setup(
-    given: BaseStore | memory.Snapshot | None, after: History | None
+    given: BaseStore | memory.Snapshot | None, after: History | None, like: History | None
 ) -> dict[str, Any]:
     """A run that follows another remembers what that one put in its store."""
     parts: dict[str, Any] = {}
     if after and "store" in after.origin.setup:
         parts = {"store": after.setup("store"), "store_changes": memory.changes_of(after)}
+    elif like and given is None and "store" in like.origin.setup:
+        parts = {part: like.setup(part) for part in ("store", "store_changes")}
     if given is not None:
         parts["store"] = memory.snapshot(given).as_data()
     return parts
@@ -137,3 +144,15 @@ def _follow(history: History, earlier: History) -> None:
     checkpoints = history.store.checkpoints
     for saved in checkpoints.lasting(earlier.id):
         checkpoints.put(replace(saved, run=history.id, step=threads.EARLIER, parent=None))
+
+
+def _begin_like(history: History, other: History) -> None:
+    """Start from what another run took over from a thread, or from the run before it."""
+    taken_over = other.store.checkpoints.of(other.id, step=threads.EARLIER)
+    if taken_over and other.store is not history.store:
+        raise WorkbenchError(
+            f"Run {other.id} goes on from an earlier conversation, which is in another bench's "
+            "store. Compare it on that bench."
+        )
+    for saved in taken_over:
+        history.store.checkpoints.put(replace(saved, run=history.id))

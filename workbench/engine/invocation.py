@@ -36,7 +36,7 @@ class Invocation:
     def of(
         cls, graph: Graph, program: Program, history: History, position: Position
     ) -> "Invocation":
-        config = _given_or_stored(program, history, "config")
+        config = given_or_stored(program, history, "config")
         configurable = {
             "thread_id": history.id,
             **configurable_of(graph, config),
@@ -44,7 +44,7 @@ class Invocation:
         }
         if history.origin.owner and history.origin.forked_at is not None:
             configurable["side_effects"] = False  # Nobody asked for this run by name.
-        context = _given_or_stored(program, history, "context")
+        context = given_or_stored(program, history, "context")
         return cls(
             graph,
             _input(history, position),
@@ -74,12 +74,13 @@ class Invocation:
 
 
 def configurable_of(graph: Graph, config: Mapping[str, Any]) -> dict[str, Any]:
+    return configurable_in(graph.config or {}) | configurable_in(config)
+
+
+def configurable_in(config: Mapping[str, Any]) -> dict[str, Any]:
     """As LangGraph reads it: a key that a config does not know counts as `configurable`."""
-    merged: dict[str, Any] = {}
-    for each in (cast(Mapping[str, Any], graph.config or {}), config):
-        merged |= {key: value for key, value in each.items() if key not in CONFIG_KEYS}
-        merged |= each.get("configurable") or {}
-    return merged
+    unknown = {key: value for key, value in config.items() if key not in CONFIG_KEYS}
+    return unknown | dict(config.get("configurable") or {})
 
 
 def _with_configurable(config: Mapping[str, Any], configurable: dict[str, Any]) -> RunnableConfig:
@@ -88,7 +89,7 @@ def _with_configurable(config: Mapping[str, Any], configurable: dict[str, Any]) 
     return cast(RunnableConfig, {**known, "configurable": kept})
 
 
-def _given_or_stored(program: Program, history: History, part: str) -> Any:
+def given_or_stored(program: Program, history: History, part: str) -> Any:
     if part in program.given:
         value = program.given[part]
     else:

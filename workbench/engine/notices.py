@@ -43,9 +43,12 @@ def unused_overrides(history: History) -> Iterator[str]:
     used = overrides_used(history.calls(), history.events())
     ran = {each.node for each in history.executions()}
     not_reached = dict(history.structure.walk()).keys() - ran
+    cure = "Check the spelling."
+    if forked_at := history.origin.forked_at:
+        cure += f" It applies only after step {forked_at}, where this fork began."
     for override in overrides:
         if override.key not in used and override.node not in not_reached:
-            yield f"The run never used its override {override.words}. Check the spelling."
+            yield f"The run never used its override {override.words}. {cure}"
 
 
 def unstorable_fields(history: History) -> Iterator[str]:

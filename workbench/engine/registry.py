@@ -56,6 +56,7 @@ class Registry:
         name: str | None = None,
         repeat: int = 0,
         after: History | None = None,
+        like: History | None = None,
         owner: str | None = None,
     ) -> Driver:
         """A new run, which has yet to be prepared."""
@@ -69,6 +70,7 @@ class Registry:
             name=name,
             repeat=repeat,
             after=after,
+            like=like,
             owner=owner,
             graph_store=store,
         )

@@ -144,7 +144,7 @@ class Analysis:
         return sent + known_tokens(trial.result.wasted)
 
     def _scores(self, scorer: str) -> list[float | None]:
-        """A run that could not be scored gets the worst score of any run."""
+        """A run that could not be scored gets the worst score of any run, and no credit."""
         given = {
             trial.key: trial.result.scores[scorer]
             for trial in self.trials
@@ -155,7 +155,7 @@ class Analysis:
         if all(type(score) is bool for score in seen):
             worst: float = lower
         else:
-            worst = max(seen) if lower else min(seen)
+            worst = max(seen) if lower else min(0, *seen)
         return [given.get(trial.key, worst) for trial in self.trials]
 
     def _cost(self, usage: list[Usage]) -> float | None:

@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Protocol
 
-from langchain_core.runnables import RunnableConfig
-
 from workbench.engine import memory
 from workbench.engine.driver import Driver
 from workbench.engine.pausing import STEPS_WITHOUT_LIMIT
@@ -44,18 +42,23 @@ class Attempts:
 
     def create(self, key: TrialKey, *, side_effects: bool = True) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
-        config: RunnableConfig = plan.config
-        if plan.cases.from_runs or not side_effects:
+        config, context = plan.config, plan.context
+        shadowed = plan.cases.shadowed[key.case] if plan.cases.shadowed else None
+        if shadowed:
+            config = shadowed.config_under(config)
+            context = shadowed.context if context is None else context
+        if shadowed or not side_effects:
             config = without_side_effects(config)
         return self.registry.start(
             arm.graph,
             plan.cases.inputs[arm.graph][key.case],
             variant=arm.variant,
             config=config,
-            context=plan.context,
+            context=context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
             store=self._snapshots.get(id(self._stores[key.variant])),
+            like=shadowed.history if shadowed and not plan.node else None,
         )
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:

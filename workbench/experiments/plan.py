@@ -11,7 +11,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Interrupt
 
-from workbench.engine import forking
 from workbench.engine.isolate import isolate
 from workbench.errors import WorkbenchError
 from workbench.experiments import cases as case_files
@@ -21,9 +20,10 @@ from workbench.experiments.inputs import inputs_for, typed_cases
 from workbench.experiments.keys import value_key
 from workbench.experiments.records import Design
 from workbench.experiments.scoring import Scorers, check_scorer, traits_of
+from workbench.experiments.shadowing import Shadowed
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
-from workbench.run import Run, history_of
+from workbench.run import Run
 from workbench.store.codec import Codec
 from workbench.variant import Variant
 
@@ -38,6 +38,12 @@ class Arm:
     graph: Graph
     variant: Variant
 
+    def has_same_tools(self, other: "Arm") -> bool:
+        """Whether its tools are sure to be the other's, and to be given the same settings."""
+        ours, theirs = self.variant, other.variant
+        same_settings = (ours.context, ours.config) == (theirs.context, theirs.config)
+        return self.graph is other.graph and same_settings
+
 
 def arms_of(
     graph: Graph, variants: Mapping[str, Variant | Graph], node: str | None = None
@@ -47,11 +53,14 @@ def arms_of(
         raise WorkbenchError(
             'Name the variants: {"current": wb.Variant(), "new": wb.Variant(...)}.'
         )
-    arms = {}
-    for name, each in variants.items():
-        own, variant = (graph, each) if isinstance(each, Variant) else (each, Variant())
-        arms[name] = Arm(isolate(own, node) if node else own, variant)
-    return arms
+    given = {
+        name: Arm(graph, each) if isinstance(each, Variant) else Arm(each, Variant())
+        for name, each in variants.items()
+    }
+    if not node:
+        return given
+    isolated = {arm.graph: isolate(arm.graph, node) for arm in given.values()}
+    return {name: Arm(isolated[arm.graph], arm.variant) for name, arm in given.items()}
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ class CaseSet:
     cases: list[Case]  # as scorers get them
     inputs: dict[Graph, list[Any]]  # what each graph is given, for each case
     keys: list[str]  # equal where the inputs are equal
-    from_runs: bool  # then side effects are off
+    shadowed: list[Shadowed]  # if the cases are stored runs. Side effects are then off.
 
     @classmethod
     def of(
@@ -77,35 +86,29 @@ class CaseSet:
         if isinstance(cases, Iterable) and not isinstance(cases, str | Mapping | pd.DataFrame):
             given = list(cases)
         if isinstance(given, list) and given and all(isinstance(each, Run) for each in given):
-            stored = [_given_to(run, node) for run in given]
+            shadowed = [Shadowed.of(run, node) for run in given]
+            stored = [each.input for each in shadowed]
             rows = [Case(each if isinstance(each, dict) else {"input": each}) for each in stored]
-            return cls(rows, dict.fromkeys(graphs, stored), list(map(value_key, stored)), True)
+            keys = [each.key for each in shadowed]
+            return cls(rows, dict.fromkeys(graphs, stored), keys, shadowed)
         rows = case_files.load(given, known)
         withheld = {column for each in scorers.values() if (column := traits_of(each).expected)}
         inputs = {graph: inputs_for(graph, rows, withheld) for graph in graphs}
         keys = [value_key(_merged(given)) for given in zip(*inputs.values(), strict=True)]
-        return cls(typed_cases(rows, inputs[graphs[0]]), inputs, keys, False)
+        return cls(typed_cases(rows, inputs[graphs[0]]), inputs, keys, [])
 
     def subset(self, positions: Sequence[int]) -> "CaseSet":
         return CaseSet(
             [self.cases[n] for n in positions],
             {graph: [inputs[n] for n in positions] for graph, inputs in self.inputs.items()},
             [self.keys[n] for n in positions],
-            self.from_runs,
+            [self.shadowed[n] for n in positions] if self.shadowed else [],
         )
 
 
 def _merged(inputs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """All that any of the graphs is given on one case."""
     return {name: value for each in reversed(inputs) for name, value in each.items()}
-
-
-def _given_to(run: Run, node: str | None) -> Any:
-    history = history_of(run)
-    if node is None:
-        return history.setup("input")
-    step, task = forking.find_task(history, node, None, inner=True)
-    return history.read(history.input_refs(history.executions(step=step, task=task)[-1]))
 
 
 def check_scorers(scorers: Scorers) -> None:
@@ -176,7 +179,7 @@ class Plan:
             [GraphStructure.of(arm.graph).as_data for arm in self.arms.values()],
             self.config.get("configurable"),
             self.context,
-            self.cases.from_runs,
+            bool(self.cases.shadowed),
         ]
         # What cannot be stored, such as a client, counts by its type.
         data = re.sub(r'("live","v":\["\w+"),"\w+"', r"\1", Codec().dumps(arguments))

@@ -82,6 +82,7 @@ class Result(BaseModel):
     settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
     stale: dict[str, str] = {}  # by node, the cache other than ours that may have answered
     tool_results: dict[str, str] = {}  # by "tool key-of-arguments", the key of the result
+    borrowed: dict[str, str] = {}  # by tool, the variant of other code or settings that ran it
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_defaults=True)

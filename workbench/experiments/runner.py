@@ -24,6 +24,7 @@ from workbench.experiments.plan import Plan, check_count
 from workbench.experiments.progress import Progress
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.resuming import Changed, Replay
+from workbench.history.history import History
 from workbench.models.scope import Outage, RunScope
 from workbench.run import run_of
 from workbench.store.records import ExperimentRecord, TrialRecord
@@ -248,7 +249,9 @@ class Runner:
         scope = self._shared(driver.scope)
         if self.gateway.replay_tools:
             scope.replay_tools = True
-            scope.earlier_runs = lambda: [*abandoned, *(each for each in of_case if each != run)]
+            shadowed = self.plan.cases.shadowed[key.case : key.case + 1]
+            first = [*abandoned, *(each.history.id for each in shadowed)]
+            scope.earlier_runs = lambda: [*first, *(each for each in of_case if each != run)]
         elif abandoned:
             scope.replay_tools = True
             scope.earlier_runs = lambda: abandoned
@@ -282,6 +285,7 @@ class Runner:
         given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
         result = trial.measured(history, position, given, plan.repeats)
         result.refused, result.wasted = refused, self._wasted(key)
+        result.borrowed = self._borrowed(key, history) if result.tool_calls else {}
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]
             scope = self._shared(scoring.judging_scope(run))
@@ -298,6 +302,20 @@ class Runner:
             )
             self.store.trials.put(record)
         self._count(Trial(*key, history.id, result))
+
+    def _borrowed(self, key: TrialKey, history: History) -> dict[str, str]:
+        arms = self.plan.arms
+        unlike = [name for name, arm in arms.items() if not arm.has_same_tools(arms[key.variant])]
+        variant_of = {
+            run: name
+            for name, repeat in product(unlike, range(self.plan.repeats))
+            for run in self._runs.get(TrialKey(name, key.case, repeat), ())
+        }
+        return {
+            event.data["tool"]: variant_of[event.data["made_by"]]
+            for event in history.events(kind="tool")
+            if event.data.get("made_by") in variant_of
+        }
 
     def _wasted(self, key: TrialKey) -> list[Usage]:
         calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]

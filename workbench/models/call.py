@@ -43,8 +43,11 @@ class Call:
         self._repeat, self._turn, self._has_turn = 0, 0, False
         if self._protocol.generates:
             self._repeat = self._run.repeat + self._run.sample * REPEATS_PER_SAMPLE
-        if is_sampled(self._request) and not self._run.fresh:
-            self._take_turn()
+        if not self._run.fresh:  # A fresh call takes its turn once the cache can be asked.
+            if is_sampled(self._request):
+                self._take_turn()
+            else:
+                self._turn = self._run.turns.unsampled(self._key, scope.task, scope.lane)
 
         self._received: list[Json] = []
         self._source = "live"
@@ -96,7 +99,7 @@ class Call:
         def cache_key(turn: int) -> str:
             return key_of(self._key, self._repeat, turn, self._connection.ending, weights)
 
-        if run.fresh and is_sampled(self._request):
+        if run.fresh:
             self._take_turn(lambda n: self._recorded(n) or cache.get(cache_key(n), self._asker))
         key = cache_key(self._turn)
         with nullcontext() if self._holds_loop else cache.alone(key, self._over):

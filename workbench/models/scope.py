@@ -98,6 +98,10 @@ class RunScope:
         """The experiment or the family of runs that this one belongs to."""
         return self.sharing or [self.run, *self._ancestors()][-1]
 
+    @property
+    def lost_an_ancestor(self) -> bool:
+        return any(self.gateway.store.runs.find(run) is None for run in self._ancestors())
+
     @cached_property
     def turns(self) -> Turns:
         return Turns(self.gateway.store.calls.of(self.run), self.parents_calls())

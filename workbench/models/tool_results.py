@@ -46,6 +46,7 @@ class ToolUse:
         self._replays = self._run.replay_tools or self._run.gateway.replay_tools
         self._claim = self._run.group, self._key
         self._digest: str | None = None  # of the result
+        self._made_by: str | None = None  # the run whose result is replayed
         self.may_run = True  # False if the caller skips the tool when it is not replayed
         self.replayed = False
         self.result: Any = None
@@ -112,6 +113,11 @@ class ToolUse:
                 f"{called} as an earlier run did, and it runs again, with any side effects. To "
                 "get the earlier result instead, use Bench(replay_tools=True)."
             )
+        elif self._run.lost_an_ancestor:
+            self._run.warn(
+                f"{called}, and it runs, perhaps for a second time: the run that this one was "
+                "forked from is deleted, with its later tool results."
+            )
 
     def _earlier(self) -> list[EventRecord]:
         """The attempts at this call in the first earlier run that made it.
@@ -156,6 +162,7 @@ class ToolUse:
                 return "its result holds messages from that run's state"
         self.result, self.status = _readdressed(result, self._call_id), event.data["status"]
         self.replayed, self._digest = True, event.data["digest"]
+        self._made_by = event.data.get("made_by") or event.run
         for call in inner:
             self._count_again(call)
         return None
@@ -199,7 +206,8 @@ class ToolUse:
             self.status = "error" if shown.status == "error" else self.status
             shown = shown.content
         digest = self._digest or key_of(_canonical(_readdressed(self.result, "")))
-        data = self._data(shown, started) | {"digest": digest, "replayed": self.replayed}
+        data = self._data(shown, started)
+        data |= {"digest": digest, "replayed": self.replayed, "made_by": self._made_by}
         self._store.events.add(self._scope.place, "tool", data, value=self.result)
         self._run.changed()
 

@@ -1,6 +1,7 @@
-"""A sampled request has many replies, one for each turn. This says which one a call gets.
+"""A request has many replies, one for each turn. This says which one a call gets.
 
-A request that recurs in a run takes a new turn. A fork takes the turns that its parent took.
+A sampled request that recurs in a run takes a new turn, and so does any that is asked afresh.
+A fork takes the turns that its parent took.
 """
 
 import threading
@@ -37,6 +38,11 @@ class Turns:
             turn = next(turn for turn in candidates if turn not in taken)
             taken[turn] = task
             return turn
+
+    def unsampled(self, key: str, task: str, lane: str) -> int:
+        """The first turn, unless this call or the one that it repeats was asked afresh."""
+        own = self.last(key, task)
+        return next(iter(self._parents[key, lane]), 0) if own is None else own
 
     def last(self, key: str, task: str) -> int | None:
         return next((n for n, own in reversed(self._taken[key].items()) if own == task), None)

@@ -116,8 +116,8 @@ def _output_cells(
     output = evidence.output(trial)
     for name, item in output.items() if isinstance(output, dict) else [("value", output)]:
         cell, given = as_cell(item), case.get(case.column(name) or name)
-        if _is_long(cell) and cell in first_with:
-            cell = first_with[cell]
+        if _is_long(cell) and cell == as_cell(given):
+            cell = first_with[str(cell)]
         elif kept := reports.kept_items(given, item):
             start = first_with.get(str(as_cell(given)))
             cell = as_cell([start, *item[kept:]]) if start else cell
