@@ -155,3 +155,15 @@ def test_a_reply_is_corrected_only_where_it_holds_the_answer(value, reply, taugh
     found = examples.spelling_of("kind", [(value, reply)] * 2)
     corrected = found and found[1].corrected(Example("", reply, 1), {"kind": "账单"}).answered
     assert corrected == taught
+
+
+def test_a_search_is_recorded_whole_and_deleted_with_its_experiment(bench, ollama):
+    ollama.script = learner
+    better = bench.improve(sorter(), cases(12), scorers=RIGHT)
+    recording = bench.record("search.json")
+    bench.delete(better.experiment.id)
+    assert '"calls": []' in bench.record("after.json").read_text()
+    ollama.requests.clear()
+    with wb.Bench("other.db", recordings=recording) as other:
+        again = other.improve(sorter(), cases(12), scorers=RIGHT)
+    assert again.candidates.equals(better.candidates) and not ollama.requests

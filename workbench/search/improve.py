@@ -68,13 +68,16 @@ def improve(
         trials = Trials(registry, seen, owner, meter, reserve=len(set_aside))
         try:
             notes = list(_search(trials, node, goal, teacher))
-        finally:
+            best = trials.best
+            arms = {CURRENT: Arm(graph, Variant()), IMPROVED: Arm(graph, best.variant)}
+            test = replace(plan, arms=arms, cases=plan.cases.subset(set_aside))
+            left = None if budget is None else max(0, budget - meter.spent.tokens)
+            meter.show("testing the best on the cases that were set aside")
+            experiment = run_experiment(registry, test, Options(name, left, progress=False))
+        except BaseException:
             trials.delete_runs()
-    best = trials.best
-    arms = {CURRENT: Arm(graph, Variant()), IMPROVED: Arm(graph, best.variant)}
-    test = replace(plan, arms=arms, cases=plan.cases.subset(set_aside))
-    left = None if budget is None else max(0, budget - meter.spent.tokens)
-    experiment = run_experiment(registry, test, Options(name, left))
+            raise
+        trials.hand_over_runs(experiment.id)
     proof = Proof(experiment.evidence.analysis(), goal, best.weight)
     found = best is not trials.current
     proven = found and not list(proof.faults())

@@ -97,6 +97,14 @@ class Trials:
         runs = [each.id for each in store.runs.owned_by(self.owner)]
         store.delete([*experiments, *runs], shrink=False)
 
+    def hand_over_runs(self, owner: str) -> None:
+        """They stay hidden, and are there for `Bench.record` until that owner is deleted."""
+        store = self.registry.store
+        with store.transaction():
+            for table in (store.experiments, store.runs):
+                for each in table.owned_by(self.owner):
+                    table.set_owner(each.id, owner)
+
     def calls(self, node: str) -> list[CallRecord]:
         """What that node sends as the graph is now."""
         return [call for each in self.current.outcomes.values() for call in each.calls(node)]
