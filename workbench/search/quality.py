@@ -135,7 +135,7 @@ class QualitySearch:
                 return
             offered.update(added)
             # Mixed in, since a small model leans to the answers that it read last.
-            kept = examples.fitting([*added, *shown], self._room())
+            kept = self._allowed([*added, *shown])
             mixed = examples.balanced(kept, len(kept), seed=0)
             self._try_examples(f"with {len(added)} that it got wrong", mixed)
 
@@ -155,7 +155,7 @@ class QualitySearch:
         return Variant(**self.trials.best.variant.overrides() | overrides)
 
     def _try_examples(self, which: str, wanted: list[Example]) -> None:
-        if shown := examples.fitting(wanted, self._room()):
+        if shown := self._allowed(wanted):
             turns = [(each.asked, each.answered) for each in shown]
             about = f"{wording.count(len(shown), 'example')} {which}"
             candidate = Candidate(about, Variant(examples={self.node: turns}))
@@ -163,6 +163,10 @@ class QualitySearch:
             added = calls_per_run * sum(each.tokens for each in shown)
             candidate.expected_tokens = self.trials.current.tokens + added
             self._try(candidate, shown)
+
+    def _allowed(self, wanted: list[Example]) -> list[Example]:
+        """A case that is among the examples is easy, so the score needs as many that are not."""
+        return examples.fitting(wanted, self._room())[: len(self.trials.cases) // 2]
 
     def _room(self) -> float:
         """The tokens that examples may take."""
