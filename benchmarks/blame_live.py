@@ -51,7 +51,9 @@ def pipeline_failures(bench):
             for t in ("Kelp fibre exports", "Tidewell Mills", "Brinethread")
         ),
         *((research, {"topic": t}) for t in ("Kelp fibre prices", "Jobs in kelp fibre")),
+        (research, {"topic": "Demand for kelp fibre"}),
         (pipelines.industry_report(corpus), {"topic": "Sales of kelp fibre"}),
+        (pipelines.industry_report(corpus), {"topic": "Kelp fibre exports"}),
         (pipelines.content(), {"text": (FIXTURES / "articles/new-mill.txt").read_text()}),
     ]
     for graph, given in jobs:
