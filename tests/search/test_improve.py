@@ -89,6 +89,17 @@ def test_another_scorer_must_not_get_worse(bench, ollama):
     assert not better.proven and better.candidates.score.max() > better.candidates.score[0]
 
 
+def test_harm_that_shows_only_on_the_unseen_cases_denies_the_proof(bench, ollama):
+    ollama.script = learner
+    unseen = set(bench.improve(sorter(), cases(24), scorers=RIGHT).experiment.cases.topic)
+
+    def cheap(output, case, run):
+        return case["topic"] not in unseen or run.calls.input_tokens.sum() < 10
+
+    better = bench.improve(sorter(), cases(24), scorers=RIGHT | {"cheap": cheap})
+    assert not better.proven and "it is worse on cheap" in better.verdict
+
+
 def test_a_shorter_prompt_is_proven_no_worse_within_a_stated_margin(bench, ollama):
     ollama.script = lambda r: knowing(r) if "Mind the code" in prompt_of(r) else answer(KINDS[0])
     padding = "You are a very thorough and friendly sorter of things. Take your time over it. "
