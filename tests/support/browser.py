@@ -11,8 +11,8 @@ import httpx
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.live import free_port
 from tests.support.needs import eventually
-from workbench.service.cluster import free_port
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
