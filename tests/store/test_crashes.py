@@ -9,6 +9,7 @@ from langgraph.types import interrupt
 
 import workbench as wb
 from tests.support.shapes import SHAPES, wired
+from tests.support.tables import rows
 from workbench.engine import creation
 from workbench.history.diff import comparable
 
@@ -61,7 +62,7 @@ def finish(run):
 
 
 def story(run):
-    return comparable([run.output, run.snapshots.astype(object).fillna("").to_dict("records")])
+    return comparable([run.output, rows(run.snapshots)])
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from langgraph.graph import MessagesState
 import workbench as wb
 from tests.support.chats import LIMITLESS, chat, prose
 from tests.support.graphs import chain, looping, model, writer
+from tests.support.tables import rows
 from workbench.history.diff import comparable
 from workbench.store import blobs, outlines, plain_json
 from workbench.store.database import Store
@@ -26,7 +27,7 @@ def talkative(ollama):
 
 def story(run):
     tables = (run.snapshots, run.steps, run.calls)
-    return comparable([table.astype(object).fillna("").to_dict("records") for table in tables])
+    return comparable([rows(table) for table in tables])
 
 
 def counting(steps):

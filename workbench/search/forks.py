@@ -127,9 +127,8 @@ class Forks:
     def carried(self, good: Sequence[Execution], fields: Sequence[str] | None = None) -> Fork:
         """With these nodes' results in place of their own. With `fields`, just those of them."""
         first, last = good[0], good[-1]
-        writes = {
-            each.address: Command[Any](update=self._mixed(each, fields), goto=each.goto)
-            for each in good
+        writes: dict[str, Command[Any]] = {
+            each.address: Command(update=self._mixed(each, fields), goto=each.goto) for each in good
         }
         change = f"the good values of {last.node!r}"
         if fields is not None:
