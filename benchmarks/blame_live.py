@@ -20,6 +20,8 @@ from workbench.run import history_of
 BROKEN_PROMPT = "Write something about the weather."  # a template that has lost its material
 ACCOUNTS = {"Ana": 912, "Bo": 4470, "Chen": 38, "Dev": 1265, "Eli": 703, "Femi": 5821}  # made up
 CLERK = "You are a bank clerk. Look up balances with your tool."
+TOPICS = ("Kelp fibre exports", "Kelp fibre prices", "Jobs in kelp fibre", "Demand for kelp fibre")
+COMPANIES = ("Tidewell Mills", "Brinethread")
 
 
 @dataclass
@@ -45,15 +47,12 @@ def finished(bench, graph, given, variant=None):
 def pipeline_failures(bench):
     corpus = FIXTURES / "corpus/en"
     research = pipelines.research(corpus)
+    watch = pipelines.competitor_watch(*(FIXTURES / "competitors" / n for n in ("before", "after")))
     jobs = [
-        *(
-            (research, {"topic": t})
-            for t in ("Kelp fibre exports", "Tidewell Mills", "Brinethread")
-        ),
-        *((research, {"topic": t}) for t in ("Kelp fibre prices", "Jobs in kelp fibre")),
-        (research, {"topic": "Demand for kelp fibre"}),
-        (pipelines.industry_report(corpus), {"topic": "Sales of kelp fibre"}),
-        (pipelines.industry_report(corpus), {"topic": "Kelp fibre exports"}),
+        *((research, {"topic": topic}) for topic in (*TOPICS, *COMPANIES)),
+        *((pipelines.industry_report(corpus), {"topic": topic}) for topic in TOPICS),
+        *((pipelines.agent_team(corpus), {"task": topic}) for topic in TOPICS[:2]),
+        *((watch, {"topic": company}) for company in COMPANIES),
         (pipelines.content(), {"text": (FIXTURES / "articles/new-mill.txt").read_text()}),
     ]
     for graph, given in jobs:
