@@ -185,6 +185,31 @@ def test_a_wrong_turn_is_blamed_on_the_node_that_it_follows(bench, by_command):
     assert blame.proof.output["text"] == "fine"
 
 
+def detour(word):
+    """With a bad word it ends after one step, and its last node is bad too."""
+    graph = StateGraph(Work).add_node("decide", lambda state: {"text": "BAD", "aside": word})
+    graph.add_sequence(
+        [
+            ("fetch", lambda state: {}),
+            ("sort", lambda state: {}),
+            ("write", lambda state: {"text": word}),
+        ]
+    )
+    graph.add_conditional_edges("decide", lambda state: END if state["aside"] == "BAD" else "fetch")
+    return graph.add_edge(START, "decide").compile()
+
+
+@pytest.mark.parametrize("way", ["graph", "run"])
+def test_a_second_fault_is_named_in_a_step_that_the_run_never_reached(bench, way):
+    run, good = bench.debug(detour("BAD"), TOPIC).resume(), detour("fine")
+    against = good if way == "graph" else bench.debug(good, TOPIC).resume()
+    blame = run.blame(is_right, against=against)
+    assert blame.node is None
+    assert (
+        "two are needed together, step 1, node 'decide' and step 4, node 'write'" in blame.verdict
+    )
+
+
 def test_forks_replay_tools_and_answers_with_side_effects_off(bench, ollama):
     ollama.script, sent, flags, llm = script("draft"), [], [], model()
 

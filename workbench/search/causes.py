@@ -72,8 +72,7 @@ def by_reference(forks: Forks, reference: Variant | Graph) -> Cause:
     good = forks.from_first_difference(forks.under(reference, 1).run)
     if not good:
         return Cause("spread")
-    last = max(each.step for each in forks.executions.values())
-    latest_first = range(last, good[0].step - 1, -1)
+    latest_first = range(forks.last_step, good[0].step - 1, -1)
     found = shortest_prefix(latest_first, lambda steps: forks.under(reference, steps[-1]).passed)
     fork = forks.under(reference, found[-1] if len(found) < len(latest_first) else 1)
     good = forks.from_first_difference(fork.run)

@@ -82,6 +82,10 @@ class Forks:
     def tried(self) -> list[Fork]:
         return list(self._tried.values())
 
+    @property
+    def last_step(self) -> int:
+        return max(each.step for each in self.executions.values())
+
     def score_of(self, run: Run, *, strictly: bool = False) -> bool | float | None:
         if run.status != "finished":
             return None
@@ -138,7 +142,8 @@ class Forks:
                 f"the good values of {len(good)} nodes, up to {last.node!r} in step {last.step}"
             )
         key = (tuple(good), None if fields is None else tuple(fields))
-        return self._try(key, change, first.step, self.cost_from(last.step + 1), writes=writes)
+        step = min(first.step, self.last_step)  # The other run may be the longer one.
+        return self._try(key, change, step, self.cost_from(last.step + 1), writes=writes)
 
     def _mixed(self, good: Execution, fields: Sequence[str] | None) -> dict[str, Any]:
         if fields is None:
