@@ -205,9 +205,16 @@ def test_a_simple_ticket_costs_one_call_and_a_risky_one_goes_to_a_person(start):
 
 
 def test_a_ticket_that_names_another_category_than_the_chosen_one_goes_to_a_person(start):
-    run = start("triage", text="A question on billing.")  # The script always says "delivery".
+    stubborn = but("topic", lambda request: '{"topic": "delivery"}')
+    run = start("triage", stubborn, text="A question on billing.")
     assert "unsure" in run.interrupts[0].value["question"]
     assert start("triage", text="Billing is fine, but delivery is late.").status == "finished"
+
+
+def test_a_ticket_whose_words_point_elsewhere_is_asked_again_among_few(start, ollama):
+    run = start("triage", text="I was billed twice.")  # The script takes the first on offer.
+    assert (run.output["category"], len(run.calls)) == ("billing", 2)
+    assert "- billing\n- delivery\n\n" in ollama.prompts[1]
 
 
 def test_content_is_told_why_and_then_falls_back_to_a_rule(start, ollama):

@@ -49,6 +49,17 @@ def mentioned(text: str, policy: str, default: Sequence[str]) -> str:
     return next((phrase for phrase in phrases if says(text, phrase)), "")
 
 
+def nearest(text: str, categories: Mapping[str, str]) -> list[str]:
+    """The categories whose name and description share the most words with the text."""
+    words = set(terms(text))
+    shared = {
+        name: len(words.intersection(terms(f"{name} {about}")))
+        for name, about in categories.items()
+    }
+    most = max(shared.values())
+    return [name for name, count in shared.items() if count == most]
+
+
 def plan(text: str, feedback: list[str]) -> list[Subtask]:
     return [Subtask(id=1, goal="Name the category", tool="classify", format="label", depends_on=[])]
 
@@ -82,14 +93,20 @@ def triage(categories: Iterable[str] | Mapping[str, str]) -> Pipeline:
     # Small models read words better than identifiers.
     by_spelling = {name.replace("_", " "): name for name in about}
     shown = {spelling: about[name] for spelling, name in by_spelling.items()}
-    choices: Any = Literal[tuple(by_spelling)]
-    label = create_model("Label", topic=(choices, ...))
+
+    def choose(text: str, spellings: Sequence[str]) -> str:
+        choices: Any = Literal[tuple(spellings)]
+        label = create_model("Label", topic=(choices, ...))
+        offered = {spelling: shown[spelling] for spelling in spellings}
+        return str(sorter.ask(label, text=text, categories=offered).topic)
 
     def classify(text: str, subtask: Subtask) -> Finding:
-        """One call. It is unsure if the ticket names other categories, and not the chosen one."""
+        """It is unsure if the ticket names other categories, and not the chosen one."""
         if not terms(text):
             return Finding(content=None, source="rule", confidence=0.0)
-        chosen = sorter.ask(label, text=text, categories=shown).topic
+        chosen, rivals = choose(text, list(shown)), nearest(text, shown)
+        if chosen not in rivals:  # A small model chooses better among a few.
+            chosen = choose(text, [*rivals, chosen])
         named = [spelling for spelling in shown if says(text, spelling)]
         confidence = 0.9 if chosen in named else 0.4 if named else 0.6
         return Finding(content=by_spelling[chosen], source="model", confidence=confidence)
