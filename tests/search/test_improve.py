@@ -4,8 +4,10 @@ import _thread
 import random
 
 import pytest
+from langgraph.graph import MessagesState
 
 import workbench as wb
+from tests.support.graphs import chain, model
 from tests.support.learners import KINDS, answer, cases, guesser, learner, sorter
 from tests.support.ollama import Reply, prompt_of
 from workbench.search import examples
@@ -47,6 +49,36 @@ def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollam
         .passed.eq(False)
         .any()
     )
+
+
+def wordy(request):
+    """Right, but in a sentence unless it has examples."""
+    code = request["messages"][-1]["content"].split()[-1]
+    return code if len(request["messages"]) > 2 else f"Well, {code} is what I would say."
+
+
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_the_expected_column_is_found_for_a_users_own_scorer_that_no_case_passes(
+    bench, ollama, is_chat
+):
+    ollama.script, llm = wordy, model()
+    rows = [{"source": f"page {n}", "wanted": f"code{n}"} for n in range(24)]
+    if is_chat:
+        graph = chain(
+            ("reply", lambda state: {"messages": [llm.invoke(state["messages"])]}),
+            state=MessagesState,
+        )
+        rows = [row | {"messages": [("user", f"Say {row['wanted']}")]} for row in rows]
+    else:
+        graph = chain(("reply", lambda state: {"report": llm.invoke(state["topic"]).text}))
+        rows = [row | {"topic": f"Say {row['wanted']}"} for row in rows]
+
+    def is_exact(output, case):
+        return (output["messages"][-1].text if is_chat else output["report"]) == case["wanted"]
+
+    better = bench.improve(graph, rows, scorers={"right": is_exact})
+    assert better.proven, better.verdict
+    assert all(asked == f"Say {said}" for asked, said in better.variant.examples["reply"])
 
 
 def test_a_teacher_gives_examples_where_the_cases_hold_no_reply(bench, ollama):

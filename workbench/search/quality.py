@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench.experiments import wording
-from workbench.experiments.cases import plain
 from workbench.models import server
 from workbench.models.request import is_sampled, reply_of
 from workbench.search import examples, instructions
 from workbench.search.blame import find_cause
-from workbench.search.examples import Example, Spelling
+from workbench.search.examples import Example
+from workbench.search.expected import example_in, spelling_for
 from workbench.search.trials import Candidate, Outcome, Trials
 from workbench.variant import Variant
 
@@ -72,19 +72,15 @@ class QualitySearch:
 
     def _learn_from(self, outcomes: Sequence[Outcome]) -> None:
         for outcome in filter(self.trials.is_good, outcomes):
-            if example := self._example_in(outcome):
+            if example := example_in(outcome, self.node):
                 self._right.setdefault(outcome.case, example)
-
-    def _example_in(self, outcome: Outcome) -> Example | None:
-        calls = outcome.calls(self.node)
-        return Example.of(calls[-1]) if calls else None
 
     def _correct_losses(self) -> Iterator[str]:
         """Find a right reply for each lost case, in the cheapest way that gives one."""
         trials, losses = self.trials, self.trials.losses(self.trials.current)
-        if spelling := self._spelling():
+        if spelling := spelling_for(trials, self.node):
             for loss in losses:
-                wrong = self._example_in(loss)
+                wrong = example_in(loss, self.node)
                 if right := wrong and spelling.corrected(wrong, trials.plan.cases.cases[loss.case]):
                     self._right[loss.case] = right
         taught = [(Variant(model={self.node: self.teacher}), 1)] if self.teacher else []
@@ -99,29 +95,6 @@ class QualitySearch:
                     yield f"The teacher failed: {outcomes[0].run.message}"
         if losses and not any(loss.case in self._right for loss in losses):
             yield "No right reply was found for a lost case, to show as an example. Try teacher=."
-
-    def _spelling(self) -> Spelling | None:
-        """It is found if the node's reply is seen to hold the value that is scored."""
-        trials, seen = self.trials, dict[str, list[tuple[str, str]]]()
-        for outcome in trials.current.outcomes.values():
-            if (example := self._example_in(outcome)) is None:
-                continue
-            given = trials.plan.cases.inputs[trials.graph][outcome.case]
-            hidden = set(map(plain, given)) if isinstance(given, dict) else set()
-            for column, value in trials.plan.cases.cases[outcome.case].items():
-                if not trials.is_good(outcome):
-                    value = self._output_for(column, outcome)
-                if value is not None and plain(column) not in hidden:
-                    seen.setdefault(column, []).append((str(value), example.answered))
-        found = [examples.spelling_of(column, pairs) for column, pairs in seen.items()]
-        return max(filter(None, found), key=lambda each: each[0], default=(0, None))[1]
-
-    def _output_for(self, column: str, outcome: Outcome) -> Any:
-        """What a run gave in place of the value in that column."""
-        traits = self.trials.plan.design.scorers[self.trials.aim]
-        is_label = traits.expected is not None and plain(traits.expected) == plain(column)
-        output = outcome.run.output
-        return output.get(traits.field if is_label else column) if type(output) is dict else None
 
     def _add_what_it_gets_wrong(self) -> None:
         offered: set[Example] = set()
