@@ -28,9 +28,16 @@ def switch(off: dict, **both) -> dict:
     return {"off": wb.Variant(config={**both, **off}), "on": wb.Variant(config=both)}
 
 
+def runs_of(experiment: wb.Experiment) -> list[wb.Run]:
+    return [experiment.run(row.variant, row.case) for row in experiment.results.itertuples()]
+
+
 def visits(experiment: wb.Experiment, node: str) -> pd.Series:
-    runs = (experiment.run(row.variant, row.case) for row in experiment.results.itertuples())
-    return pd.Series([(run.steps.node == node).sum() for run in runs])
+    return pd.Series([(run.steps.node == node).sum() for run in runs_of(experiment)])
+
+
+def call_counts(experiment: wb.Experiment) -> pd.Series:
+    return pd.Series([len(run.calls) for run in runs_of(experiment)])
 
 
 def note(guard: str, claim: str, measure: str, experiment: wb.Experiment, values=None) -> None:
@@ -98,7 +105,9 @@ def main(bench: wb.Bench) -> None:
     plans = bench.compare(
         pipelines.orchestrator(CORPUS), requests, variants=variants, node="planner"
     )
-    note("Plan templates", "60% fewer planning tokens", "tokens of planner", plans)
+    # An arm with no call has an unknown cost, but a template is known to ask no model.
+    tokens = plans.results.tokens.mask(call_counts(plans) == 0, 0)
+    note("Plan templates", "60% fewer planning tokens", "tokens of planner", plans, tokens)
 
     reviews = bench.compare(report, TOPICS, variants=switch({"checklist": False}, max_reviews=5))
     note(
