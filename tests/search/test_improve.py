@@ -52,9 +52,11 @@ def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollam
 
 
 def wordy(request):
-    """Right, but in a sentence unless it has examples."""
+    """Right, but it rambles until it is cut off, unless it has examples."""
     code = request["messages"][-1]["content"].split()[-1]
-    return code if len(request["messages"]) > 2 else f"Well, {code} is what I would say."
+    if len(request["messages"]) > 2:
+        return code
+    return Reply(f"Well, {code} is what I would", finish="length")
 
 
 @pytest.mark.parametrize("is_chat", [False, True])

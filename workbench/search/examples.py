@@ -25,10 +25,10 @@ class Example:
 
     @staticmethod
     def of(call: CallRecord) -> "Example | None":
-        """None unless the call was a question in text with a whole answer in text."""
+        """None unless the call was a question in text with an answer in text."""
         request = call.request
         messages, reply = messages_of(request), reply_of(request, call.response)
-        if not messages or call.finish != "stop" or reply.tool_calls or not reply.text:
+        if not messages or reply.tool_calls or not reply.text:
             return None
         asked = messages[-1].get("content")
         if messages[-1].get("role") != "user" or not isinstance(asked, str):

@@ -15,9 +15,16 @@ from workbench.search.trials import Outcome, Trials
 LOSSES_TRIED = 3
 
 
-def example_in(outcome: Outcome, node: str) -> Example | None:
+def attempt_in(outcome: Outcome, node: str) -> Example | None:
+    """The node's last question and reply, though the reply may be cut off."""
     calls = outcome.calls(node)
     return Example.of(calls[-1]) if calls else None
+
+
+def example_in(outcome: Outcome, node: str) -> Example | None:
+    """The same, if the reply is whole."""
+    attempt = attempt_in(outcome, node)
+    return attempt if attempt and outcome.calls(node)[-1].finish == "stop" else None
 
 
 def spelling_for(trials: Trials, node: str) -> Spelling | None:
@@ -52,7 +59,7 @@ def _passing_as_reply(trials: Trials, node: str) -> Spelling | None:
 
 def _columns_that_pass(trials: Trials, node: str, loss: Outcome) -> list[str]:
     """None do if another node calls a model later: it could just read the answer off."""
-    example = example_in(loss, node)
+    example = attempt_in(loss, node)
     if example is None or loss.calls()[-1].node != node:
         return []
     scorer, case = trials.plan.scorers[trials.aim], trials.plan.cases.cases[loss.case]

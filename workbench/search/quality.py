@@ -10,7 +10,7 @@ from workbench.models.request import is_sampled, reply_of
 from workbench.search import examples, instructions
 from workbench.search.blame import find_cause
 from workbench.search.examples import Example
-from workbench.search.expected import example_in, spelling_for
+from workbench.search.expected import attempt_in, example_in, spelling_for
 from workbench.search.trials import Candidate, Outcome, Trials
 from workbench.variant import Variant
 
@@ -80,7 +80,7 @@ class QualitySearch:
         trials, losses = self.trials, self.trials.losses(self.trials.current)
         if spelling := spelling_for(trials, self.node):
             for loss in losses:
-                wrong = example_in(loss, self.node)
+                wrong = attempt_in(loss, self.node)
                 if right := wrong and spelling.corrected(wrong, trials.plan.cases.cases[loss.case]):
                     self._right[loss.case] = right
         taught = [(Variant(model={self.node: self.teacher}), 1)] if self.teacher else []
