@@ -64,13 +64,15 @@ def optimised(name, lm, budget):
 if __name__ == "__main__":
     for name in sys.argv[2:] or ["labeled", "bootstrap", "gepa"]:
         lm = dspy.LM(
-            f"ollama_chat/{os.environ['OLLAMA_MODEL']}",
-            api_base=os.environ["OLLAMA_BASE_URL"],
+            f"openai/{os.environ['OLLAMA_MODEL']}",
+            api_base=f"{os.environ['OLLAMA_BASE_URL']}/v1",
+            api_key="unused",
             temperature=0,
             max_tokens=300,
             cache=False,
         )
-        # The JSON adapter holds the reply to the categories, as our graph's `format` does.
+        lm("Hello.", max_tokens=1)  # DSPy would score a broken connection as wrong answers.
+        # The JSON adapter is the nearest to our graph's `format`, but lets other labels through.
         dspy.configure(lm=lm, adapter=dspy.JSONAdapter())
         started = time.monotonic()
         program, tokens = optimised(name, lm, int(sys.argv[1])), spent(lm)
