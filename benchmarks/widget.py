@@ -34,6 +34,7 @@ if __name__ == "__main__":
         tabs = [["Findings", "Nothing looks wrong"], ["Blackboard", "10,000 items"]] * 10
         idle = [lab.page.evaluate(CLICK, tab) for tab in tabs]
         lab.page.evaluate(CLICK, ["Step", "word word"])
+        tabs = [["Findings", "checked when it pauses"], ["Blackboard", "10,000 items"]] * 10
         streaming = [lab.page.evaluate(CLICK, tab) for tab in tabs]
         stop = lab.page.evaluate(CLICK, ["Stop", "Stopped."])
     for name, times in (("idle", idle), ("streaming", streaming)):
