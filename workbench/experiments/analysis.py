@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from workbench.caching import cached_property
 from workbench.experiments import statistics, stopping
 from workbench.experiments.records import (
     Design,

@@ -4,8 +4,8 @@ import re
 import warnings
 from collections.abc import Set
 from dataclasses import dataclass
-from functools import cached_property
 
+from workbench.caching import cached_property
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.experiments.case_text import USUAL_COLUMNS, plain
 

@@ -1,11 +1,11 @@
 """Reads a stored experiment: what was asked, what was scored, and how people rated it."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from workbench.caching import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.cases import Case, plain

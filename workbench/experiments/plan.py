@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Interrupt
 
+from workbench.caching import cached_property
 from workbench.engine.isolate import isolate
 from workbench.errors import WorkbenchError
 from workbench.experiments import cases as case_files

@@ -1,11 +1,11 @@
 """What the store holds of one run. Nothing here needs the graph."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from langgraph.constants import START
 
+from workbench.caching import cached_property
 from workbench.errors import WorkbenchError
 from workbench.history.channels import field_value
 from workbench.history.position import Position as Position

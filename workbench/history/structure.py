@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired, Required, TypeAlias, get_args, get_origin
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
+from workbench.caching import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.channels import MERGING
 from workbench.node_path import NodePath
@@ -37,7 +38,7 @@ class Node(BaseModel, frozen=True):
     subgraph: "GraphStructure | None" = None
 
 
-class GraphStructure(BaseModel, frozen=True):
+class GraphStructure(BaseModel, frozen=True, ignored_types=(cached_property,)):
     name: str
     nodes: dict[str, Node]
     edges: tuple[Edge, ...]

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from workbench.caching import cached_property
 from workbench.models import failures
 from workbench.models.clients import Sender
 from workbench.models.failures import Answer, Failure, Refused

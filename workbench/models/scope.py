@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
+from workbench.caching import cached_property
 from workbench.models.failures import NotStored
 from workbench.models.gateway import Gateway
 from workbench.models.turns import Turns, is_answered

@@ -8,9 +8,10 @@ import sysconfig
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from workbench.caching import cached_property
 
 _NOT_THE_USERS = [
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import pandas as pd
 
+from workbench.caching import cached_property
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.evidence import Evidence
 from workbench.history.plain import short

@@ -4,8 +4,8 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
+from workbench.caching import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import Run, history_of

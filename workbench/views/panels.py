@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from langgraph.constants import END, START
 
+from workbench.caching import cached_property
 from workbench.experiments import wording
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT

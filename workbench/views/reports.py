@@ -3,12 +3,12 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
+from workbench.caching import cached_property
 from workbench.experiments import verdict
 from workbench.experiments.cases import Case
 from workbench.experiments.experiment import Experiment
