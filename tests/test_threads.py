@@ -1,8 +1,10 @@
 """What a view, a search and a run may do at the same moment."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.graphs import chain, model
 from workbench.caching import cached_property
 
 PATIENCE = 30  # seconds, which only a deadlock uses up
@@ -40,3 +42,23 @@ def test_threads_that_compute_a_property_at_once_get_one_object():
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: scope.turns, range(2))
     assert first is second is scope.turns
+
+
+def test_a_call_that_blocks_the_loop_does_not_wait_for_a_lookup_that_needs_it(bench):
+    looking_up, done = asyncio.Event(), asyncio.Event()
+
+    async def hook(request):  # A client with a hook sends on the loop, and not from a thread.
+        looking_up.set()
+        await done.wait()
+
+    hooked = model(async_client_kwargs={"event_hooks": {"request": [hook]}})
+
+    async def node(state):
+        first = asyncio.create_task(hooked.ainvoke("one"))
+        await looking_up.wait()
+        model().invoke("two")
+        done.set()
+        return {"report": (await first).text}
+
+    run = bench.debug(chain(node), {"topic": "kelp"}).resume()
+    assert (run.status, len(run.calls)) == ("finished", 2)

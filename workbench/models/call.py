@@ -23,16 +23,11 @@ Chunks = Generator[Json, None, None]
 
 
 class Call:
-    """`chunks` does the work, in whichever thread reads it. `end` may come from any thread.
+    """`chunks` does the work, in whichever thread reads it. `end` may come from any thread."""
 
-    A caller that `holds_loop` waits for no other call, since that one may need the loop to end.
-    """
-
-    def __init__(
-        self, scope: NodeScope, connection: Connection, request: Json, holds_loop: bool
-    ) -> None:
+    def __init__(self, scope: NodeScope, connection: Connection, request: Json) -> None:
         self._scope, self._run = scope, scope.run
-        self._connection, self._holds_loop = connection, holds_loop
+        self._connection = connection
         self._server = self._run.gateway.servers.at(connection)
         self._varied, self._edited_from = _prepared(scope, request)
         self._request, self._protocol = self._varied.request, self._varied.protocol
@@ -102,7 +97,7 @@ class Call:
         if run.fresh:
             self._take_turn(lambda n: self._recorded(n) or cache.get(cache_key(n), self._asker))
         key = cache_key(self._turn)
-        with nullcontext() if self._holds_loop else cache.alone(key, self._over):
+        with self._connection.waiting_for(cache.alone(key, self._over)):
             if not run.fresh and (response := cache.get(key, self._asker)):
                 return self._replay(response, "cache")
             last = yield from self._ask()
@@ -134,7 +129,7 @@ class Call:
         exchange = self._exchange(self._server.facts(self._connection))
         self._ticket.slots = self._run.slots or self._server.slots
         try:
-            if not self._holds_loop and not self._server.queue.enter(self._ticket):
+            if not self._connection.holds_loop and not self._server.queue.enter(self._ticket):
                 raise Stopped
             return (yield from self._receive(exchange))
         finally:

@@ -26,6 +26,7 @@ class Sender:
     client: Any
     arguments: dict[str, Any]
     loop: asyncio.AbstractEventLoop | None = None  # that of an async client
+    holds_loop: bool = False  # A blocking client was called from an event loop.
 
     @contextmanager
     def open(self, request: Any) -> Iterator[tuple[Any, Iterator[bytes]]]:

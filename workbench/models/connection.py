@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,12 +30,17 @@ class Connection:
         self._sender, self._original = sender, original
         self.ending = ending
         self.is_ollamas = ending.startswith("/api/")  # the protocol, whoever serves it
+        self.holds_loop = sender.holds_loop
         self.is_own = OWN_CLIENT in original.headers
         self.answer_headers: list[tuple[bytes, bytes]] = []  # of the latest answer
         url = original.url
         self._root = url.path.removesuffix(ending).removesuffix("/v1")
         self.url = f"{url.scheme}://{url.netloc.decode()}{self._root}"  # with no credentials
         self._sent_headers = original.headers
+
+    def waiting_for(self, lock: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
+        """A caller that holds its loop waits for no other, which may need that loop to end."""
+        return nullcontext() if self.holds_loop else lock
 
     def get(self, path: str) -> Json:
         """What the server says at a path of its own, or nothing if it has no such page."""

@@ -35,7 +35,7 @@ class Server:
 
     def digest(self, connection: Connection, model: str) -> str | None:
         """What tells one set of weights from another under the same name, if the server says."""
-        with self._mutex:
+        with connection.waiting_for(self._mutex):
             listed = self._listed
             is_missing = bool(self._digests) and full_name(model) not in self._digests
             lists_none = not self._digests and self._facts and self._facts.program != "ollama"
@@ -45,7 +45,7 @@ class Server:
             return self._digests.get(full_name(model))
 
     def facts(self, connection: Connection) -> ServerFacts:
-        with self._mutex:
+        with connection.waiting_for(self._mutex):
             facts = self._facts = self._facts or self._ask_facts(connection)
         current = settings()
         if "concurrency" in current.model_fields_set:

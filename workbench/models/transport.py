@@ -66,9 +66,9 @@ def _hook(library: ModuleType) -> None:
         if asked is None or not _is_watched():
             request = _rewritten(library, request, asked)
             return plain_send(client, request, stream=stream, **arguments)
-        holds_loop = running_loop() is not None
-        call, responder = _begin(Sender(library, client, arguments), request, asked, holds_loop)
-        response = responder.respond(Reader(call, ahead=holds_loop))
+        sender = Sender(library, client, arguments, holds_loop=running_loop() is not None)
+        call, responder = _begin(sender, request, asked)
+        response = responder.respond(Reader(call, ahead=sender.holds_loop))
         if not stream:
             response.read()
         return response
@@ -80,7 +80,7 @@ def _hook(library: ModuleType) -> None:
             request = _rewritten(library, request, asked)
             return await plain_asend(client, request, stream=stream, **arguments)
         sender = Sender(library, client, arguments, asyncio.get_running_loop())
-        call, responder = _begin(sender, request, asked, holds_loop=False)
+        call, responder = _begin(sender, request, asked)
         response = await responder.arespond(AsyncReader(call))
         if not stream:
             await response.aread()
@@ -145,9 +145,7 @@ def _rewritten(library: ModuleType, request: Any, asked: _Asked | None) -> Any:
     )
 
 
-def _begin(
-    sender: Sender, request: Any, asked: _Asked, holds_loop: bool
-) -> tuple[Source, Responder]:
+def _begin(sender: Sender, request: Any, asked: _Asked) -> tuple[Source, Responder]:
     connection = Connection(sender, request, asked.ending)
     responder = Responder(sender.library, request, asked.body, asked.protocol, connection)
     scope = CURRENT.get()
@@ -156,7 +154,7 @@ def _begin(
     if scope.stopped.is_set():
         raise Stopped
     callbacks.saw_request()
-    return Call(scope, connection, asked.request, holds_loop), responder
+    return Call(scope, connection, asked.request), responder
 
 
 @dataclass
