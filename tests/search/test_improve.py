@@ -144,6 +144,33 @@ def test_a_shorter_prompt_is_proven_no_worse_within_a_stated_margin(bench, ollam
     assert (better.candidates.cases < 15).any()  # Those that cut too much were dropped early.
 
 
+def test_thinking_is_turned_on_where_it_helps(bench, ollama):
+    ollama.capabilities.append("thinking")
+    ollama.script = lambda r: knowing(r) if r.get("think") else answer(KINDS[0])
+    better = bench.improve(sorter(), cases(30), scorers=RIGHT)
+    assert better.proven and better.variant.overrides() == {"think": {"sort": True}}
+
+
+def test_thinking_is_turned_off_where_it_only_costs(bench, ollama):
+    def thinker(request):
+        if request.get("think", True):
+            return Reply(knowing(request), thinking="hm")
+        return knowing(request).replace(": ", ":")  # One word fewer, and so one token.
+
+    ollama.capabilities.append("thinking")
+    ollama.script = thinker
+    better = bench.improve(sorter(), cases(30), scorers=RIGHT, goal="tokens")
+    assert better.proven and better.variant.overrides() == {"think": {"sort": False}}
+
+
+def test_the_smallest_model_that_is_no_worse_is_chosen(bench, ollama):
+    ollama.sizes = {"stand-in": 900, "small": 300, "tiny": 100}
+    ollama.models = dict.fromkeys(ollama.sizes, "digest")
+    ollama.script = lambda r: answer(KINDS[0]) if "tiny" in r["model"] else knowing(r)
+    better = bench.improve(sorter(), cases(30), scorers=RIGHT, goal="tokens")
+    assert better.proven and better.variant.overrides() == {"model": {"sort": "small:latest"}}
+
+
 def test_too_few_cases_are_refused_before_anything_is_spent(bench, ollama):
     with pytest.raises(wb.WorkbenchError, match="5 different inputs are too few"):
         bench.improve(sorter(), cases(5) * 10, scorers=RIGHT)

@@ -42,6 +42,7 @@ class StandIn:
         self.capabilities = ["completion"]
         self.slots = None  # With a number it is llama.cpp's server, which names no weights.
         self.models = dict.fromkeys(["stand-in", "other", "smollm2-1.7b-instruct"], "digest")
+        self.sizes = {}  # in bytes, by model
         self.hung_up = threading.Event()
         self.server = _Server(("127.0.0.1", port), _handler(self))
         self.port = self.server.server_port
@@ -76,7 +77,10 @@ def _handler(ollama):
             self.begin(200)
             if ollama.slots:
                 return self.line({"total_slots": ollama.slots} if self.path == "/props" else {})
-            models = [{"model": f"{m}:latest", "digest": d} for m, d in ollama.models.items()]
+            models = [
+                {"model": f"{name}:latest", "digest": digest, "size": ollama.sizes.get(name)}
+                for name, digest in ollama.models.items()
+            ]
             return self.line({"models": models, "version": ollama.version})
 
         def do_POST(self):
