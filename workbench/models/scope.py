@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -164,6 +165,17 @@ CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=Non
 ACTIVE: set[NodeScope] = set()
 # The ids of the tool calls that are under way around this code, the outermost first.
 INSIDE_TOOLS: ContextVar[tuple[str, ...]] = ContextVar("workbench_tools", default=())
+UNWATCHED: ContextVar[bool] = ContextVar("workbench_unwatched", default=False)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For the workbench's own work inside a node, such as a model call, which is never held."""
+    token = UNWATCHED.set(True)
+    try:
+        yield
+    finally:
+        UNWATCHED.reset(token)
 
 
 def record(kind: str, **data: Any) -> None:
