@@ -27,12 +27,13 @@ from workbench.history.history import History
 from workbench.history.position import InnerTask, Position
 from workbench.history.structure import Graph
 from workbench.loop import get_loop
-from workbench.models import transport
+from workbench.models import tool_calls, transport
 from workbench.models.callbacks import WATCHER, Watcher
 from workbench.models.scope import CURRENT, RunScope, Stopped
 from workbench.store.saver import Saver
 
 transport.install()
+tool_calls.install()
 _live: set["Stream"] = set()
 
 

@@ -17,6 +17,7 @@ class Gateway:
     ) -> None:
         self.store = store
         self.recordings = {} if recordings is None else recorded.load(recordings)
+        self.loaded: dict[str, dict[str, Any]] = {}  # the replies of each export, by its run
         self.replay_tools = replay_tools
         self.cache = ReplyCache(store)
         self.servers = Servers()

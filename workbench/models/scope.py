@@ -1,8 +1,8 @@
 """What code inside a node can know about the run around it. Outside a run there is nothing."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -99,6 +99,13 @@ class RunScope:
     def group(self) -> str:
         """The experiment or the family of runs that this one belongs to."""
         return self.sharing or [self.run, *self._ancestors()][-1]
+
+    @cached_property
+    def recordings(self) -> Mapping[str, Json]:
+        """The bench's, and the replies that came with this run or its original in an export."""
+        loaded = self.gateway.loaded
+        family = [self.run, *self._ancestors()] if loaded else []
+        return ChainMap(*(loaded[run] for run in family if run in loaded), self.gateway.recordings)
 
     @property
     def lost_an_ancestor(self) -> bool:

@@ -1,7 +1,7 @@
 """The hook through which LangChain's tools and retrievers pass, to be recorded or replayed."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from langchain_core.retrievers import BaseRetriever
@@ -14,6 +14,7 @@ from workbench.models.tool_results import ToolUse
 Describe = Callable[[NodeScope, Any, tuple[Any, ...], dict[str, Any]], ToolUse]
 
 
+@cache
 def install() -> None:
     _hook(BaseTool, "run", "arun", _tool_use)
     _hook(BaseRetriever, "invoke", "ainvoke", _retriever_use)
