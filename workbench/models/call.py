@@ -8,7 +8,7 @@ from contextlib import closing, nullcontext, suppress
 from workbench.errors import ModelUnavailableError, StoreError
 from workbench.models import volatile
 from workbench.models.cache import Asker
-from workbench.models.connection import Connection
+from workbench.models.connection import Connection, is_local
 from workbench.models.exchange import Exchange
 from workbench.models.failures import Busy, Failure, Unreachable, is_outage
 from workbench.models.overrides import Varied, varied
@@ -106,7 +106,7 @@ class Call:
             return last
 
     def _recorded(self, turn: int) -> Json | None:
-        recordings = self._run.gateway.recordings
+        recordings = self._run.recordings
         return recordings.get(key_of(self._key, self._repeat, turn)) if recordings else None
 
     def _earlier_response(self) -> Json:
@@ -234,6 +234,7 @@ class Call:
             "edited_from": self._edited_from,
             "inside_tools": list(self._inside_tools),
             "outage": is_outage(error),
+            "remote": self._source != "recording" and not is_local(self._connection.url),
         }
         return always | {name: value for name, value in if_any.items() if value}
 

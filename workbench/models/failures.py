@@ -8,7 +8,7 @@ from typing import NamedTuple
 import httpx
 from ollama import ResponseError
 
-from workbench.errors import ModelError, ModelUnavailableError
+from workbench.errors import ModelError, ModelUnavailableError, WorkbenchError
 from workbench.models.protocols.base import Json
 
 
@@ -64,7 +64,12 @@ class NotStored(ModelError):
         self.key = key  # of the request or the tool call; None if it cannot be read
 
 
+class OverrideRefused(WorkbenchError):
+    """A call cannot be made as its Variant says, so it gives no result."""
+
+
 MID_REPLY = -1  # the status of an error that comes in a stream
+LINK = "workbench_failure"  # Under this name, a client's error or response holds our failure.
 
 
 def refusal(cause: str, status: int, request: Json, node: str, server: str) -> Refused:
@@ -113,3 +118,23 @@ def is_outage(error: BaseException | None) -> bool:
         extensions = getattr(getattr(error, "response", None), "extensions", {})
         error = extensions.get("workbench_failure") or error.__cause__
     return False
+
+
+def explained(error: Exception) -> Exception:
+    """What a run raises for the error that ended it. Its node got the client's own.
+
+    The error of Ollama's client becomes ours, which is of the same class and says what to do.
+    """
+    ours = _behind(error) or _behind(error.__cause__ or error.__context__)
+    is_clients = type(error) in (ResponseError, ConnectionError) or isinstance(
+        error, httpx.TransportError
+    )
+    if isinstance(ours, OverrideRefused) or (is_clients and isinstance(ours, type(error))):
+        return ours.with_traceback(error.__traceback__)
+    return error
+
+
+def _behind(error: BaseException | None) -> Exception | None:
+    extensions = getattr(getattr(error, "response", None), "extensions", {})
+    found: Exception | None = getattr(error, LINK, None) or extensions.get(LINK)
+    return found

@@ -19,7 +19,7 @@ from typing import Any
 from workbench.applying import APPLIED
 from workbench.errors import WorkbenchWarning
 from workbench.loop import running_loop
-from workbench.models import callbacks, thinking, tool_calls, unseen
+from workbench.models import callbacks, thinking, unseen
 from workbench.models.call import Call
 from workbench.models.clients import SENDING, Sender
 from workbench.models.connection import OWN_CLIENT, Connection, without
@@ -53,7 +53,6 @@ def install() -> None:
         if find_spec(name):
             _hook(import_module(name))
     callbacks.install()
-    tool_calls.install()
     unseen.install()
 
 
@@ -98,7 +97,7 @@ def _read(library: ModuleType, request: Any) -> _Asked | None:
     if request.method != "POST" or SENDING.get():
         return None
     is_ours = _is_watched() or APPLIED.get() or OWN_CLIENT in request.headers
-    if not is_ours and not unseen.starter():
+    if not is_ours:
         return None
     try:
         body = json.loads(request.content)
@@ -113,10 +112,6 @@ def _read(library: ModuleType, request: Any) -> _Asked | None:
         return None
     protocol, ending = found
     if not any(body.get(name) for name in protocol.prompt_fields):  # It only loads the model.
-        return None
-    if CURRENT.get() is None:
-        unseen.report(request.url.host, request.url.path)
-    if not is_ours:
         return None
     stored = protocol.request_of(body)
     for applied in APPLIED.get():

@@ -9,12 +9,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain, count
 
+from workbench.models.finishes import is_whole
 from workbench.store.records import CallRecord
 
 
 def is_answered(call: CallRecord) -> bool:
     """Whether its request was seen and its reply is whole, so that it can be given again."""
-    return call.key is not None and call.finish in ("stop", "length")
+    return call.key is not None and is_whole(call.finish)
 
 
 class Turns:
