@@ -2,13 +2,16 @@
 
 import json
 import math
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from workbench.errors import WorkbenchError
 from workbench.experiments.analysis import Analysis
+from workbench.experiments.records import Result
 
 
 class BaselineScorer(BaseModel):
@@ -21,6 +24,20 @@ class BaselineCase(BaseModel):
 
     tokens: float | None
     scores: dict[str, float | None]
+    failed: float | None = None  # the share of its runs that are not complete
+    unscored: dict[str, float] = {}  # by scorer, the share that got no score, if any did
+
+    @classmethod
+    def of(cls, results: list[Result], tokens: float, scores: dict[str, float]) -> "BaselineCase":
+        unscored = {
+            name: fmean(result.scores.get(name) is None for result in results) for name in scores
+        }
+        return cls(
+            tokens=_known(tokens),
+            scores={name: _known(mean) for name, mean in scores.items()},
+            failed=fmean(not result.succeeded for result in results),
+            unscored={name: share for name, share in unscored.items() if share},
+        )
 
 
 class Baseline(BaseModel):
@@ -28,6 +45,7 @@ class Baseline(BaseModel):
     variant: str
     finished: bool
     saw_calls: bool
+    refused: int = 0  # runs in which a request kept failing
     p95_seconds: float | None
     scorers: dict[str, BaselineScorer]
     cases: dict[str, BaselineCase]  # by the key of the input
@@ -37,11 +55,15 @@ class Baseline(BaseModel):
         results = analysis.of(variant)
         tokens = analysis.by_input("tokens")[variant]
         scores = {name: analysis.by_input(name)[variant] for name in analysis.design.scorers}
-        cases = [trial.case for trial in analysis.trials if trial.variant == variant]
+        by_input = defaultdict(list)
+        for trial in analysis.trials:
+            if trial.variant == variant:
+                by_input[analysis.design.input_keys[trial.case]].append(trial.result)
         return cls(
             variant=variant,
             finished=not analysis.unfinished,
             saw_calls=any(result.usage or result.unseen for result in results),
+            refused=sum(result.refused for result in results),
             p95_seconds=_known(analysis.summary.set_index("variant").p95_seconds[variant]),
             scorers={
                 name: BaselineScorer(
@@ -51,11 +73,8 @@ class Baseline(BaseModel):
                 for name, traits in analysis.design.scorers.items()
             },
             cases={
-                key: BaselineCase(
-                    tokens=_known(tokens[key]),
-                    scores={name: _known(values[key]) for name, values in scores.items()},
-                )
-                for key in (analysis.design.input_keys[case] for case in cases)
+                key: BaselineCase.of(runs, tokens[key], {n: of[key] for n, of in scores.items()})
+                for key, runs in by_input.items()
             },
         )
 
@@ -76,7 +95,10 @@ class Baseline(BaseModel):
     def as_text(self) -> str:
         """A line per case, so that a diff shows which cases moved."""
         head = json.dumps(self.model_dump(exclude={"cases"}), indent=1).removesuffix("\n}")
-        lines = (f'  "{key}": {json.dumps(case.model_dump())}' for key, case in self.cases.items())
+        lines = (
+            f'  "{key}": {json.dumps(case.model_dump(exclude_defaults=True))}'
+            for key, case in self.cases.items()
+        )
         return head + ',\n "cases": {\n' + ",\n".join(lines) + "\n }\n}\n"
 
 

@@ -66,6 +66,7 @@ class Result(BaseModel):
     used: list[OverrideKey]
     requests_key: str = Field(alias="requests")
     output_key: str = Field(alias="result")
+    asked: str | None = None  # the key of what it asked its models, if it was seen to ask
     scores: dict[str, bool | float | None] = {}  # None where a scorer does not apply
     errors: dict[str, str] = {}  # of scorers
     reasons: dict[str, str] = {}
