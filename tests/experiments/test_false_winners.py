@@ -96,7 +96,7 @@ def test_the_verdict_says_how_many_cases_each_override_reached(compare):
 def test_a_replacement_that_rewrote_the_case_is_named(compare):
     cases = [{"topic": "tea"}, {"topic": "Say briefly why the tide turns twice in every day."}]
     assert "In 1 of 2 cases" in compare(cases, asking("Write briefly: {topic}")).warnings[0]
-    assert compare(cases, asking("Write briefly.")).warnings == []
+    assert "rewrote" not in compare(cases, asking("Write briefly.")).verdict
 
 
 @pytest.mark.filterwarnings("ignore::workbench.WorkbenchWarning")

@@ -11,6 +11,7 @@ import workbench as wb
 from tests.support.experiments import CASES, SCORERS, answering, questions
 from tests.support.graphs import writer
 from tests.support.needs import ROOT
+from tests.support.ollama import Reply
 from workbench.cli import app
 
 ALONE = {"now": wb.Variant()}
@@ -34,7 +35,8 @@ def test_the_gate_pairs_cases_with_a_stored_baseline_and_fails_if_a_scorer_raise
 
     varied, level = gate(lambda n: 10 * n), gate(lambda n: 5)
     assert not gate(lambda n: 10 * n - 1, varied, CASES[::-1])
-    assert gate(lambda n: 5 - (n == 0), level)
+    assert not gate(lambda n: 5 - (n == 0), level)
+    assert gate(lambda n: 5 - (n == 0) + (n == 1), level)
     assert not gate(lambda n: 5 / bool(n), level)
     assert not gate(lambda n: 5, level, [{"topic": "u1"}])
     assert not gate(lambda n: 0, level, CASES[:5])
@@ -50,14 +52,83 @@ def test_other_scorers_and_ratings_do_not_help_a_loser_to_pass(compare, others):
     assert experiment.gate().checks.query("not passed").variant.tolist() == ["new", "newer"]
 
 
-@pytest.mark.parametrize(("lost", "passes"), [(0, True), (1, True), (4, True), (5, False)])
-def test_a_row_passes_exactly_when_its_value_is_within_its_limit(compare, lost, passes):
-    variants = {"old": wb.Variant(), "new": wrong_on(lost)}
-    gate = compare(questions(12), wrong_on(0), variants=variants, scorers=RIGHT).gate()
+def against(compare, new, cases=12, old=None, scorers=RIGHT, **options):
+    variants = {"old": wb.Variant(), "new": new}
+    return compare(
+        questions(cases), old or wrong_on(0), variants=variants, scorers=scorers, **options
+    )
+
+
+def crashing_on(*cases):
+    return answering(lambda question: 1 / 0 if int(question) in cases else "yes")
+
+
+@pytest.mark.parametrize(
+    ("lost", "margin", "passes"),
+    [(0, 0, True), (1, 0, False), (3, 0.3, True), (4, 0.3, False), (1, {"right": 0.1}, True)],
+)
+def test_a_row_passes_exactly_when_its_value_is_within_its_limit(compare, lost, margin, passes):
+    gate = against(compare, wrong_on(lost), 10).gate(margin=margin)
     row = gate.checks.set_index("check").loc["right"]
-    assert (row.passed, row.value >= row.limit) == (passes, passes)
-    assert "the baseline's 100% on 12 cases" in row.reason
+    assert (bool(gate), row.passed, row.value >= row.limit) == (passes, passes, passes)
+    assert "the baseline's 100% on 10 cases" in row.reason
     assert row.reason in repr(gate)
+
+
+def test_a_loss_that_chance_could_explain_fails_and_points_to_the_margin(compare):
+    small, large = (failed(against(compare, wrong_on(n)).gate())["right"] for n in (4, 8))
+    assert "worse on 4 and better on 0" in small and "(p = 0.12): see margin=" in small
+    assert "chance" not in large
+
+
+@pytest.mark.parametrize("margin", [-0.1, "5%", float("nan"), True, None, {"rigth": 0.1}])
+def test_a_bad_margin_is_refused(compare, margin):
+    with pytest.raises(wb.WorkbenchError, match=r"number from 0|Did you mean 'right'"):
+        against(compare, wrong_on(0), 1).gate(margin=margin)
+
+
+def test_a_run_that_newly_fails_is_not_made_up_for(compare):
+    swapped = against(compare, crashing_on(3), old=crashing_on(0, 1))
+    assert failed(swapped.gate(success=0, margin=1)) == {
+        "new failures": "Runs fail on case 3, and the baseline's did not, or less often."
+    }
+    swapped.export("old.json")
+    same = compare(questions(12), crashing_on(1), variants=ALONE, scorers=RIGHT)
+    assert same.gate("old.json", success=0)
+
+    stored = json.loads(Path("old.json").read_text())
+    for case in stored["cases"].values():
+        del case["failed"]
+    Path("old.json").write_text(json.dumps(stored))
+    assert "does not say" in failed(same.gate("old.json", success=0))["new failures"]
+
+
+def test_a_case_that_only_the_baseline_has_fails_and_a_new_one_does_not(compare):
+    few, many = (compare(questions(n), wrong_on(0), variants=ALONE, scorers=RIGHT) for n in (1, 4))
+    assert "3 of the baseline's 4 cases" in failed(few.gate(many))["cases"]
+    assert many.gate(few)
+
+
+def test_a_score_that_only_the_baseline_has_fails(compare):
+    shy = {"right": lambda output, case: output["answer"] == "yes" or None}
+    gate = against(compare, wrong_on(2), scorers=shy).gate(margin=1)
+    assert list(failed(gate)) == ["cases of right"] and "cases 0, 1." in repr(gate)
+
+    answers = iter(["yes", "no"])
+    unsteady = answering(lambda question: next(answers))
+    gate = against(compare, unsteady, 1, scorers=shy, repeats=2).gate()
+    assert list(failed(gate)) == ["cases of right"]
+
+
+def test_mending_a_crash_on_a_case_with_no_label_loses_no_score(compare):
+    scorers = {"right": lambda output, case: None if case["question"] == "0" else True}
+    assert against(compare, wrong_on(0), old=crashing_on(0), scorers=scorers).gate()
+
+
+def test_a_baseline_whose_requests_kept_failing_is_no_measure(compare, ollama):
+    usual = ollama.script
+    ollama.script = lambda r: Reply(status=500) if re.search("briefly.*t0", str(r)) else usual(r)
+    assert "1 run of the baseline" in failed(compare().gate(tokens=None))["baseline"]
 
 
 def test_a_lower_is_better_row_has_a_ceiling(compare):
@@ -68,7 +139,8 @@ def test_a_lower_is_better_row_has_a_ceiling(compare):
         questions(10), answering(lambda q: "x" * 5), variants=variants, scorers=size
     )
     row = experiment.gate().checks.set_index("check").loc["size"]
-    assert not row.passed and 5 < row.limit < row.value
+    assert not row.passed and 5 == row.limit < row.value
+    assert experiment.gate(margin=8) and not experiment.gate(margin=1)
     assert "limit on size" in failed(experiment.gate(scores={"size": 6}))
     assert "limit on size" not in failed(experiment.gate(scores={"size": 20}))
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.caching import cached_property
 from workbench.experiments import statistics, stopping
+from workbench.experiments.keys import pieces_of_evidence
 from workbench.experiments.records import (
     Design,
     Result,
@@ -49,7 +50,7 @@ class Comparison:
 
     variant: str
     metric: str
-    cases: int  # with different inputs
+    cases: int  # that are different evidence
     difference: float
     low: float
     high: float
@@ -197,10 +198,25 @@ class Analysis:
         return self._means(metric, cases, lambda trial: trial.case).rename_axis("case")
 
     def by_input(self, metric: str) -> pd.DataFrame:
-        """The same with a row per input, since equal inputs are one piece of evidence."""
+        """The same with a row per input. By that, a case is known in another experiment."""
         keys = self.design.input_keys
-        order = stopping.shuffled(keys) if self.design.stop_early else list(dict.fromkeys(keys))
-        return self._means(metric, order, lambda trial: keys[trial.case])
+        return self._means(metric, list(dict.fromkeys(keys)), lambda trial: keys[trial.case])
+
+    def by_evidence(self, metric: str) -> pd.DataFrame:
+        """The same with a row per piece of evidence, which is what the statistics count."""
+        keys, pieces = self.design.input_keys, self.evidence_of
+        order = stopping.shuffled(keys) if self.design.stop_early else keys
+        rows = list(dict.fromkeys(pieces[key] for key in order))
+        return self._means(metric, rows, lambda trial: pieces[keys[trial.case]])
+
+    @cached_property
+    def evidence_of(self) -> dict[str, str]:
+        """By input. Those that cause the same requests in every variant are one piece."""
+        asked = defaultdict(list)
+        for trial in self.trials:
+            if trial.repeat == 0:
+                asked[trial.case].append(trial.result.asked)
+        return pieces_of_evidence(self.design.input_keys, asked)
 
     def _means(
         self, metric: str, rows: list[int] | list[str], row_of: Callable[[Trial], int | str]
@@ -216,8 +232,8 @@ class Analysis:
         return pd.DataFrame(table, index=rows, columns=self.variants, dtype=float)
 
     def pairs(self, metric: str, variant: str) -> tuple["pd.Series[float]", "pd.Series[float]"]:
-        """A challenger's values and the baseline's, on the inputs that have both."""
-        both = self.by_input(metric)[[variant, self.baseline]].dropna()
+        """A challenger's values and the baseline's, wherever both have one."""
+        both = self.by_evidence(metric)[[variant, self.baseline]].dropna()
         return both[variant], both[self.baseline]
 
     def changed(self, metric: str, variant: str) -> dict[int, Change]:
@@ -267,7 +283,7 @@ class Analysis:
         results, rows = self.of(variant), self.results[self.results.variant == variant]
         record: dict[str, object] = {"variant": variant, "runs": len(rows)}
         for metric in [*self.scores, "tokens"] if results else []:
-            values = self.by_input(metric)[variant].dropna()
+            values = self.by_evidence(metric)[variant].dropna()
             low, high = statistics.mean_interval(
                 values, rate=self.is_rate(metric), level=self._level(len(values))
             )

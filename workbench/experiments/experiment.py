@@ -127,24 +127,27 @@ class Experiment:
         self,
         baseline: "Experiment | str | Path | None" = None,
         *,
-        success: float = 0.92,
+        success: float = regression.SUCCESS,
         tokens: float | None = 1.2,
         p95: float | None = 1.5,
         scores: Mapping[str, float] | None = None,
+        margin: float | Mapping[str, float] = 0,
     ) -> regression.Gate:
         """Check the challengers against the first variant, or every variant against `baseline`.
 
-        The result is true if every check passes. What cannot be checked fails.
+        The result is true if every check passes. It fails on a net loss on any scorer, a run that
+        newly fails, a case or a score that only the baseline has, and what cannot be checked.
 
         Args:
-            baseline: An earlier Experiment, or a .json file that `export` wrote. No scorer may be
-                clearly worse than there.
+            baseline: An earlier Experiment, or a .json file that `export` wrote.
             success: The share of the runs that must be complete.
             tokens: The limit on tokens, as a multiple of the baseline's. None sets no limit.
             p95: The same for the 95th percentile of a run's duration.
             scores: By scorer, a floor on its mean, or a ceiling where lower is better.
+            margin: For a graph that samples: by how much a scorer's mean may be worse, in its own
+                units. 0.05 is 5 points of a rate. A dict gives it by scorer.
         """
-        limits = regression.Limits(success, tokens, p95, {} if scores is None else scores)
+        limits = regression.Limits(success, tokens, p95, {} if scores is None else scores, margin)
         if isinstance(baseline, Experiment):
             earlier = baseline.evidence.analysis()
             stored = Baseline.of(earlier, earlier.baseline)

@@ -193,3 +193,8 @@ def _repeated_cases(analysis: Analysis) -> Iterator[str]:
             f"The {len(keys):,} cases hold only {count(different, 'different input')}. Equal "
             "inputs are averaged, and count as one case."
         )
+    if (pieces := len(set(analysis.evidence_of.values()))) < different:
+        yield (
+            f"The {different:,} different inputs cause only {count(pieces, 'different set')} of "
+            "requests. Those that cause the same are averaged, and count as one case."
+        )

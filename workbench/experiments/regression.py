@@ -1,8 +1,9 @@
-"""The gate that a variant must pass before it ships. What cannot be checked fails."""
+"""The gate that a variant must pass before it ships. The change bears the burden of proof."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from statistics import fmean
 from typing import NamedTuple
@@ -12,13 +13,16 @@ import pandas as pd
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import problems, statistics
 from workbench.experiments.analysis import Analysis
-from workbench.experiments.baseline import Baseline
+from workbench.experiments.baseline import Baseline, BaselineCase
 from workbench.experiments.verdict import figure
 from workbench.experiments.wording import count
 from workbench.history.frames import frame
 
 COLUMNS = {"variant": "str", "check": "str", "value": "float64", "limit": "float64"}
 COLUMNS |= {"passed": "bool", "reason": "str"}
+SUCCESS = 0.92
+CASES_NAMED = 5
+ROUNDING = 1e-12
 NOISE_SECONDS = 1  # A run of milliseconds can double by chance.
 
 
@@ -44,10 +48,11 @@ class Gate:
 class Limits:
     """The arguments of `Experiment.gate`."""
 
-    success: float
-    tokens: float | None
-    p95: float | None
-    scores: Mapping[str, float]
+    success: float = SUCCESS
+    tokens: float | None = None
+    p95: float | None = None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    margin: float | Mapping[str, float] = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.scores, Mapping):
@@ -58,6 +63,15 @@ class Limits:
         for name, limit in given:
             if not isinstance(limit, Real) or math.isnan(limit):
                 raise WorkbenchError(f"The limit on {name} must be a number, not {limit!r}.")
+        for margin in self.margin.values() if isinstance(self.margin, Mapping) else [self.margin]:
+            if isinstance(margin, bool) or not isinstance(margin, Real) or not float(margin) >= 0:
+                raise WorkbenchError(
+                    f"A margin is a number from 0, not {margin!r}. With margin=0.05, a rate may "
+                    "fall by 5 points."
+                )
+
+    def margin_of(self, scorer: str) -> float:
+        return self.margin.get(scorer, 0) if isinstance(self.margin, Mapping) else self.margin
 
 
 class Check(NamedTuple):
@@ -73,6 +87,10 @@ def _unchecked(name: str, reason: str) -> Check:
 
 
 def gate(analysis: Analysis, stored: Baseline | None, limits: Limits) -> Gate:
+    for name in limits.margin if isinstance(limits.margin, Mapping) else ():
+        if name not in analysis.design.scorers:
+            hint = did_you_mean(name, analysis.design.scorers)
+            raise WorkbenchError(f"margin= names {name!r}, which is no scorer. {hint}")
     baseline, judged = stored, analysis.variants
     if stored is None and len(analysis.variants) > 1:
         baseline, judged = Baseline.of(analysis, analysis.baseline), analysis.variants[1:]
@@ -121,6 +139,12 @@ class _Checks:
             yield _unchecked("finished", "The experiment is unfinished. Run the same compare().")
         elif self.baseline and not self.baseline.finished:
             yield _unchecked("finished", "The baseline is from an unfinished experiment.")
+        if self.baseline and self.baseline.refused:
+            yield _unchecked(
+                "baseline",
+                f"A request kept failing in {count(self.baseline.refused, 'run')} of the "
+                "baseline, so its scores there are the server's. Run the baseline again.",
+            )
         for reach in self.analysis.reach(self.variant):
             if not reach.cases:
                 yield _unchecked("override", f"Its override {reach.what} was never used.")
@@ -151,6 +175,16 @@ class _Checks:
                 yield Check("tools", math.nan, math.nan, has_other_change, reason)
 
     def _against(self, baseline: Baseline) -> Iterator[Check]:
+        if lacking := len(baseline.cases.keys() - self.ours.cases.keys()):
+            reason = (
+                f"It did not run {lacking:,} of the baseline's "
+                f"{count(len(baseline.cases), 'case')}. Run them all, or make the baseline anew."
+            )
+            yield Check("cases", lacking, 0, False, reason)
+        shared = {key: old for key, old in baseline.cases.items() if key in self.ours.cases}
+        broken = {key: old for key, old in shared.items() if _fails_more(self.ours.cases[key], old)}
+        if broken:
+            yield self._new_failures(broken)
         if self.limits.tokens is not None:
             yield self._tokens(baseline, self.limits.tokens)
         if self.limits.p95 is not None:
@@ -160,10 +194,31 @@ class _Checks:
                 yield _unchecked(name, "The baseline has this scorer, and the experiment does not.")
             elif name in baseline.scorers:
                 yield self._harm(baseline, name)
+                yield from self._lost_scores(name, baseline, shared.keys() - broken.keys())
             elif name not in self.limits.scores:
                 yield _unchecked(
                     name, "The baseline lacks this scorer. Make it anew, or set a limit in scores=."
                 )
+
+    def _new_failures(self, broken: Mapping[str, BaselineCase]) -> Check:
+        """No gain elsewhere makes up for one, and no margin."""
+        theirs = "and the baseline's did not, or less often."
+        if any(old.failed is None for old in broken.values()):
+            theirs = "and the baseline does not say whether its own did. Make it anew."
+        reason = f"Runs fail on {self._named(broken)}, {theirs}"
+        return Check("new failures", len(broken), 0, False, reason)
+
+    def _lost_scores(self, name: str, baseline: Baseline, keys: Collection[str]) -> Iterator[Check]:
+        """A mean looks fine if the scorer no longer applies where the variant is wrong."""
+        ours, theirs = self.ours.cases, baseline.cases
+        if lost := {k for k in keys if _unscored(ours[k], name) > _unscored(theirs[k], name)}:
+            reason = f"It lacks a score that the baseline had, on {self._named(lost)}."
+            yield Check(f"cases of {name}", len(lost), 0, False, reason)
+
+    def _named(self, inputs: Collection[str]) -> str:
+        cases = [str(n) for n, key in enumerate(self.analysis.design.input_keys) if key in inputs]
+        more = f" and {len(cases) - CASES_NAMED:,} more" if cases[CASES_NAMED:] else ""
+        return f"case{'s' if cases[1:] else ''} {', '.join(cases[:CASES_NAMED])}{more}"
 
     def _tokens(self, baseline: Baseline, multiple: float) -> Check:
         if self.results and not self.ours.saw_calls and not baseline.saw_calls:
@@ -202,50 +257,52 @@ class _Checks:
         return Check("p95_seconds", value, limit, value <= limit, reason)
 
     def _harm(self, baseline: Baseline, name: str) -> Check:
-        """One-sided and unadjusted, so that another scorer never helps this one to pass."""
+        """Any net loss fails, unless it is within the margin."""
         lower = self.ours.scorers[name].lower_is_better
         if lower != baseline.scorers[name].lower_is_better:
             return _unchecked(name, "Lower is better on one side only. Make the baseline anew.")
         if errors := baseline.scorers[name].errors:
             return _unchecked(name, f"It raised on {count(errors, 'run')} of the baseline.")
-        scores = [
-            (case.scores[name], baseline.cases[key].scores.get(name))
-            for key, case in self.ours.cases.items()
-            if key in baseline.cases
-        ]
-        pairs = [(new, old) for new, old in scores if new is not None and old is not None]
-        if not pairs:
+        if not (pairs := self._pairs(baseline, name)):
             return _unchecked(name, "No input has a score both here and in the baseline.")
         value, theirs = (fmean(side) for side in zip(*pairs, strict=True))
-        worse = 1 if lower else -1
-        losses = statistics.SignFlips([worse * (new - old) for new, old in pairs])
-        # On so few cases nothing is ever clear, and a gate that cannot fail is no gate.
-        too_few = len(pairs) < statistics.FEWEST_CASES
-        tolerated = 0 if too_few else losses.largest_by_chance()
-        limit = theirs + worse * tolerated / len(pairs)
-        p = losses.chance_of(losses.observed)
-        if losses.observed <= 0 or math.isclose(value, theirs):
-            passed, why = True, "That is no worse."
-        elif too_few:
-            passed, why = False, f"On fewer than {statistics.FEWEST_CASES} cases any loss fails."
-        elif p < statistics.ALPHA:
-            passed, why = False, f"That is worse than chance explains (p = {p:.2g})."
+        worse, margin = 1 if lower else -1, self.limits.margin_of(name)
+        limit = theirs + worse * margin
+        if math.isclose(value, limit, rel_tol=ROUNDING, abs_tol=ROUNDING * margin):
+            limit = value
+        passed = worse * (value - limit) <= 0
+        losses = [worse * (new - old) for new, old in pairs]
+        why = f"It is worse on {sum(n > 0 for n in losses):,} and better on "
+        why += f"{sum(n < 0 for n in losses):,}"
+        if passed and (not margin or worse * (value - theirs) <= 0):
+            why = "That is no worse."
+        elif margin:
+            why += f", which is {'within' if passed else 'beyond'} the margin of {margin:g}."
         else:
-            passed, why = True, f"A loss of that size may be chance (p = {p:.2g})."
-        if passed:  # Rounding must not leave the value on the wrong side of its limit.
-            limit = max(limit, value) if lower else min(limit, value)
+            why += "."
+        if not passed and (p := statistics.sign_flip(losses)) >= statistics.ALPHA:
+            why += f" If the graph samples, chance could explain that (p = {p:.2g}): see margin=."
         new, old = (figure(self.analysis, name, mean) for mean in (value, theirs))
-        cases = count(len(pairs), "case")
-        if len(pairs) < len(baseline.cases):
-            cases = f"{len(pairs):,} of its {count(len(baseline.cases), 'case')}"
-        reason = f"{new}, against the baseline's {old} on {cases}. {why}"
+        reason = f"{new}, against the baseline's {old} on {count(len(pairs), 'case')}. {why}"
         return Check(name, value, limit, passed, reason)
+
+    def _pairs(self, baseline: Baseline, name: str) -> list[tuple[float, float]]:
+        """Its score and the baseline's, for each piece of evidence that has both."""
+        groups = defaultdict(list)
+        for key, case in self.ours.cases.items():
+            old = baseline.cases[key].scores.get(name) if key in baseline.cases else None
+            if old is not None and (new := case.scores[name]) is not None:
+                groups[self.analysis.evidence_of[key]].append((new, old))
+        return [
+            (fmean(new for new, _ in group), fmean(old for _, old in group))
+            for group in groups.values()
+        ]
 
     def _limit(self, name: str, limit: float) -> Check:
         analysis, check = self.analysis, f"limit on {name}"
         if name not in analysis.scores:
             return _unchecked(check, f"No such scorer. {did_you_mean(name, analysis.scores)}")
-        values = analysis.by_input(name)[self.variant].dropna()
+        values = analysis.by_evidence(name)[self.variant].dropna()
         if values.empty:
             return _unchecked(check, "No run has this score.")
         mean, lower = float(values.mean()), analysis.lower_is_better(name)
@@ -256,3 +313,11 @@ class _Checks:
             f"{'most' if lower else 'least'} {limit:g}."
         )
         return Check(check, mean, limit, mean <= limit if lower else mean >= limit, reason)
+
+
+def _fails_more(new: BaselineCase, old: BaselineCase) -> bool:
+    return (new.failed or 0) > (old.failed or 0)
+
+
+def _unscored(case: BaselineCase, scorer: str) -> float:
+    return case.unscored.get(scorer, case.scores.get(scorer) is None)

@@ -4,7 +4,7 @@ There is no bootstrap: at ten cases it names a false winner about twice as often
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import scipy  # It loads `scipy.stats`, which is slow to import, on first use.
@@ -69,49 +69,29 @@ def mean_interval(values: ArrayLike, *, rate: bool, level: float = LEVEL) -> Int
     return wilson(float(sample.sum()), len(sample), level) if rate else t_interval(sample, level)
 
 
-class SignFlips:
-    """The sums that some differences would have if each could have had either sign.
+def sign_flip(differences: ArrayLike) -> float:
+    """The chance of a sum this far from 0 if each difference could have had either sign.
 
-    Where all have one size, as for pass and fail, this gives the exact McNemar test.
+    Where all have one size, as for pass and fail, this is the exact McNemar test.
     """
-
-    def __init__(self, differences: ArrayLike) -> None:
-        signed = np.asarray(differences, dtype=float)
-        self._slack = 1e-9 * float(np.abs(signed).max(initial=0))
-        self._sizes = np.abs(signed[np.abs(signed) > self._slack])
-        self.observed = float(signed.sum())
-        self._tail = _upper_tail(self._sizes, self._slack)
-
-    def chance_of(self, total: float) -> float:
-        """Of a sum at least as large as `total`."""
-        return self._tail(total - self._slack)
-
-    def largest_by_chance(self) -> float:
-        """The largest sum that a one-sided test would still put down to chance."""
-        likely, unlikely = 0.0, float(self._sizes.sum()) + 1
-        for _ in range(60):
-            middle = (likely + unlikely) / 2
-            if self._tail(middle) >= ALPHA:
-                likely = middle
-            else:
-                unlikely = middle
-        return likely
+    signed = np.asarray(differences, dtype=float)
+    slack = 1e-9 * float(np.abs(signed).max(initial=0))
+    sizes = np.abs(signed[np.abs(signed) > slack])
+    if not len(sizes):
+        return 1.0
+    return min(1.0, 2 * _upper_tail(sizes, abs(float(signed.sum())) - slack, slack))
 
 
-def _upper_tail(sizes: Floats, slack: float) -> Callable[[float], float]:
+def _upper_tail(sizes: Floats, total: float, slack: float) -> float:
+    """The chance that `sizes`, with signs at random, add up to at least `total`."""
     count = len(sizes)
-    if not count:
-        return lambda total: float(total <= 0)
     if np.ptp(sizes) <= slack:
-        return lambda total: float(
-            scipy.stats.binom.sf(math.ceil((total / sizes[0] + count) / 2) - 1, count, 0.5)
-        )
+        positive = math.ceil((total / sizes[0] + count) / 2)
+        return float(scipy.stats.binom.sf(positive - 1, count, 0.5))
     if count <= EXACT_UP_TO:
         # scipy would list all 2^n sums. Every sum of one half is set against those of the other.
         left, right = _sums(sizes[::2]), np.sort(_sums(sizes[1::2]))
-        return lambda total: float(
-            (len(right) - np.searchsorted(right, total - left)).sum() / 2**count
-        )
+        return float((len(right) - np.searchsorted(right, total - left)).sum() / 2**count)
     random = np.random.default_rng(0)
     signs = scipy.stats.monte_carlo_test(
         sizes,
@@ -120,7 +100,7 @@ def _upper_tail(sizes: Floats, slack: float) -> Callable[[float], float]:
         n_resamples=DRAWS,
         batch=DRAWS // 20,
     )
-    return lambda total: float(((signs.null_distribution >= total).sum() + 1) / (DRAWS + 1))
+    return float(((signs.null_distribution >= total).sum() + 1) / (DRAWS + 1))
 
 
 def _sums(sizes: Floats) -> Floats:
@@ -128,12 +108,6 @@ def _sums(sizes: Floats) -> Floats:
     for size in sizes:
         sums = np.concatenate([sums - size, sums + size])
     return sums
-
-
-def sign_flip(differences: ArrayLike) -> float:
-    """The chance of a sum this far from 0 if each difference could have had either sign."""
-    flips = SignFlips(differences)
-    return min(1.0, 2 * flips.chance_of(abs(flips.observed)))
 
 
 def sequential_p(differences: ArrayLike) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from workbench.experiments.cases import plain
-from workbench.experiments.keys import value_key
+from workbench.experiments.keys import asked_key, value_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
@@ -76,6 +76,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         used=sorted(overrides_used(calls, events)),
         requests=key_of(sorted(call.key or key_of(call.request) for call in calls)),
         result=value_key(output),
+        asked=None if unseen else asked_key(calls),
         unseen=unseen,
         revision=position.revision,
         last_step=position.step,

@@ -47,7 +47,7 @@ def conclusions(analysis: Analysis) -> Iterator[str]:
 def _lone_variant(analysis: Analysis) -> Iterator[str]:
     summary = analysis.summary.iloc[0]
     for metric in analysis.scores:
-        if not (cases := int(analysis.by_input(metric)[analysis.baseline].count())):
+        if not (cases := int(analysis.by_evidence(metric)[analysis.baseline].count())):
             continue
         mean, low, high = (
             figure(analysis, metric, summary[f"{metric}{end}"]) for end in ("", "_low", "_high")

@@ -20,9 +20,10 @@ def verdict(proof: Proof, best: Candidate | None, notes: list[str]) -> str:
         sentences = [f"Not proven: the best candidate was {change}, but {', and '.join(faults)}."]
     if proof.aim.cases:
         sentences += _figures(proof)
-    if faults and (needed := proof.cases_needed()):
+    is_in_doubt = any(proof.doubts()) or proof.analysis.unfinished
+    if is_in_doubt and (needed := proof.cases_needed()):
         sentences.append(f"About {needed:,} cases in all would settle it.")
-    elif faults and proof.aim.cases:
+    elif is_in_doubt and proof.aim.cases:
         sentences.append("It showed no gain there, so no number of cases can be said to settle it.")
     return " ".join([*sentences, *notes])
 

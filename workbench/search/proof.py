@@ -1,4 +1,4 @@
-"""The cases that are set aside, and what the one test on them shows."""
+"""What the one test on the cases that were set aside shows."""
 
 import math
 import random
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.errors import WorkbenchError
-from workbench.experiments import statistics
+from workbench.experiments import regression, statistics
 from workbench.experiments.analysis import Analysis, Comparison
 
 Goal = Literal["quality", "tokens"]
@@ -63,23 +63,32 @@ class Proof:
 
     def faults(self) -> Iterator[str]:
         """Why it is not proven. There is nothing if it is."""
-        analysis, aim = self.analysis, self.aim
-        if analysis.unfinished:
+        if self.analysis.unfinished:
             yield "the budget ran out before the test ended"
-            return
+        else:
+            yield from self.doubts()
+            yield from self._failed_checks()
+
+    def doubts(self) -> Iterator[str]:
+        """The faults that more cases might mend."""
+        aim = self.aim
         if self.goal == "quality" and aim.winner != IMPROVED:
             yield f"it does not clearly win on {aim.metric}"
         if self.goal == "tokens":
-            worst = aim.high if analysis.lower_is_better(aim.metric) else -aim.low
+            worst = aim.high if self.analysis.lower_is_better(aim.metric) else -aim.low
             if not worst <= self.margin:
                 yield f"it is not shown to be within the margin on {aim.metric}"
             if not self._is_cheaper():
                 yield "it is not clearly cheaper"
-        for name in list(analysis.design.scorers)[1:]:
-            test = self.test(name)
-            is_worse = test.difference and (test.difference > 0) == analysis.lower_is_better(name)
-            if is_worse and test.p / 2 < statistics.ALPHA:  # one-sided, as the gate is
-                yield f"it is worse on {name}"
+
+    def _failed_checks(self) -> Iterator[str]:
+        """Of the gate, with no limit on cost: examples take tokens, and the verdict says so."""
+        checks = regression.gate(self.analysis, None, regression.Limits()).checks
+        for row in checks[~checks.passed].to_dict("records"):
+            if row["check"] in self.analysis.design.scorers and not math.isnan(row["value"]):
+                yield f"it is worse on {row['check']}"
+            else:
+                yield f"it fails the gate's check on {row['check']} ({row['reason'].rstrip('.')})"
 
     def _is_cheaper(self) -> bool:
         ours, theirs = self.analysis.pairs("tokens", IMPROVED)
