@@ -11,10 +11,11 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 import workbench as wb
 from tests.support.chats import prose
-from tests.support.graphs import writer
+from tests.support.graphs import chain, writer
 from tests.support.needs import ROOT
 from workbench.store.migration import MIGRATIONS
 
@@ -131,3 +132,63 @@ def test_a_disk_that_fills_during_the_migration_leaves_the_old_store():
     finally:
         sa.event.remove(sa.Engine, "connect", fill)
     assert contents("old.db") == before
+
+
+def schema(location):
+    with engine_of(location).connect() as db:
+        inspector = sa.inspect(db)
+        return {
+            name: (
+                {c["name"]: (str(c["type"]), c["nullable"]) for c in inspector.get_columns(name)},
+                inspector.get_pk_constraint(name),
+                sorted(inspector.get_indexes(name), key=lambda index: index["name"]),
+            )
+            for name in inspector.get_table_names()
+        }
+
+
+def test_a_new_store_has_the_tables_of_a_migrated_one(location, request):
+    new = request.getfixturevalue("new_postgres")() if "://" in location else "new.db"
+    for each in (old_store(location), new):
+        wb.Bench(each).close()
+    assert schema(new) == schema(location)
+
+
+def add_langgraphs_tables(location):
+    """Those that its PostgresSaver and PostgresStore make, with the indexes of their keys."""
+    names = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_migrations")
+    with engine_of(location).begin() as db:
+        for name in (*names, "store", "store_migrations"):
+            key = f"CONSTRAINT {name}_pkey PRIMARY KEY (thread_id)"
+            db.exec_driver_sql(f"CREATE TABLE {name} (thread_id TEXT, {key})")
+        db.exec_driver_sql("INSERT INTO checkpoints VALUES ('theirs')")
+
+
+@pytest.mark.parametrize("first", ["LangGraph", "an earlier workbench"])
+def test_a_postgres_database_is_shared_with_langgraph(new_postgres, first):
+    location = new_postgres()
+    if first != "LangGraph":
+        wb.Bench(old_store(location)).close()
+    add_langgraphs_tables(location)
+    with wb.Bench(location) as bench:
+        run = bench.debug(writer(), {"topic": "x"}).resume()
+        assert run.status == "finished"
+        bench.delete(run.id)
+    assert contents(location)["checkpoints"] == [{"thread_id": "theirs"}]
+
+
+def test_langgraphs_saver_can_use_the_stores_file(bench):
+    with SqliteSaver.from_conn_string("bench.db") as saver:
+        graph = chain(("count", lambda state: {"count": 1}), checkpointer=saver)
+        assert graph.invoke({"topic": "x"}, {"configurable": {"thread_id": "t"}})["count"] == 1
+
+
+def test_another_programs_table_is_not_taken_over(new_postgres):
+    with engine_of(location := new_postgres()).begin() as db:
+        db.exec_driver_sql("CREATE TABLE events (id INTEGER PRIMARY KEY)")
+        db.exec_driver_sql("CREATE SCHEMA bench")
+    with pytest.raises(wb.StoreError, match="table 'events'.*search_path"):
+        wb.Bench(location)
+    with wb.Bench(f"{location}?options=-csearch_path=bench") as bench:
+        assert bench.debug(writer(), {"topic": "x"}).resume().status == "finished"
+    assert contents(location) == {"events": []}

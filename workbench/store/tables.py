@@ -19,6 +19,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from workbench.store import secrets
+
 metadata = MetaData()
 
 
@@ -37,6 +39,19 @@ class AnyText(TypeDecorator[str]):
         return value and as_text(value)
 
 
+class SealedText(TypeDecorator[str]):
+    """Text that may hold a secret. JSON columns and blobs are sealed too."""
+
+    impl = AnyText
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and secrets.sealed(value)
+
+    def process_result_value(self, value: str | None, dialect: object) -> str | None:
+        return value and secrets.unsealed(value)
+
+
 runs = Table(
     "runs",
     metadata,
@@ -45,13 +60,13 @@ runs = Table(
     Column("created", Float, nullable=False),
     Column("parent", String),  # the run that this one was forked from or follows
     Column("forked_at", Integer),
-    Column("shape", Text, nullable=False),  # ref: the graph's nodes, edges and fields
+    Column("shape", SealedText, nullable=False),  # ref: the graph's nodes, edges and fields
     Column("setup", JSON, nullable=False),  # {part: ref}: input, config, context
-    Column("variant", Text, nullable=False),  # ref
+    Column("variant", SealedText, nullable=False),  # ref
     Column("repeat", Integer, nullable=False),
     Column("status", String, nullable=False),
     Column("step", Integer, nullable=False),
-    Column("position", Text, nullable=False),  # ref: next nodes, questions, answers, output
+    Column("position", SealedText, nullable=False),  # ref: next nodes, questions, answers, output
     Column("revision", Integer, nullable=False),  # tells a driver that another moved the run
     Column("owner", String),  # the run or experiment that it is hidden under and deleted with
     Index("runs_by_parent", "parent"),
@@ -75,21 +90,22 @@ blobs = Table(
     Column("parts", LargeBinary),  # the hashes of the blobs it refers to, which `base` does not
 )
 
+# LangGraph's own savers have tables named "checkpoints" and "writes", maybe in the same database.
 checkpoints = Table(
-    "checkpoints",
+    "workbench_checkpoints",
     metadata,
     Column("run", String, primary_key=True),
     Column("ns", String, primary_key=True),
     Column("id", String, primary_key=True),
     Column("parent", String),
     Column("step", Integer, nullable=False),
-    Column("body", Text, nullable=False),  # versions and metadata, as the codec writes them
+    Column("body", SealedText, nullable=False),  # versions and metadata, as the codec writes them
     Column("channels", JSON, nullable=False),  # {channel: ref}
     Index("checkpoints_by_step", "run", "step"),
 )
 
 writes = Table(
-    "writes",
+    "workbench_writes",
     metadata,
     Column("run", String, primary_key=True),
     Column("ns", String, primary_key=True),
@@ -99,7 +115,7 @@ writes = Table(
     Column("step", Integer, nullable=False),
     Column("path", String, nullable=False),
     Column("channel", String, nullable=False),
-    Column("value", Text, nullable=False),  # ref
+    Column("value", SealedText, nullable=False),  # ref
 )
 
 
@@ -124,8 +140,8 @@ steps = _journal(
     "steps",
     Column("status", String, nullable=False),
     Column("seconds", Float),
-    Column("error", AnyText),
-    Column("traceback", AnyText),
+    Column("error", SealedText),
+    Column("traceback", SealedText),
     # {field: ref} that a node got, where the checkpoint does not tell, or that an edit replaced
     Column("input", JSON),
     Column("writes", JSON, nullable=False),  # {field: ref}
@@ -141,14 +157,14 @@ calls = _journal(
     Column("key", String),  # hash of the request; missing for models other than Ollama's
     Column("request", JSON, nullable=False),  # the body as sent, with its messages
     Column("response", JSON),  # Ollama's whole answer, as if it had not been streamed
-    Column("reply", AnyText, nullable=False),
+    Column("reply", SealedText, nullable=False),
     Column("input_tokens", Integer),
     Column("output_tokens", Integer),
     Column("seconds", Float, nullable=False),
     Column("model_seconds", Float),
     Column("source", String, nullable=False),
     Column("finish", String, nullable=False),
-    Column("error", AnyText),
+    Column("error", SealedText),
     Column("details", JSON),  # whatever else the seam keeps about the call
     Column("reply_ref", Text),  # in place of a `reply` that is long, or that a database refuses
 )
@@ -157,7 +173,7 @@ events = _journal(
     "events",
     Column("kind", String, nullable=False),
     Column("data", JSON, nullable=False),
-    Column("value", Text),  # ref: a typed value, such as a tool's whole result
+    Column("value", SealedText),  # ref: a typed value, such as a tool's whole result
 )
 
 replies = Table(
@@ -174,7 +190,7 @@ experiments = Table(
     Column("name", AnyText),
     Column("created", Float, nullable=False),
     Column("fingerprint", String, nullable=False),  # finds an unfinished one to go on with
-    Column("plan", Text, nullable=False),  # ref: cases, variants, scorers' names, repeats
+    Column("plan", SealedText, nullable=False),  # ref: cases, variants, scorers' names, repeats
     Column("status", String, nullable=False),
     Column("owner", String),
 )
@@ -189,7 +205,7 @@ trials = Table(
     Column("run", String, nullable=False),
     Column("result", JSON(none_as_null=True)),  # scores and totals, once it has ended
     Column("rating", Integer),
-    Column("output", Text),  # ref: what was scored
+    Column("output", SealedText),  # ref: what was scored
 )
 
 # A person's rating of an output, which holds wherever that case gets that output again.
