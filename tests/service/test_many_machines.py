@@ -15,7 +15,6 @@ from tests.support.needs import eventually, need
 from tests.support.ollama import Reply, StandIn, prompt_of
 from workbench.models.server import program
 from workbench.service import Workers, cluster
-from workbench.service.executor import ATTEMPTS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -109,7 +108,7 @@ def test_tasks_wait_while_ollama_is_down(processes):
         client = processes.server(*GRAPHS, "--line", "outage")
         task = submit(client, "an outage")
         try:
-            eventually(lambda: worker.log.read_text().count('"state": "queued"') > ATTEMPTS, 120)
+            eventually(lambda: worker.log.read_text().count('"state": "queued"') > 3, 120)
         finally:
             print(client.get(f"/tasks/{task}").json(), worker.log.read_text())  # shown if it fails
     with closing(StandIn(port=port)):

@@ -12,11 +12,12 @@ import typer
 
 from workbench.bench import Bench
 from workbench.cli import loading
+from workbench.engine import approvals
 from workbench.engine.validation import as_input
 from workbench.errors import ModelUnavailableError
 from workbench.history import plain
 from workbench.models import server
-from workbench.run import Run
+from workbench.run import Run, history_of
 
 Pipeline = Annotated[str, typer.Argument(help=f"A shipped pipeline, {loading.OWN_GRAPH}.")]
 
@@ -58,8 +59,10 @@ def run(
         job = bench.debug(graph, given, variant=overrides, context=context)
         say(f"Run {job.id}")
         while job.status != "finished":
-            if job.status == "waiting" and not _answered(job):
-                return
+            if job.status == "waiting" or approvals.waits(history_of(job), graph):
+                if not _answered(job):
+                    return
+                continue
             say(f"  {', '.join(dict.fromkeys(job.next))}")
             job.step()
         output, calls = job.output, job.calls

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
+from workbench.engine import approvals
 from workbench.engine.driver import Driver
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
@@ -14,7 +15,6 @@ from workbench.service.lifecycle import OPEN, lock_of
 from workbench.service.telemetry import Trace, log
 from workbench.store.records import RequestFigures, RequestRecord
 
-ATTEMPTS = 3
 LONGEST_BACK_OFF = 30
 
 
@@ -45,7 +45,7 @@ class Executor:
         graph = self.intake.graphs.get(request.pipeline)
         driver = Driver(self.intake.registry.gateway, history, graph)
         with Trace(history, request) as trace:
-            work = asyncio.create_task(_drive(driver))
+            work = asyncio.create_task(_drive(driver, is_trial=request.kind == "trial"))
             seconds, timed_out = await self._watch(work, driver, trace, request.seconds)
             await driver.close()
             cause = None if work.cancelled() else work.exception()
@@ -78,13 +78,22 @@ class Executor:
         return seconds, False
 
 
-async def _drive(driver: Driver) -> None:
-    driver.breakpoints.clear()  # Nobody is here to go on from one.
-    while driver.history.status() not in ("finished", "waiting"):
-        await driver.advance()
+async def _drive(driver: Driver, *, is_trial: bool) -> None:
+    history = driver.history
+    if is_trial:  # Wherever it pauses, its experiment decides what follows.
+        if history.status() not in ("finished", "waiting"):
+            await driver.advance()
+        return
+    if not history.position().started:  # The first node may need an approval.
+        await driver.prepare()
+    while history.status() not in ("finished", "waiting"):
+        if not approvals.waits(history, driver.graph):
+            await driver.advance()
 
 
 def _kind_of_failure(cause: BaseException | None, timed_out: bool) -> str | None:
+    if isinstance(cause, approvals.Declined):
+        return "declined"
     if cause:
         return "unavailable" if isinstance(cause, ModelUnavailableError) else "failed"
     return "timeout" if timed_out else None
@@ -93,14 +102,21 @@ def _kind_of_failure(cause: BaseException | None, timed_out: bool) -> str | None
 def _afterwards(request: RequestRecord, history: History) -> tuple[RequestRecord, float | None]:
     """The request after an attempt, and the seconds until the next one if there will be one."""
     if request.error is None:
-        return replace(request, state="done" if history.status() == "finished" else "waiting"), None
-    if request.error == "unavailable" and request.kind != "thread":  # No fault of the task's.
+        has_ended = history.status() == "finished" or request.kind == "trial"
+        return replace(request, state="done" if has_ended else "waiting"), None
+    may_wait = request.error == "unavailable" and request.kind != "thread"
+    if may_wait and not _may_have_acted(history):
         age = time.time() - request.created
         return replace(request, state="queued"), min(LONGEST_BACK_OFF, 1 + age / 4)
-    failures = request.failures + 1
-    if request.error == "failed" and request.kind == "task" and failures < ATTEMPTS:
-        return replace(request, state="queued", failures=failures), failures**2
-    return replace(request, state="dead", failures=failures), None
+    return replace(request, state="dead", failures=request.failures + 1), None
+
+
+def _may_have_acted(history: History) -> bool:
+    """Whether a node that did not finish has called a tool, and would now call it again."""
+    step = history.step + 1
+    finished = {each.task for each in history.executions(step=step, status="finished")}
+    calls = history.events(kind="tool", step=step)
+    return any(call.task not in finished and not call.data.get("only_reads") for call in calls)
 
 
 def _figures(history: History) -> RequestFigures:

@@ -11,6 +11,7 @@ OPEN: tuple[RequestState, ...] = ("queued", "running")
 ERRORS = {
     "unavailable": "The model is not available. Try again later.",
     "timeout": "The task ran out of time.",
+    "declined": "It was not approved, and did not go on.",
     "failed": "The run failed.",
 }
 

@@ -32,6 +32,11 @@ class Requests:
     def find(self, run: str) -> RequestRecord | None:
         return next(iter(self._select(_ONE, {"id": run})), None)
 
+    def is_callers(self, run: str) -> bool:
+        """Whether the run answers a caller of the service, and is no experiment's."""
+        request = self.find(run)
+        return request is not None and request.kind != "trial"
+
     def with_key(self, key: str) -> RequestRecord | None:
         return next(iter(self._select(_ALL.filter_by(key=key))), None)
 
