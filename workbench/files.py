@@ -1,13 +1,31 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writing files: so that a failure leaves the old one whole, and so that ours stay private."""
 
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+
+FOLDER = ".workbench"
+
+
+def make_private(file: Path) -> None:
+    """Create `file` for its owner alone, unless it exists. Our folder is closed to others and git.
+
+    A folder or a file that the user chose and made keeps the permissions that they gave it.
+    """
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for folder in (each for each in file.parents if each.name == FOLDER):
+        with suppress(OSError):  # It is another user's, or on a disk that has no permissions.
+            if folder.stat().st_mode & 0o066:
+                folder.chmod(0o700)
+        with suppress(OSError), (folder / ".gitignore").open("x") as ignored:
+            ignored.write("*\n")
+    with suppress(FileExistsError):
+        file.touch(0o600, exist_ok=False)
 
 
 @contextmanager

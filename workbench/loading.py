@@ -16,7 +16,7 @@ from langgraph.graph import StateGraph
 from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel, ValidationError
 
-from workbench import loop
+from workbench import loop, tracing
 from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean
 from workbench.history.structure import Graph, GraphStructure
 
@@ -47,12 +47,18 @@ class _Project(BaseModel):
 def load_graph(where: str | Path, name: str | None = None) -> Graph:
     """The compiled graph in a `langgraph.json` or its folder, or at `"file.py:name"`.
 
-    A factory is called. A project's env file sets the variables that are not set already.
+    A factory is called. A project's env file sets the variables that are not set already,
+    but for those that turn on LangSmith's tracing.
 
     Args:
         where: Also `"package.module:name"`, or `"langgraph.json:name"`.
         name: Which graph, if `where` does not say and there are several.
     """
+    with tracing.switches_ignored():  # Its modules and its factory may call a model.
+        return _load(where, name)
+
+
+def _load(where: str | Path, name: str | None) -> Graph:
     place, named = _split(os.fspath(where))
     if name and named and name != named:
         raise WorkbenchError(f"{where} names a graph already, so leave out name={name!r}.")
@@ -150,7 +156,7 @@ def _set_environment(project: _Project, folder: Path) -> None:
     else:
         variables = {name: str(value) for name, value in (project.env or {}).items()}
     for name, value in variables.items():
-        if value is not None:
+        if value is not None and not tracing.is_switch(name):
             os.environ.setdefault(name, value)
 
 

@@ -37,11 +37,11 @@ class Settings(BaseSettings):
     timeout: float = _from("OLLAMA_TIMEOUT", default=120, gt=0)
     concurrency: int = _from("WORKBENCH_CONCURRENCY", "OLLAMA_NUM_PARALLEL", default=1, ge=1)
     log_level: str = _from("LOG_LEVEL", default="INFO")
-    store: str = ".workbench/bench.db"
+    store: str = Field(default=".workbench/bench.db", repr=False)
     prices: dict[str, tuple[float, float]] = {}
     # The service alone reads these.
-    redis_url: str | None = None
-    token: str | None = None
+    redis_url: str | None = Field(default=None, repr=False)
+    token: str | None = Field(default=None, repr=False)
     environment: str = "development"
 
     @field_validator("address")

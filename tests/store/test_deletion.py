@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from langchain_openai import ChatOpenAI
 
 import workbench as wb
 from tests.support.chats import prose
-from tests.support.graphs import model, writer
+from tests.support.graphs import chain, model, writer
 from workbench.store import tables
 from workbench.store.records import Place, TrialRecord
 
@@ -34,11 +35,11 @@ def test_deleting_everything_leaves_no_row(location):
         scorers = {"judged": lambda output, case: len(model().invoke(prose("judge")).text)}
         experiment = bench.compare(writer(), [{"topic": prose("case")}], scorers=scorers, **ONE)
         bench.delete(run.id, experiment.id)
-        bench.delete(fork.id, cache=True)
+        bench.delete(fork.id)
         assert counts(bench) == {}
 
 
-def test_what_another_run_or_the_cache_still_uses_is_kept(bench, ollama):
+def test_what_another_run_still_uses_is_kept(bench, ollama):
     given = {"topic": prose("topic", 5_000)}
     first, second = (bench.debug(writer(), given).resume() for _ in range(2))
     store, output = bench._store, second.output
@@ -48,10 +49,30 @@ def test_what_another_run_or_the_cache_still_uses_is_kept(bench, ollama):
         assert again.open(second.id).calls.reply.iloc[-1] == output["report"]
         (event,) = again._store.events.of(second.id, kind="tool")
         assert (event.data["result"], again._store.events.value(event)) == (prose(1), {prose(2)})
-    bench.delete(second.id)
     with wb.Bench("bench.db") as again:
         assert again.debug(writer(), given).resume().output == output
     assert len(ollama.requests) == 3
+
+
+@pytest.mark.parametrize("client", ["ChatOllama", "chat_model", "ChatOpenAI"])
+def test_a_reply_goes_with_the_last_run_that_had_it(bench, ollama, client):
+    llm = {
+        "ChatOllama": model,
+        "chat_model": lambda: wb.chat_model(temperature=0),
+        "ChatOpenAI": lambda: ChatOpenAI(
+            model="stand-in", base_url=f"{ollama.url}/v1", api_key="none", temperature=0
+        ),
+    }[client]()
+    graph = chain(("ask", lambda state: {"report": llm.invoke(state["topic"]).text}))
+    asked, cached, other = (
+        bench.debug(graph, {"topic": prose(topic)}).resume() for topic in ("a", "a", "b")
+    )
+    assert cached.calls.source.tolist() == ["cache"]
+    left = []
+    for run in (asked, cached, other):
+        bench.delete(run.id)
+        left.append(counts(bench).get("replies", 0))
+    assert (left, counts(bench)) == ([2, 1, 0], {})
 
 
 def test_what_is_owned_is_hidden_and_goes_with_its_owner(bench):

@@ -2,19 +2,24 @@
 
 import json
 import pprint
+import re
 from collections import Counter
 from typing import Any
 
 from workbench.engine import memory, unfinished
 from workbench.errors import WorkbenchError
+from workbench.history import foreign
 from workbench.history.diff import comparable
 from workbench.history.history import History
+from workbench.history.settings import lost_in
 from workbench.models import recordings
 from workbench.models.request import key_of
-from workbench.store.codec import Codec
+from workbench.store import secrets
+from workbench.store.codec import SECRET, Codec, Lost
+from workbench.store.nested import map_leaves
 from workbench.store.records import StepRecord
 
-_TEST = '''"""Node {node!r}, on the input and model replies of step {step} of run {run}."""
+_TEST = '''"""Node '{title}', on the input and model replies of step {step} of run {run}."""
 
 import workbench as wb
 from workbench.testing import check_node
@@ -46,24 +51,45 @@ def as_test(history: History, execution: StepRecord, graph: str) -> str:
         reply |= {"repeat": 0, "turn": turns[key]}
         turns[key] += 1
     setup = {
-        "variant": history.variant.overrides(),
-        "config": history.setup("config"),
-        "context": history.setup("context"),
+        "variant": secrets.with_settings(history.variant.overrides(), _hidden),
+        "config": _hidden(history.setup("config")),
+        "context": _hidden(history.setup("context")),
     }
     if "store" in history.origin.setup:
         setup["store"] = memory.contents_before(history, execution.step)
-    return _TEST.format(
+    # The run may be from someone else's file, so its texts are written as literals or as words.
+    source = _TEST.format(
         node=execution.node,
-        step=execution.step,
-        run=history.id,
+        title=_word(execution.node),
+        step=_word(execution.step),
+        run=_word(history.id),
         source=f"from {module} import {name}",
         graph=name,
-        name="".join(char if char.isalnum() else "_" for char in execution.node),
+        name="".join(char if f"_{char}".isidentifier() else "_" for char in execution.node),
         input=_literal(history.read(history.input_refs(execution))),
         writes=_literal(comparable(history.read(execution.writes))),
         replies=pprint.pformat(replies, width=100, sort_dicts=False),
         setup=_literal(setup),
     )
+    return secrets.without_known(source)
+
+
+def _word(value: object) -> str:
+    return re.sub(r"[^\w/.-]", "_", str(value))
+
+
+def _hidden(settings: Any) -> Any:
+    """A test has its replies and needs no key. It may not be pointed at a stranger's server."""
+    if foreign.ADDRESS in lost_in(settings):
+        raise WorkbenchError(
+            f"This run's settings hold what may be a {foreign.ADDRESS}, and a test could send your "
+            "keys there. Run its input with your own settings, and write the test from that run."
+        )
+
+    def hide(leaf: Any, names: object) -> Any:
+        return secrets.HIDDEN if isinstance(leaf, Lost) and leaf.kind == SECRET else leaf
+
+    return map_leaves(secrets.without_secrets(settings), hide)
 
 
 def _literal(value: Any) -> str:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from workbench.history.frames import total
 from workbench.history.plain import SHORT_OF_COMPLETE
+from workbench.store.secrets import with_settings, without_secrets
 from workbench.variant import OverrideKey
 
 
@@ -30,6 +31,12 @@ class Design(BaseModel):
     input_keys: list[str] = []  # for each case. Cases with equal inputs have equal keys.
     stop_early: bool = False
     notes: list[str] = []  # what could not be checked when it went on after an interruption
+
+    @field_validator("variants")
+    @classmethod
+    def _hide_secrets(cls, variants: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """They are only shown. Each run has its own Variant."""
+        return {name: with_settings(each, without_secrets) for name, each in variants.items()}
 
     def as_data(self) -> dict[str, Any]:
         """Unlike `model_dump`, this leaves the values in cases and variants as they are."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.files import FOLDER, make_private
 from workbench.models import server
 
 
@@ -46,9 +47,8 @@ def _await(process: "subprocess.Popen[bytes]", probe: list[str]) -> None:
 
 
 def _password(folder: Path) -> str:
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (file := folder / "password").exists():
-        file.touch(0o600)
+    make_private(file := folder / "password")
+    if not file.read_text():
         file.write_text(secrets.token_hex(16))
     return file.read_text()
 
@@ -58,7 +58,8 @@ def redis(folder: Path, port: int) -> Iterator[str]:
     password, settings = _password(folder), folder / "redis.conf"
     settings.touch(0o600)
     settings.write_text(f"bind 127.0.0.1\nport {port}\nappendonly yes\nrequirepass {password}\n")
-    with _process([_program("redis-server"), str(settings.absolute())], cwd=folder) as process:
+    command = [_program("redis-server"), str(settings.absolute())]
+    with _process(command, cwd=folder, umask=0o077) as process:
         _await(process, [_program("redis-cli"), "-p", str(port), "ping"])
         yield f"redis://:{password}@127.0.0.1:{port}"
 
@@ -73,6 +74,10 @@ def postgres(folder: Path, port: int) -> Iterator[str]:
         owner["user"] = "nobody"
         for path in (data, folder / "password"):
             shutil.chown(path, "nobody")
+        for ours in (each for each in data.parents if each.name == FOLDER):
+            for file in filter(Path.is_file, ours.iterdir()):
+                file.chmod(0o600)
+            ours.chmod(0o711)  # That user must pass through, and can still read nothing else.
     if not (data / "PG_VERSION").exists():
         create = [_program("initdb"), "-D", str(data), "-E", "UTF8", "--no-locale", "--no-sync"]
         create += ["-U", "workbench", "-A", "scram-sha-256"]

@@ -20,6 +20,7 @@ from workbench.service.lifecycle import OPEN, find
 from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
 from workbench.store.records import RequestRecord
+from workbench.store.secrets import without_secrets
 
 
 class _Queue(Worker[None]):
@@ -145,12 +146,14 @@ class Workers:
             async with _Queue(str(self._url), self._queue) as queue:
                 await queue.send(find(store, run.id))
         except Exception as error:
-            raise WorkbenchError(f"Cannot reach the workers' Redis: {error!r}") from error
+            cause = without_secrets(repr(error))
+            raise WorkbenchError(f"Cannot reach the workers' Redis: {cause}") from error
         while (request := find(store, run.id)).state in OPEN:
             await asyncio.sleep(0.2)
         if request.error == "failed" and run.status() != "failed":
             store.requests.drop(run.id)
             raise WorkbenchError(
                 f"The workers do not serve this graph as {pipeline!r}. Start them with it, and "
-                "give its name as Workers(pipeline=...)."
+                "give its name as Workers(pipeline=...). Or they lack a key that is in its config "
+                "or context. Keys are not stored, so set it in their environment."
             )

@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.settings import settings
 from workbench.store.records import CallRecord, RequestRecord, StepRecord
+from workbench.store.secrets import without_secrets
 
 log = structlog.stdlib.get_logger("workbench")
 _tracer = trace.get_tracer("workbench")
@@ -25,7 +26,7 @@ def start_log() -> None:
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper("iso"),
         structlog.processors.format_exc_info,
-        lambda _, __, line: {**line, "environment": environment},
+        lambda _, __, line: {**without_secrets(line), "environment": environment},
     ]
     formatter = structlog.stdlib.ProcessorFormatter
     structlog.configure(

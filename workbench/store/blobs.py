@@ -13,7 +13,7 @@ import sqlalchemy as sa
 import zstandard
 
 from workbench.errors import StoreError
-from workbench.store import outlines, plain_json
+from workbench.store import outlines, plain_json, secrets
 from workbench.store.connection import Database
 from workbench.store.tables import blobs
 
@@ -50,7 +50,8 @@ class Blobs:
 
     def put(self, text: bytes, like: str | None = None) -> str:
         """Its ref. `like` is the ref of a text that it probably resembles."""
-        ref = ref_of(text)
+        text = _sealed(text)
+        ref = _hash_of(text)
         with self._db.writing():
             is_old = {r.hash: r.old for r in self._db.rows(_PRESENT, {"hash": ref, "like": like})}
             if ref not in is_old:
@@ -64,9 +65,9 @@ class Blobs:
                 text = outlines.text_of(self._outline(ref).content, self._pieces)
             except (KeyError, UnicodeDecodeError, zstandard.ZstdError):
                 text = b""
-        if ref_of(text) != ref:
+        if _hash_of(text) != ref:
             raise self._damaged()
-        return text
+        return secrets.unsealed(text.decode("latin-1")).encode("latin-1")
 
     def pack(self, data: Any, like: str | None = None) -> Any:
         """What a JSON column holds for a dict: itself if it is small, or else its ref."""
@@ -171,6 +172,14 @@ class Blobs:
 
 
 def ref_of(text: bytes) -> str:
+    return _hash_of(_sealed(text))
+
+
+def _sealed(text: bytes) -> bytes:
+    return secrets.sealed(text.decode("latin-1")).encode("latin-1")
+
+
+def _hash_of(text: bytes) -> str:
     return "#" + hashlib.sha256(text).hexdigest()[:32]
 
 

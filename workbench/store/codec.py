@@ -15,14 +15,17 @@ from uuid import uuid4
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
+from workbench.store import secrets
 from workbench.store.forms import FORMS, form_of
+from workbench.store.nested import Leaf
 
 _PLAIN = frozenset({str, float, bool, type(None)})
+SECRET = "key or password"  # the kind of a `Lost` that stands for one
 LONGEST_INT_BITS = 1_000  # Python may refuse to write or read a longer one as decimal digits.
 
 
 @dataclasses.dataclass(frozen=True)
-class Lost:
+class Lost(Leaf):
     """Stands for a value that could not be stored, and whose process has ended."""
 
     kind: str
@@ -45,6 +48,7 @@ class Codec:
     def __init__(self, parent: "Codec | None" = None) -> None:
         self.live: dict[str, Any] = dict(parent.live) if parent else {}
         self.classes: dict[str, type] = dict(parent.classes) if parent else {}
+        self.secrets: dict[str, Any] = {}  # those of its store, which `Values` puts here
         self.salt: str = parent.salt if parent else uuid4().hex[:8]
 
     def dumps(self, value: Any, unstored: list[str] | None = None) -> str:
@@ -111,9 +115,10 @@ class Codec:
     def _decode(self, tagged: dict[str, Any], lost: list[str]) -> Any:
         tag, parts = tagged["$"], tagged["v"]
         if tag == "live":
-            if parts[1] not in self.live:
+            kept = self.secrets if parts[0] == SECRET else self.live
+            if parts[1] not in kept:
                 lost.append(parts[0])
-            return self.live.get(parts[1], Lost(*parts))
+            return kept.get(parts[1], Lost(*parts))
         if tag != "object":
             return FORMS[tag](parts)
         name, family, fields, *rest = parts
@@ -161,6 +166,7 @@ def _state(value: Any) -> list[Any] | None:
         case "enum":
             return [family, value.value]
         case "error":
+            secrets.learn(str(value))
             simple = {k: v for k, v in vars(value).items() if type(v) in {*_PLAIN, int, list, dict}}
             return [family, str(value), _builtin(type(value)).__reduce__(value)[1], simple]
         case "record":

@@ -1,5 +1,6 @@
 """Opening a store's database, and its transactions."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from workbench.errors import StoreError
-from workbench.store import plain_json
+from workbench.files import make_private
+from workbench.store import plain_json, secrets
 from workbench.store.locks import AdvisoryKeys, FileKeys, Locks
 from workbench.store.prepared import Parameters, Prepared
 
@@ -28,6 +30,8 @@ class Database:
             self.url = sa.make_url(url) if "://" in url else sa.URL.create("sqlite", database=url)
         except (sa.exc.ArgumentError, ValueError):
             raise StoreError("A store is a path, or postgresql+psycopg://user@host/name.") from None
+        if "@" in (self.url.host or ""):  # The rest of the password would be shown as the host.
+            raise StoreError("In a store's URL, write a password's @ as %40.")
         self.path: Path | None = None
         if self.url.get_backend_name() == "sqlite":
             self.path = Path(self.url.database or "").expanduser().resolve()
@@ -40,10 +44,11 @@ class Database:
         self._keeps_deletions_out = False  # of the transaction under way, in PostgreSQL
         with self._plain_errors():
             if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
+                make_private(self.path)
             self.engine = sa.create_engine(
                 self.url,
-                json_serializer=plain_json.dumps,
+                json_serializer=_sealed_json,
+                json_deserializer=_unsealed_json,
                 connect_args={"timeout": 30, "check_same_thread": False} if self.path else {},
                 poolclass=sa.NullPool,
             )
@@ -51,7 +56,7 @@ class Database:
         self.locks = Locks(keys, self._plain_errors)
 
     def __str__(self) -> str:
-        return str(self.path or self.url)
+        return str(self.path or secrets.without_secrets(str(self.url)))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -167,7 +172,7 @@ class Database:
         try:
             yield
         except _FAILURES as error:
-            cause = str(getattr(error, "orig", error)).strip()
+            cause = secrets.without_secrets(str(getattr(error, "orig", error)).strip())
             advice = "Check the path or the server, and its permissions."
             if "full" in cause or "space" in cause or "I/O" in cause:
                 advice = "Free some disk space, then try again."
@@ -176,6 +181,14 @@ class Database:
             raise StoreError(
                 f"Cannot use the store at {self}: {cause}. {advice} Nothing stored was changed."
             ) from error
+
+
+def _sealed_json(data: Any) -> str:
+    return secrets.sealed(plain_json.dumps(data))
+
+
+def _unsealed_json(text: str | bytes) -> Any:
+    return json.loads(secrets.unsealed(text if isinstance(text, str) else text.decode()))
 
 
 @cache

@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from workbench.errors import StoreError, WorkbenchWarning
-from workbench.store import deletion, migration
+from workbench.store import deletion, migration, secrets
 from workbench.store.blobs import Blobs
 from workbench.store.checkpoints import Checkpoints, Writes
 from workbench.store.codec import Codec
@@ -25,6 +26,8 @@ class Store(Database):
         super().__init__(location)
         # By run. What cannot be stored lives in its codec, for as long as something has it open.
         self.codecs: WeakValueDictionary[str, Codec] = WeakValueDictionary()
+        # What `Values.withhold` keeps out of the database, by token.
+        self.secrets: dict[str, Any] = secrets.learn_environment()
         self.blobs = Blobs(self)
         self.checkpoints = Checkpoints(self)
         self.writes = Writes(self)
@@ -46,7 +49,7 @@ class Store(Database):
     def delete(self, ids: Collection[str], *, replies: bool = False, shrink: bool = True) -> None:
         """Delete runs and experiments, with all that they own. Either all go or none does.
 
-        Without `shrink` it is quick, and their values take up space until the next deletion.
+        Without `shrink` it is quick, and their values and replies stay until the next deletion.
         """
         with self.writing(alone=True):
             deletion.delete(self, ids)
@@ -54,6 +57,7 @@ class Store(Database):
                 self.replies.clear()
             if not shrink:
                 return
+            self.replies.keep_used()
             deletion.sweep(self)
         try:
             self.vacuum()

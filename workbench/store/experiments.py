@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
+from workbench.store import secrets
 from workbench.store.connection import Database
 from workbench.store.records import ExperimentRecord, TrialRecord
 from workbench.store.tables import as_text, experiments, ratings, trials
@@ -56,6 +57,7 @@ class Trials:
 
     def put(self, trial: TrialRecord) -> None:
         """Add it, or replace the one with its experiment, variant, case and repeat."""
+        secrets.learn(list((trial.result or {}).get("errors", {}).values()))  # of scorers
         self._db.add(trials, vars(trial), replace=True)
 
     def of(self, experiment: str) -> list[TrialRecord]:

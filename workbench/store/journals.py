@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from workbench.store import lineage
+from workbench.store import lineage, secrets
 from workbench.store.blobs import SMALL, Blobs, is_stored
 from workbench.store.codec import Codec
 from workbench.store.connection import Database
@@ -51,8 +51,8 @@ class Steps:
             writes=writes,
             routes=routes,
             seconds=seconds,
-            error=error,
-            traceback=traceback,
+            error=secrets.without_secrets(error),
+            traceback=secrets.without_secrets(traceback),
             input=input,
             gotos=gotos,
             dropped=dropped or {},
@@ -105,6 +105,7 @@ class Calls:
         error: str | None = None,
         details: Json | None = None,
     ) -> None:
+        error = secrets.without_secrets(error)
         with self._db.transaction():
             _add(
                 self._db,
@@ -183,6 +184,7 @@ class Events:
 
     def add(self, place: Place, kind: str, data: Json, value: Any = NO_VALUE) -> None:
         """`data` is kept as JSON, and `value` with its types, as a field's is."""
+        secrets.learn(data.get("error"))
         ref = None if value is NO_VALUE else self._codec(place.run).dumps(value)
         with self._db.transaction():
             if ref and len(ref) > SMALL:

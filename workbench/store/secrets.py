@@ -5,19 +5,21 @@ URL in settings or in an error. One that is too distinctive to occur by chance i
 this process, and is also found wherever a node has copied it: a field, a prompt, a tool call.
 """
 
-import copy
-import dataclasses
 import hashlib
+import json
+import os
 import re
 import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from langchain_core.runnables import Runnable
-from pydantic import AnyUrl, BaseModel, SecretStr
+from pydantic import AnyUrl, SecretStr
+
+from workbench.store.nested import Names, map_leaves
 
 HIDDEN = "***"
+SETTINGS = ("config", "context")  # the parts of a run's setup, and of a Variant, that take secrets
 MOST_KNOWN = 500  # Each text that is stored is searched for each of them.
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -32,7 +34,7 @@ _PLAIN_NAME = re.compile(
 )
 _SECRET_PARAMETER = re.compile(r"key|sig|.*signature|appid|pass|pwd", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^\s/:@'\"]*:(?P<secret>[^\s/'\"]+)@|://(?P<alone>[\w-]{20,})@")
-_PARAMETER = re.compile(r"[?&](?:amp;)?(?P<name>[\w.-]+)=(?P<secret>[^\s&#'\"<>{}()\\]+)")
+_PARAMETER = re.compile(r"(?<=[?&;])(?P<name>[\w.-]+)=(?P<secret>[^\s&#'\"<>{}()\\]+)")
 _CREDENTIAL = re.compile(
     r"(?:^|(?<=[ ;]))(?i:password|pwd)=(?P<secret>[^\s;,'\"()]+)"
     r"|\bBearer (?P<bearer>[\w.~+/=-]{12,})"
@@ -41,10 +43,20 @@ _CREDENTIAL = re.compile(
 # How httpx, requests and urllib3 name the address in an error, which a node may keep as text.
 _URL_OF_ERROR = re.compile(r" url[: ][ '\\\"]{0,3}([^\s'\"\\]+)")
 # Its characters are spelt alike in JSON, HTML and Python, so it is found in any of them.
-_DISTINCTIVE = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?![./~])[\w.~+/=%!@#$^*:-]{10,}", re.ASCII)
+_DISTINCTIVE = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?![./~*])[\w.~+/=%!@#$^*:-]{10,}", re.ASCII)
 _SEAL = re.compile(r"\*\*\*sealed:[0-9a-f]{16}")
 
-_known: dict[str, str] = {}  # each secret's seal. The latest seen comes last.
+
+class _Known(NamedTuple):
+    secret: str
+    seal: str
+    # A weak one is known only between these, as in its URL.
+    before: str = ""
+    after: str = ""
+
+
+_known: dict[str, _Known] = {}  # by the text to look for. The latest seen comes last.
+_SALT = os.urandom(16)  # It is never stored, so a weak secret cannot be guessed from its token.
 _learning = threading.Lock()
 
 
@@ -57,30 +69,27 @@ def without_secrets(value: Any) -> Any:
     return replace_secrets(value, lambda secret, hidden: hidden)
 
 
+def with_settings(parts: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """A run's setup or a Variant's overrides, with `change` made to its config and context."""
+    return {name: change(part) if name in SETTINGS else part for name, part in parts.items()}
+
+
 def replace_secrets(value: Any, replacement: Callable[[Any, str], Any]) -> Any:
-    """With `replacement(text, its hidden form)` for each text that is or holds a secret.
+    """With `replacement(text, its hidden form)` for each text that is or holds a secret."""
 
-    It looks inside containers, dataclasses and pydantic objects, and copies only those that change.
-    """
+    def change(leaf: Any, names: Names) -> Any:
+        if isinstance(leaf, SecretStr):  # It is never stored, and never shows itself.
+            _remember(leaf.get_secret_value())
+        if not isinstance(leaf, AnyUrl) and type(leaf) not in (str, bytes):
+            return leaf
+        text = leaf.decode(errors="replace") if isinstance(leaf, bytes) else str(leaf)
+        if text and any(map(is_secret_name, names)):
+            _remember(text)
+            return replacement(leaf, HIDDEN)
+        hidden = _hidden_parts(text)
+        return leaf if hidden == text else replacement(leaf, hidden)
 
-    def visit(part: Any, is_secret: bool, within: tuple[int, ...]) -> Any:
-        if isinstance(part, SecretStr):  # It is never stored, and never shows itself.
-            _remember(part.get_secret_value())
-            return part
-        if isinstance(part, AnyUrl) or type(part) in (str, bytes):
-            text = part.decode(errors="replace") if isinstance(part, bytes) else str(part)
-            hidden = _hidden_whole(text) if is_secret and text else _hidden_parts(text)
-            return part if hidden == text else replacement(part, hidden)
-        if id(part) in within:
-            return part
-        changes = {}
-        for key, name, item in _members(part):
-            new = visit(item, is_secret or is_secret_name(name), (*within, id(part)))
-            if new is not item:
-                changes[key] = new
-        return _changed(part, changes) if changes else part
-
-    return visit(value, False, ())
+    return map_leaves(value, change)
 
 
 def learn(value: Any) -> None:
@@ -88,17 +97,32 @@ def learn(value: Any) -> None:
     replace_secrets(value, lambda secret, hidden: secret)
 
 
+def learn_environment() -> dict[str, str]:
+    """Its distinctive secrets, by token. A node may put one in any part of a URL."""
+    values = [os.environ.get(name, "") for name in list(os.environ) if is_secret_name(name)]
+    for value in values:
+        _remember(value)
+    return {token_of(value): value for value in values if _DISTINCTIVE.fullmatch(value)}
+
+
+def token_of(secret: Any) -> str:
+    """Equal for equal secrets. That of a distinctive one is the same in every process."""
+    if isinstance(secret, str) and _DISTINCTIVE.fullmatch(secret):
+        return _digest(secret)
+    return hashlib.blake2b(ascii(secret).encode(), key=_SALT, digest_size=8).hexdigest()
+
+
 def without_known(text: str) -> str:
     """Any text, JSON and HTML included, with `***` for each known secret. Nothing is guessed."""
-    for secret, _ in _known_in(text):
-        text = text.replace(secret, HIDDEN)
+    for found, known in _known_in(text):
+        text = text.replace(found, known.before + HIDDEN + known.after)
     return text
 
 
 def sealed(text: str) -> str:
-    """As the store keeps a text: with a digest in place of each known secret."""
-    for secret, seal in _known_in(text):
-        text = text.replace(secret, seal)
+    """As the store keeps a text: with a seal in place of each known secret."""
+    for found, known in _known_in(text):
+        text = text.replace(found, known.before + known.seal + known.after)
     return text
 
 
@@ -106,7 +130,7 @@ def unsealed(text: str) -> str:
     """The text again, with `***` for each secret that this process has not been given."""
     if "***sealed:" not in text:
         return text
-    secrets = {seal: secret for secret, seal in _known.copy().items()}
+    secrets = {known.seal: known.secret for known in _known.copy().values()}
     return _SEAL.sub(lambda match: secrets.get(match[0], HIDDEN), text)
 
 
@@ -121,48 +145,6 @@ def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(words)) and not _PLAIN_NAME.search(words)
 
 
-def _members(value: Any) -> list[tuple[Any, object, Any]]:
-    """For each part of a value: where it is, what it is called, and the part."""
-    if isinstance(value, Mapping):
-        return [(key, key, item) for key, item in value.items()]
-    if isinstance(value, list | tuple | set | frozenset):
-        names = getattr(value, "_fields", [None] * len(value))
-        if type(value) is tuple and len(value) == 2:  # such as a header and its value
-            names = [None, value[0]]
-        return [(index, names[index], item) for index, item in enumerate(value)]
-    if isinstance(value, BaseModel) and not isinstance(value, Runnable):
-        fields = vars(value) | (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
-        fields |= getattr(value, "__dict__", {})
-    else:
-        return []
-    return [(name, name, item) for name, item in fields.items()]
-
-
-def _changed(value: Any, changes: dict[Any, Any]) -> Any:
-    """A copy with other members. No validator runs, since they may be of another type."""
-    if isinstance(value, Mapping):
-        return {**value, **changes}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [changes.get(index, item) for index, item in enumerate(value)]
-        return getattr(value, "_make", type(value))(items)
-    changed = copy.copy(value)
-    for name, item in changes.items():
-        for place in ("__pydantic_extra__", "__pydantic_private__"):
-            if name in (held := getattr(changed, place, None) or {}):
-                held[name] = item
-                break
-        else:
-            object.__setattr__(changed, name, item)
-    return changed
-
-
-def _hidden_whole(secret: str) -> str:
-    _remember(secret.removeprefix("Bearer ").removeprefix("Basic "))
-    return HIDDEN
-
-
 def _hidden_parts(text: str) -> str:
     for pattern in (_LOGIN, _PARAMETER, _CREDENTIAL):
         text = pattern.sub(_hidden_match, text)
@@ -175,27 +157,35 @@ def _hidden_match(match: re.Match[str]) -> str:
         return match[0]
     start, end = match.span(match.lastgroup or 0)
     before, after = match.string[match.start() : start], match.string[end : match.end()]
-    return before + _hidden_whole(match.string[start:end]) + after
+    is_in_url = match.re is not _CREDENTIAL
+    _remember(match.string[start:end], *((before, after) if is_in_url else ()))
+    return before + HIDDEN + after
 
 
-def _known_in(text: str) -> list[tuple[str, str]]:
-    """Each with its seal. The longest comes first, since it may hold another."""
+def _known_in(text: str) -> list[tuple[str, _Known]]:
+    """The longest comes first, since it may hold another."""
     for url in _URL_OF_ERROR.findall(text):
         learn(url)
-    found = [(secret, seal) for secret, seal in _known.copy().items() if secret in text]
+    found = [pair for pair in _known.copy().items() if pair[0] in text]
     return sorted(found, key=lambda pair: -len(pair[0]))
 
 
-def _remember(secret: str) -> None:
-    if not _DISTINCTIVE.fullmatch(secret):
+def _remember(secret: str, before: str = "", after: str = "") -> None:
+    secret = secret.removeprefix("Bearer ").removeprefix("Basic ")
+    if _DISTINCTIVE.fullmatch(secret):
+        before = after = ""
+    elif not before or secret.startswith(HIDDEN):
         return
+    secret, before = json.dumps(secret)[1:-1], json.dumps(before)[1:-1]  # as the store spells it
+    text = before + secret + after
     with _learning:
-        _known[secret] = _known.pop(secret, None) or _seal_of(secret)
+        _known.pop(text, None)
+        _known[text] = _Known(secret, f"***sealed:{token_of(secret)}", before, after)
         if len(_known) > MOST_KNOWN:
             del _known[next(iter(_known))]
 
 
-def _seal_of(secret: str) -> str:
-    """The same in every process, and slow to compute, so that guessing from it is too."""
-    digest = hashlib.scrypt(secret.encode(), salt=b"workbench", n=2**12, r=8, p=1, dklen=8)
-    return f"***sealed:{digest.hex()}"
+@lru_cache(maxsize=MOST_KNOWN)
+def _digest(secret: str) -> str:
+    """Slow to compute, so that guessing the secret from it is too."""
+    return hashlib.scrypt(secret.encode(), salt=b"workbench", n=2**12, r=8, p=1, dklen=8).hex()

@@ -1,40 +1,58 @@
 """Copying a run from one store to another."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable
+from typing import Any
 
 import sqlalchemy as sa
 
-from workbench.store import lineage, tables
-from workbench.store.blobs import is_stored
+from workbench.store import lineage, secrets, tables
+from workbench.store.blobs import SMALL, is_stored
 from workbench.store.database import Store
+from workbench.store.nested import map_leaves
+from workbench.store.records import RunRecord
 
 
-def copy_run(source: Store, target: Store, run: str, id: str) -> None:
-    """The copy stands alone: it has its whole past, no owner, and nothing of any other run."""
-    with source.writing(), target.writing():  # The run must not move while it is read.
-        record = replace(source.runs.get(run), id=id, owner=None)
-        target.runs.add(record)
-        refs = dict(_refs(tables.runs, vars(record)))
+def copy_run(source: Store, target: Store, run: str, record: RunRecord) -> None:
+    """Store `run` as `record`, in which a value's text, however long, may stand for its ref.
+
+    The copy stands alone: it has its whole past, nothing of any other run, and no known secret.
+    """
+    copier = _Copier(source, target)
+    with source.writing(), target.writing():
+        target.add(tables.runs, copier.copy(tables.runs, vars(record)))
         for table in tables.PARTS:
-            rows = lineage.rows_of(source, table, run)
-            target.add(table, *(lineage.copy_of(table, row, id) for row in rows))
-            for row in rows:
-                for ref, series in _refs(table, row):
-                    refs.setdefault(ref, series)
-        # Packed anew, or a value would bring along the other run's that it was built on.
-        latest: dict[tuple[str, ...], str] = {}
-        for ref, series in refs.items():
-            latest[series] = target.blobs.put(source.blobs.get(ref), latest.get(series))
+            rows = [copier.copy(table, row) for row in lineage.rows_of(source, table, run)]
+            target.add(table, *(lineage.copy_of(table, row, record.id) for row in rows))
 
 
-def _refs(table: sa.Table, row: lineage.Row) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """The blobs that a row refers to, each with a name that it shares with those like it."""
-    about = (table.name, row.get("node") or row.get("channel") or "")
-    for column in tables.REFS.get(table, ()):
-        if is_stored(row[column]):
-            yield row[column], (*about, column)
-    for column in tables.REFS_BY_NAME.get(table, ()):
-        for name, ref in (row[column] or {}).items():
-            if is_stored(ref):
-                yield ref, (*about, column, name)
+class _Copier:
+    """Packs each value anew, or it would bring along the other run's that it was built on."""
+
+    def __init__(self, source: Store, target: Store) -> None:
+        self._source, self._target = source, target
+        self._copies: dict[str, str] = {}  # by the ref in the source
+        self._latest: dict[Hashable, str] = {}  # of each series of values that are alike
+
+    def copy(self, table: sa.Table, row: lineage.Row) -> lineage.Row:
+        """The row as the target is to have it. The blobs that it refers to are added there."""
+        about = (table.name, row.get("node") or row.get("channel"))
+        copy = dict(map_leaves(row, lambda leaf, names: _without_known(leaf)))
+        for column in tables.REFS.get(table, ()):
+            copy[column] = self._ref(copy[column], (*about, column))
+        for column in tables.REFS_BY_NAME.get(table, ()):
+            if refs := copy[column]:
+                copy[column] = {n: self._ref(ref, (*about, column, n)) for n, ref in refs.items()}
+        return copy
+
+    def _ref(self, ref: Any, series: Hashable) -> Any:
+        if not is_stored(ref) and not (isinstance(ref, str) and len(ref) > SMALL):
+            return ref
+        if ref not in self._copies:
+            text = _without_known(self._source.blobs.get(ref).decode()) if is_stored(ref) else ref
+            self._copies[ref] = self._target.blobs.put(text.encode(), self._latest.get(series))
+            self._latest[series] = self._copies[ref]
+        return self._copies[ref]
+
+
+def _without_known(value: Any) -> Any:
+    return secrets.without_known(value) if isinstance(value, str) else value

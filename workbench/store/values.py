@@ -1,12 +1,13 @@
 """Python values in the store, as refs."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from workbench.store import secrets
 from workbench.store.blobs import SMALL, is_stored, ref_of
-from workbench.store.codec import Codec, Lost, Untracked
+from workbench.store.codec import SECRET, Codec, Lost, Untracked
 
 if TYPE_CHECKING:
     from workbench.store.database import Store
@@ -25,6 +26,7 @@ class Values:
     def __init__(self, store: "Store", codec: Codec | None = None) -> None:
         self.store = store
         self.codec = codec or Codec()
+        self.codec.secrets = store.secrets
         self._latest: dict[Hashable, _Version] = {}
         self._last_items: list[str] = []
         self.untracked: set[str] = set()  # fields that their graph does not want stored
@@ -43,6 +45,21 @@ class Values:
     def forget(self) -> None:
         """Stop counting on earlier values, which may no longer be in the store."""
         self._latest.clear()
+
+    def withhold(self, parts: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's setup or a Variant's overrides, ready to `put`, with tokens for its secrets.
+
+        `get` gives them back while the store is open. Later they are lost, but for those
+        that the environment holds.
+        """
+
+        def token_for(secret: Any, hidden: str) -> Lost:
+            token = secrets.token_of(secret)
+            self.store.secrets[token] = secret
+            return Lost(SECRET, token)
+
+        self.store.secrets |= secrets.learn_environment()
+        return secrets.with_settings(parts, lambda part: secrets.replace_secrets(part, token_for))
 
     def put_field(self, name: str, value: Any, series: Hashable = None) -> str:
         kinds: list[str] = []
@@ -72,11 +89,11 @@ class Values:
 
     def get(self, ref: str, lost: list[str] | None = None) -> Any:
         """A new copy of the value."""
-        return self.codec.loads(self._text(ref), lost)
+        return self.codec.loads(self.text(ref), lost)
 
     def items(self, ref: str) -> list[str] | None:
         """A ref for each item of a list, for `get`. Equal items have equal refs."""
-        text = self._text(ref)
+        text = self.text(ref)
         if not text.startswith("["):
             return None
         items, start = [], 1
@@ -94,9 +111,10 @@ class Values:
         return list(items)
 
     def size(self, ref: str) -> int:
-        return len(self._text(ref))
+        return len(self.text(ref))
 
-    def _text(self, ref: str) -> str:
+    def text(self, ref: str) -> str:
+        """The value as its codec wrote it."""
         return self.store.blobs.get(ref).decode() if is_stored(ref) else ref
 
 

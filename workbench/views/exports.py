@@ -12,6 +12,7 @@ from workbench.experiments.evidence import Evidence
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.files import write_atomically
+from workbench.store.secrets import without_known
 from workbench.views import markup, page, reports, spreadsheets
 from workbench.views.case_filters import ALL
 from workbench.views.markup import tag
@@ -29,9 +30,14 @@ def export(experiment: Experiment, path: Path) -> None:
         if suffix == ".html":
             draft.write_text(_page(experiment), encoding="utf-8")
         elif suffix == ".csv":
-            spreadsheets.write_csv(draft, _results(experiment.evidence))
+            spreadsheets.write_csv(draft, _shareable(_results(experiment.evidence)))
         else:
-            spreadsheets.write_workbook(draft, _sheets(experiment))
+            sheets = {name: _shareable(rows) for name, rows in _sheets(experiment).items()}
+            spreadsheets.write_workbook(draft, sheets)
+
+
+def _shareable(rows: Rows) -> Rows:
+    return [[without_known(cell) if type(cell) is str else cell for cell in row] for row in rows]
 
 
 def _page(experiment: Experiment) -> str:

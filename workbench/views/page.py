@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.run import Run
+from workbench.store import secrets
+from workbench.variant import restored
 from workbench.views import activity, blackboard, markup
 from workbench.views.diagram import as_image, column_width
 from workbench.views.markup import tag, text
@@ -40,6 +42,7 @@ def document(title: str, body: str, script: str = "") -> str:
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
     policy += f"script-src 'sha256-{digest}'"
     style = (_HERE / "style.css").read_text(encoding="utf-8") + _PAGE_STYLE
+    title, body = secrets.without_known(title), secrets.without_known(body)
     return (
         f'<!doctype html><html><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '
         f'content="{policy}"><meta name="viewport" content="width=device-width">'
@@ -69,7 +72,8 @@ def run_page(run: Run) -> str:
         {"pieces": list(pieces), "steps": steps}, ensure_ascii=False, separators=(",", ":")
     )
     data = data.replace("</", "<\\/").replace("<!", "<\\u0021")  # Either could end the script.
-    variant = tag("pre", text(repr(run.variant))) if run.variant.overrides() else ""
+    overrides = secrets.with_settings(run.variant.overrides(), secrets.without_secrets)
+    variant = tag("pre", text(repr(restored(overrides)))) if overrides else ""
     asked = "".join(
         markup.card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts
     )
@@ -122,7 +126,7 @@ def still(run: Run) -> str:
         for name, value in run.state.items()
     ]
     found = "".join(tag("p", f"⚠ {text(each.message)}") for each in panels.found)
-    return "".join(
+    html = "".join(
         [
             tag("p", panels.headline(panels.last)),
             as_image(picture, "The graph, with the nodes that have run"),
@@ -131,3 +135,4 @@ def still(run: Run) -> str:
             tag("p", how_to_reopen(run)),
         ]
     )
+    return secrets.without_known(html)
