@@ -118,3 +118,65 @@ def test_a_figure_gets_the_name_of_its_own_column_under_a_longer_header(rows, la
         book.active.append(row)
     book.save("a.xlsx")
     assert read("a.xlsx").splitlines()[-1] == f"- {last}"
+
+
+def test_code_is_kept_as_it_is():
+    code = "# Pick one\nhandlers[name](request)\n|a|b|\n|c|d|\n\ntitle\n---"
+    text = f"# Guide\n\nCall `f[x](y)`.\n\n```py\n{code}\n```\n\n    g[x](y)\n\nSee "
+    Path("a.md").write_text(text + "[the `api`](api.md).")
+    Path("b.txt").write_text("Call handlers[name](request).")
+    assert read("a.md") == text + "the `api`."
+    assert read("b.txt") == "Call handlers[name](request)."
+    assert {passage.context for passage in Corpus(".").passages("a.md")} == {"Guide"}
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.html"])
+@pytest.mark.parametrize(
+    ("rows", "merged", "last"),
+    [
+        (
+            [["coast", "mill", "tonnes"], ["North", "A", 1], [None, "B", 2]],
+            ["A2:A3"],
+            "coast: North; mill: B; tonnes: 2",
+        ),
+        (
+            [["mill", "Sales", None], [None, "dry", "wet"], ["A", 1, 2]],
+            ["A1:A2", "B1:C1"],
+            "mill: A; Sales dry: 1; Sales wet: 2",
+        ),
+        (
+            [["", "Sales", None], ["mill", "dry", "wet"], ["A", 1, 2]],
+            ["B1:C1"],
+            "mill: A; Sales dry: 1; Sales wet: 2",
+        ),
+        (
+            [
+                ["mill", "Sales", None, None],
+                [None, "dry", None, "wet"],
+                [None, "Q1", "Q2", "Q1"],
+                ["A", 1, 2, 3],
+            ],
+            ["A1:A3", "B1:D1", "B2:C2"],
+            "mill: A; Sales dry Q1: 1; Sales dry Q2: 2; Sales wet Q1: 3",
+        ),
+        ([["mill", "price", None], ["A", 1, 2]], ["B1:C1"], "mill: A; price: 1; price: 2"),
+        ([["mill", "May", "June"], ["A", "shut", None]], ["B2:C2"], "mill: A; May, June: shut"),
+        ([["Mills", None], ["mill", "tonnes"], ["A", 1]], ["A1:B1"], "mill: A; tonnes: 1"),
+    ],
+)
+def test_a_merged_cell_labels_all_that_it_covers(name, rows, merged, last):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    spans = {}
+    for each in merged:
+        book.active.merge_cells(each)
+        left, top, right, bottom = openpyxl.utils.range_boundaries(each)
+        spans[top, left] = f" rowspan={bottom - top + 1} colspan={right - left + 1}"
+    book.save("a.xlsx")
+    html = "<table>"
+    for top, row in enumerate(rows, start=1):
+        cells = ((left, cell) for left, cell in enumerate(row, start=1) if cell is not None)
+        html += "<tr>" + "".join(f"<td{spans.get((top, left), '')}>{cell}" for left, cell in cells)
+    Path("a.html").write_text(html)
+    assert read(name).splitlines()[-1] == f"- {last}"

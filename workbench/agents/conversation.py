@@ -17,6 +17,7 @@ from workbench.agents.untrusted import as_data
 from workbench.models import transport
 from workbench.models.chat import chat_model
 from workbench.models.failures import TimedOut
+from workbench.reading.fences import json_in
 from workbench.settings import settings
 
 Messages = list[tuple[str, str]]
@@ -121,7 +122,7 @@ class Conversation:
                 raise Rejected("The reply was cut off. Make it shorter.")
             return text
         try:  # Strictly, since LangChain's parser would complete JSON that was cut off.
-            data = _json(text)
+            data = json_in(text)
         except ValueError:
             if self.output is None and why == "stop":
                 return text
@@ -143,14 +144,9 @@ def condensed_result(result: Any) -> str:
     return condensed(text, limit) if limit and len(text) > limit else text
 
 
-def _json(text: str) -> Any:
-    """A model that can think, and does not, may fence its reply in spite of the format."""
-    return json.loads(text.strip().removeprefix("```json").strip("`"))
-
-
 def _calls_in_text(text: str, output: type[BaseModel] | None) -> list[tuple[str, dict[str, Any]]]:
     try:
-        data = _json(text)
+        data = json_in(text)
     except ValueError:
         return []
     answer_has_that_field = output is not None and "tool" in output.model_fields

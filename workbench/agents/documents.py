@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 from workbench.agents.language import sentences
+from workbench.agents.readers.code import prose_and_code
 
 READERS = {
     ".md": "plain",
@@ -59,6 +60,8 @@ def read_document(path: Path) -> str:
         text = _read(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text: save it as UTF-8") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply: flatten it") from None
     if not text:
         raise ValueError("it holds no text" + (" (a scan needs OCR)" if suffix == ".pdf" else ""))
     return text
@@ -74,7 +77,12 @@ def _read(path: Path, *stamp: int) -> str:
 
 def split_passages(text: str, source: str) -> list[Passage]:
     """The passages of a document, in order."""
-    lead, *parts = _HEADING.split(text)
+    split = [""]
+    for prose, code in prose_and_code(text):  # A comment in code is no heading.
+        rest, *more = _HEADING.split(prose)
+        split[-1:] = [split[-1] + rest, *more]
+        split[-1] += code
+    lead, *parts = split
     sections = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
     title = re.sub(r"[-_]+", " ", PurePosixPath(source).stem)
     if sections and sections[0][0] == "#":

@@ -1,17 +1,13 @@
 """Excel workbooks: the sheets that are not hidden, with each cell as the sheet shows it."""
 
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import closing
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
-from typing import Any
-
-import openpyxl
 
 from workbench.agents.readers.tables import as_list
+from workbench.reading.growth import Growth
+from workbench.reading.workbooks import Cell, visible_sheets
 
 _LITERAL = r'(?:"[^"]*"|\[[^\]]*\]|[\\_*].|[^0#?@"\[\\_*/.,Ee])*'
 # A number format such as 0.0%, 00000 or "$"#,##0.00. Fractions and exponents are not matched.
@@ -20,36 +16,20 @@ _DECORATION = re.compile(r'"([^"]*)"|\[\$([^\]-]*)[^\]]*\]|\\(.)|\[[^\]]*\]|[_*]
 
 
 def read(path: Path) -> str:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # of styles and charts that it drops
-        with (
-            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as results,
-            closing(openpyxl.load_workbook(path, read_only=True)) as formulas,
-        ):
-            return "\n".join(
-                f"## {sheet.title}\n\n{table}"
-                for sheet in results.worksheets
-                if sheet.sheet_state == "visible"
-                and (table := as_list(_rows(sheet, formulas[sheet.title])))
-            )
+    content = path.read_bytes()
+    growth = Growth(len(content))
+    return "\n".join(
+        f"## {title}\n\n{table}"
+        for title, rows in visible_sheets(content, growth).items()
+        if (table := as_list((list(map(_shown, row)) for row in rows.values()), growth))
+    )
 
 
-def _rows(results: Any, formulas: Any) -> Iterator[list[str]]:
+def _shown(cell: Cell) -> str | None:
     """A formula that no spreadsheet has worked out yet has no result, and is given as written."""
-    for sheet in (results, formulas):
-        sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the sheet.
-    for row, written in zip(results.rows, formulas.rows, strict=True):
-        yield [
-            _shown(cell.value, cell.number_format) if _has_result(cell) else str(other.value or "")
-            for cell, other in zip(row, written, strict=True)
-        ]
-
-
-def _has_result(cell: Any) -> bool:
-    return cell.value is not None or cell.data_type == "str"  # A formula may give empty text.
-
-
-def _shown(value: object, number_format: str) -> str:
+    value, number_format = cell.value, cell.number_format
+    if cell.continues:
+        return None
     if value is None:
         return ""
     if isinstance(value, bool):

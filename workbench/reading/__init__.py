@@ -1,0 +1,1 @@
+"""What case files, documents and replies share in how they are read."""
