@@ -7,6 +7,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
+import numpy as np
 import pandas as pd
 import pytest
 from langchain_core.documents import Document
@@ -15,6 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from pydantic import BaseModel
 
 import workbench as wb
+from tests.support.graphs import chain
 from workbench.experiments.cases import load
 from workbench.experiments.inputs import inputs_for
 
@@ -140,3 +142,74 @@ def test_add_case_refuses_what_a_cell_would_change(bench):
     with pytest.raises(wb.WorkbenchError, match=r"Use a \.jsonl file"):
         wb.add_case("a.csv", run)
     assert not Path("a.csv").exists()
+
+
+def arrays(*cells):
+    return pd.Series([np.array(cell, dtype=object) for cell in cells], dtype=object)
+
+
+def test_the_arrays_of_a_parquet_table_are_lists_at_any_depth():
+    nested = [{"tags": np.array(["x", "y"], dtype=object)}]
+    table = pd.DataFrame({"texts": arrays(["a", "b"]), "facts": arrays(nested)})
+    lists = [{"texts": ["a", "b"], "facts": [{"tags": ["x", "y"]}]}]
+    assert repr(given(graph_of(dict), table)) == repr(lists)
+    typed = graph_of(texts=list[str], facts=list[dict])
+    assert repr(given(typed, table.to_dict("records"))) == repr(lists)
+    chat = pd.DataFrame({"messages": arrays(CHAT)})
+    assert given(graph_of(MessagesState), chat) == [{"messages": CHAT}]
+
+
+def test_an_array_that_is_meant_as_one_stays_one():
+    vector = np.ones(3, dtype="float32")
+    assert (
+        given(graph_of(value=np.ndarray), pd.DataFrame({"value": [vector]}))[0]["value"] is vector
+    )
+    assert given(graph_of(value=Any), [{"value": vector}])[0]["value"] is vector
+
+
+def test_a_file_that_gives_the_graph_nothing_is_refused():
+    Path("a.csv").write_text("Customer wrote,answer\nHi,\nBye,\n")
+    with pytest.raises(wb.WorkbenchError, match=r"no input.* empty in 'answer'.* 'question'"):
+        given(graph_of(question=str, answer=str), "a.csv")
+
+
+class Asked(TypedDict):
+    question: str
+    answer: str
+    metadata: dict
+
+
+@pytest.mark.parametrize("suffix", ["json", "jsonl", "csv"])
+@pytest.mark.parametrize("keys", [("inputs", "outputs"), ("input", "expectedOutput")])
+@pytest.mark.parametrize("written", ["answer", "question"])
+def test_a_datasets_export_is_read(bench, suffix, keys, written):
+    inputs, outputs = keys
+    row = {inputs: {"question": "tea"}, outputs: {written: "TEA!"}, "metadata": {"split": "a"}}
+    cells = {name: json.dumps(value) for name, value in row.items()}
+    path = Path(f"a.{suffix}")
+    path.write_text(pd.DataFrame([cells]).to_csv() if suffix == "csv" else json.dumps(row))
+    got = []
+
+    def shout(state):
+        got.append(state)
+        return {written: state["question"].upper() + "!"}
+
+    experiment = bench.compare(
+        chain(shout, state=Asked),
+        path,
+        variants={"a": wb.Variant()},
+        scorers={
+            "right": wb.scorers.exact_label(written),
+            "own": lambda output, case: case["question"] == "tea" and outputs in case,
+        },
+    )
+    assert got == [{"question": "tea"}]
+    assert experiment.results[["right", "own"]].all(axis=None) and not experiment.warnings
+
+
+def test_an_exports_bare_input_is_given_only_where_one_field_can_take_it():
+    assert given(graph_of(MessagesState), [{"input": CHAT}]) == [{"messages": CHAT}]
+    assert given(graph_of(input=str), [{"input": {"input": "Hi"}}]) == [{"input": "Hi"}]
+    assert given(graph_of(input=dict, a=int), [{"input": {"a": 1}}]) == [{"input": {"a": 1}}]
+    with pytest.raises(wb.WorkbenchError, match="knows none of the columns 'input'"):
+        given(graph_of(question=str, context=str), [{"input": "Hi"}])

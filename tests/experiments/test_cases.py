@@ -10,7 +10,7 @@ import pytest
 import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.scripted import job
-from workbench.experiments.cases import load
+from workbench.experiments.cases import load, plain
 
 EXPECTED = [{"topic": "007", "expected_label": "NA"}, {"topic": "煤, coal", "expected_label": "b"}]
 
@@ -36,7 +36,7 @@ def saved(name, text, encoding="utf-8"):
     ],
 )
 def test_files_as_people_save_them(name, text):
-    assert wb.read_cases(saved(name, text)).to_dict("records") == EXPECTED
+    assert wb.read_cases(saved(name, text)).rename(columns=plain).to_dict("records") == EXPECTED
 
 
 def test_a_workbook_with_a_title():
@@ -44,7 +44,8 @@ def test_a_workbook_with_a_title():
     for row in (["My cases"], [], ["Topic", "Expected label"], ["007", "NA"], ["煤, coal", "b"]):
         book.active.append(row)
     book.save("a.xlsx")
-    assert wb.read_cases("a.xlsx").to_dict("records") == EXPECTED
+    assert wb.read_cases("a.xlsx").columns.tolist() == ["Topic", "Expected label"]
+    assert read("a.xlsx") == EXPECTED
 
 
 @pytest.mark.parametrize("title", ["", "My cases\n"])
@@ -80,7 +81,7 @@ def test_a_run_joins_the_regression_set_once(bench):
     run, path = bench.debug(writer(), {"topic": "a; b"}), saved("a.csv", "Topic;Note\nx;y")
     for _ in range(2):
         wb.add_case(path, run)
-    assert wb.read_cases(path).topic.tolist() == ["x", "a; b"]
+    assert wb.read_cases(path).Topic.tolist() == ["x", "a; b"]
 
 
 def test_a_quote_that_never_closes_swallows_no_rows():
@@ -110,7 +111,7 @@ def workbook(**sheets):
 
 
 def read(path, *fields):
-    return [dict(case) for case in load(path, fields)]
+    return [{plain(name): case[name] for name in case} for case in load(path, fields)]
 
 
 AWKWARD = ["    return a\n", 'pick("red" , "blue")', 'say "no" \nstop', " a\tb ", '"', "a;b|c，d"]
@@ -148,8 +149,25 @@ def test_a_cover_sheet_is_passed_over(cover, fields):
 def test_sheets_that_cannot_be_told_apart_are_named():
     with pytest.raises(wb.WorkbenchError, match="sheet 'A' or 'B'"):
         read(workbook(A=[["a", "b"], [1, 2]], B=[["c", "d"], [1, 2]]))
-    with pytest.warns(wb.WorkbenchWarning, match="Only sheet 'Train'.*not 'Test'"):
-        assert read(workbook(Train=TABLE, Test=TABLE)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        TABLE,
+        [row[::-1] for row in TABLE],
+        [["Topic"], ["not labelled yet"]],
+        [["oil", "b"], ["gas", "c"]],
+    ],
+)
+def test_cases_that_go_on_in_a_second_sheet_are_refused(more):
+    with pytest.raises(wb.WorkbenchError, match="sheet 'One' or 'Two'"):
+        read(workbook(One=TABLE, Two=more), "topic", "expected_label")
+
+
+def test_a_sheet_that_lists_the_labels_holds_no_cases():
+    path = workbook(Data=TABLE, Lists=[["expected label"], ["NA"], ["b"]])
+    assert read(path, "topic", "expected_label") == EXPECTED
 
 
 def test_a_merged_cell_belongs_to_each_of_its_rows():
@@ -162,7 +180,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows():
 def test_a_formula_with_no_result_and_an_error_cell_are_named():
     with pytest.raises(wb.WorkbenchError, match="cell A2 is a formula"):
         read(workbook(Data=[["topic", "n"], ["=1+1", 1]]))
-    with pytest.warns(wb.WorkbenchWarning, match="cell B2 holds the error #N/A"):
+    with pytest.raises(wb.WorkbenchError, match="cell B2 holds the error #N/A"):
         read(workbook(Data=[["topic", "n"], ["a", "#N/A"]]))
 
 
@@ -192,6 +210,8 @@ def test_group_names_above_the_header_are_passed_over():
         ("a.csv", "topic,n,kind\na,1,x\nb,2,y\n合计：,3,", "row 4 .* totals"),
         ("a.csv", "topic,n\na,1\nb,2\nTotal (2),3 kg\nBy us", "row 4 .* totals"),
         ("a.csv", "topic,n\na,1\nb, c,2", "row 3 has more cells"),
+        ("a.csv", "topic,n\na,1\nb,#N/A", "row 3 holds the error #N/A"),
+        ("a.parquet", "PAR1", "pass a DataFrame"),
         ("a.jsonl", '{"topic": "a"}\n\n{"topic": b}', "line 3"),
         ("a.jsonl", '["a"]\n["b"]', "Case 0 of a.jsonl"),
         ("a.json", '{"train": [{"topic": "a"}], "test": [{"topic": "b"}]}', "'train' or 'test'"),
@@ -250,3 +270,57 @@ def test_yaml_has_only_the_types_of_json():
     assert read(saved("a.yaml", text)) == [
         {"a": "no", "b": "1:30", "c": "010", "d": 3, "e": True, "f": None, "g": 1500.0}
     ]
+
+
+def test_a_text_that_looks_like_an_error_is_kept_in_quotes(bench):
+    wb.add_case("a.csv", bench.debug(writer(), {"topic": "#N/A"}))
+    assert read("a.csv") == [{"topic": "#N/A"}]
+
+
+@pytest.mark.parametrize("through", [str, wb.read_cases])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "userQuery,Must avoid\ntea,jam"),
+        ("a.json", '[{"userQuery": "tea", "Must avoid": "jam"}]'),
+    ],
+)
+def test_scorers_and_graphs_get_the_names_that_the_user_wrote(bench, through, name, text):
+    seen = []
+
+    def scorer(output, case):
+        seen.extend([output, dict(case)])
+        spellings = ["Must avoid", "must_avoid"]
+        found = all(each in case and case.get(each) == case[each] == "jam" for each in spellings)
+        return found and "other" not in case and case.get("other", 1) == 1
+
+    graph, cases = chain(("echo", lambda state: state), state=dict), through(saved(name, text))
+    experiment = bench.compare(graph, cases, variants={"a": wb.Variant()}, scorers={"s": scorer})
+    assert experiment.results.s.tolist() == [True]
+    assert seen == [{"userQuery": "tea", "Must avoid": "jam"}] * 2
+
+
+def test_objects_that_spell_a_key_in_two_ways_share_a_column():
+    path = saved("a.jsonl", '{"Topic": "a"}\n{"topic": "b"}')
+    assert wb.read_cases(path).to_dict("list") == {"Topic": ["a", "b"]}
+
+
+@pytest.mark.parametrize("path", ["a.csv", "a.jsonl"])
+def test_add_case_keeps_the_names(bench, path):
+    run = bench.debug(writer(), {"topic": "tea"})
+    wb.add_case(path, run, expectedOutput="TEA")
+    wb.add_case(path, run, expectedoutput="TEA")
+    assert wb.read_cases(path).to_dict("records") == [{"topic": "tea", "expectedOutput": "TEA"}]
+
+
+def test_a_parquet_file_keeps_its_lists_and_its_whole_numbers():
+    pytest.importorskip("pyarrow")
+    rows = [
+        {"topic": "a", "n": 2**60 + 1, "facts": [{"tags": ["x", "y"]}]},
+        {"topic": "b", "n": None, "facts": []},
+    ]
+    pd.DataFrame(rows, dtype=object).set_index("topic").to_parquet("a.parquet")
+    assert repr(read("a.parquet")) == repr(rows)
+    pd.DataFrame({"n": [0] * 2_000_000}).to_parquet("b.parquet")
+    with pytest.raises(wb.WorkbenchError, match="more than 50 MB"):
+        read("b.parquet")

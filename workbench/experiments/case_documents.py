@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Set
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import yaml
 
 from workbench.errors import WorkbenchError
-from workbench.experiments.case_text import USUAL_COLUMNS, plain, read_text
+from workbench.experiments.case_text import INPUT_COLUMNS, USUAL_COLUMNS, plain, read_text
+from workbench.reading.growth import DEEPEST, Growth, check_depth, too_deep
 
 JSON_LINES = (".jsonl", ".ndjson")
 YAML = (".yaml", ".yml")
@@ -22,7 +24,9 @@ def read_documents(path: Path, known: Set[str]) -> list[Any]:
     suffix, text = path.suffix.lower(), read_text(path)
     try:
         found = list(_yaml_values(text) if suffix in YAML else _json_values(text))
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+    except RecursionError:
+        raise too_deep() from None
+    except (ValueError, yaml.YAMLError) as error:
         language = "YAML" if suffix in YAML else "JSON"
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise WorkbenchError(f"{path} is not valid {language}: {cause}.") from None
@@ -30,7 +34,9 @@ def read_documents(path: Path, known: Set[str]) -> list[Any]:
         found = found[0]
     elif len(found) == 1 and isinstance(found[0], dict) and suffix not in JSON_LINES:
         found = _cases_in(found[0], known, path)
-    return [_renamed(case, path) if isinstance(case, dict) else case for case in found]
+    for case in found:
+        _check_keys(case if isinstance(case, dict) else {}, path)
+    return found
 
 
 def _json_values(text: str) -> Iterator[Any]:
@@ -54,6 +60,30 @@ class _Loader(yaml.SafeLoader):
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._growth = Growth(len(text))
+
+    def fetch_flow_collection_start(self, kind: Any) -> None:
+        """PyYAML takes seconds to scan brackets until Python's own limit stops it."""
+        if self.flow_level > DEEPEST:
+            raise too_deep()
+        super().fetch_flow_collection_start(kind)
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """An alias takes no room here, but whatever reads the case walks through each in full."""
+        check_depth(node, _parts)
+        level = Counter([node])  # with the number of ways that lead to each
+        while level:
+            below = Counter[yaml.Node]()
+            for each, times in level.items():
+                length = len(each.value) if isinstance(each, yaml.ScalarNode) else 0
+                self._growth.add("use fewer aliases", values=times, characters=times * length)
+                for part in _parts(each):
+                    below[part] += times
+            level = below
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -64,6 +94,12 @@ class _Loader(yaml.SafeLoader):
                 )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _parts(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [part for pair in node.value for part in pair]
+    return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
 for _tag, _pattern in {
@@ -86,7 +122,7 @@ def _cases_in(content: dict[Any, Any], known: Set[str], path: Path) -> list[Any]
     """An object is one case, unless it wraps the cases or is a DataFrame's `to_json()`."""
     if isinstance(content.get("cases"), list):
         return list(content["cases"])
-    fields = known or USUAL_COLUMNS
+    fields = {*(known or USUAL_COLUMNS), *INPUT_COLUMNS}
     inner = list(content.values())
     all_objects = bool(inner) and all(isinstance(each, dict) and each for each in inner)
     if all_objects and all(str(row).isdigit() for column in inner for row in column):
@@ -128,10 +164,7 @@ def _lists_of_objects(content: dict[Any, Any], fields: Set[str]) -> Iterator[tup
                 yield f"{key}.{inner_key}", items
 
 
-def _renamed(case: dict[Any, Any], path: Path) -> dict[str, Any]:
-    renamed: dict[str, Any] = {}
-    for name, value in case.items():
-        if plain(name) in renamed:
-            raise WorkbenchError(f"A case in {path} has two keys for {plain(name)!r}. Rename one.")
-        renamed[plain(name)] = value
-    return renamed
+def _check_keys(case: dict[Any, Any], path: Path) -> None:
+    for name, times in Counter(map(plain, case)).items():
+        if times > 1:
+            raise WorkbenchError(f"A case in {path} has two keys for {name!r}. Rename one.")

@@ -1,8 +1,8 @@
 """The table in a delimited text file or an Excel workbook."""
 
-import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Set
 from datetime import datetime, time
 from itertools import islice
@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import WorkbenchError
-from workbench.experiments.case_tables import TITLE_ROWS, Row, Table, warn
-from workbench.experiments.case_text import read_bytes, read_text
+from workbench.experiments.case_tables import TITLE_ROWS, Row, Table
+from workbench.experiments.case_text import USUAL_COLUMNS, read_bytes, read_text
+from workbench.reading.growth import Growth
 
 if TYPE_CHECKING:
-    from openpyxl.worksheet.worksheet import Worksheet
+    from workbench.reading.workbooks import Cell
 
 WORKBOOKS = (".xlsx", ".xlsm")
 ONE_COLUMN = ""  # in place of a separator
 SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|", "，")
 _DECLARED_SEPARATOR = re.compile(r"sep=(.)(?=[\r\n])")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")  # how Excel stores a carriage return
 
 
@@ -44,15 +46,17 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
     ends = re.escape(separator) + r"\r\n"
     cell = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{ends}]*))(\r\n|[{ends}]|\Z)')
     cells: list[str] = []
-    line = first_line = 1
+    line, first_line, fault = 1, 1, ""
     for match in cell.finditer(text):
         quoted, bare, end = match.groups()
         cells.append(bare.strip() if quoted is None else quoted.replace('""', '"'))
+        if quoted is None and cells[-1] in _ERRORS:
+            fault = f"row {first_line} holds the error {cells[-1]}. Mend it, or put it in quotes."
         line += len(_LINE_END.findall(match[0]))
         if not end or end != separator:
             if "".join(cells).strip():
-                yield Row(first_line, cells)
-            cells, first_line = [], line
+                yield Row(first_line, cells, fault)
+            cells, first_line, fault = [], line, ""
 
 
 def _fit(text: str, separator: str, known: Set[str]) -> tuple[tuple[int, int], bool, float, int]:
@@ -76,63 +80,64 @@ def _fit(text: str, separator: str, known: Set[str]) -> tuple[tuple[int, int], b
 
 def read_workbook(path: Path, known: Set[str]) -> Table | None:
     """The visible sheet whose header names the graph's fields, wherever it is."""
-    import openpyxl
+    from workbench.reading.workbooks import visible_sheets  # openpyxl is slow to import.
 
     content = read_bytes(path)
     try:
-        book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
-        formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError):
+        sheets = visible_sheets(content, Growth(len(content)))
+    except (zipfile.BadZipFile, zlib.error, LookupError, ValueError, OSError, SyntaxError):
         raise WorkbenchError(
             f"{path} is not an Excel workbook, or has a password. Save it as .xlsx, with none."
         ) from None
-    tables = {
-        sheet.title: Table(f"{path} (sheet {sheet.title!r})", rows, known)
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible" and (rows := _sheet_rows(sheet))
-    }
-    if not tables:
-        return None
-    title = _choose_sheet(path, tables)
-    for cell in (cell for row in formulas[title].rows for cell in row if cell.data_type in "fe"):
-        saved = book[title][cell.coordinate]
-        where = f"In {tables[title].source}, cell {cell.coordinate}"
-        if saved.data_type == "e":
-            warn(f"{where} holds the error {saved.value}, which is read as that text.")
-            break
-        if saved.value is None and saved.data_type == "n":
-            raise WorkbenchError(
-                f"{where} is a formula with no saved result. Open the file in Excel and save it."
-            )
-    return tables[title]
+    tables = {}
+    for title, sheet in sheets.items():
+        rows = [_sheet_row(number, cells) for number, cells in sheet.items()]
+        if rows := [row for row in rows if row.filled]:
+            tables[title] = Table(f"{path} (sheet {title!r})", rows, known)
+    return _the_one_with_cases(path, tables) if tables else None
 
 
-def _choose_sheet(path: Path, tables: dict[str, Table]) -> str:
+def _the_one_with_cases(path: Path, tables: dict[str, Table]) -> Table:
     def fit(table: Table) -> tuple[bool, int, bool, int, bool]:
         fields, usual = table.recognised
         return bool(table.body), fields, not table.wide_above, usual, table.header.is_wide
 
-    best = max(map(fit, tables.values()))
-    first, *rivals = [title for title, table in tables.items() if fit(table) == best]
-    if rivals and any(tables[title].names != tables[first].names for title in rivals):
+    best = max(tables.values(), key=fit)
+    titles = [
+        title for title, table in tables.items() if fit(table) == fit(best) or _goes_on(best, table)
+    ]
+    if titles[1:]:
         raise WorkbenchError(
-            f"In {path}, the cases may be on sheet {' or '.join(map(repr, [first, *rivals]))}. "
-            "Hide or delete the other sheets."
+            f"In {path}, there may be cases on sheet {' or '.join(map(repr, titles))}. "
+            "Move them all to one sheet, or hide the others."
         )
-    if rivals:
-        warn(f"Only sheet {first!r} of {path} was read, and not {', '.join(map(repr, rivals))}.")
-    return first
+    return best
 
 
-def _sheet_rows(sheet: "Worksheet") -> list[Row]:
-    grid = [[_cell_text(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
-    for merged in sheet.merged_cells.ranges:  # A cell that spans rows belongs to each of them.
-        column = merged.min_col - 1
-        if merged.min_col == merged.max_col:
-            for cells in grid[merged.min_row : merged.max_row]:
-                cells[column] = grid[merged.min_row - 1][column]
-    rows = [Row(number, cells) for number, cells in enumerate(grid, start=1)]
-    return [row for row in rows if row.filled]
+def _goes_on(table: Table, other: Table) -> bool:
+    """Whether `other` has the table's first field too, or starts with a row like its cases."""
+    fields = [name for name in table.names if name in (table.known or USUAL_COLUMNS)]
+    if fields and other.body and fields[0] in other.names and not other.wide_above:
+        return True
+    first = other.rows[0]
+    return len(first.cells) == len(table.names) and any(
+        cell and cell == row.cell(at) for row in table.body for at, cell in enumerate(first.cells)
+    )
+
+
+def _sheet_row(number: int, cells: list["Cell"]) -> Row:
+    from openpyxl.utils import get_column_letter
+
+    texts = [_cell_text(cell.value, cell.number_format) for cell in cells]
+    for column, cell in enumerate(cells, start=1):
+        if cell.is_error:
+            fault = f"holds the error {cell.value}. Mend it, or empty the cell."
+        elif cell.lacks_result:
+            fault = "is a formula with no saved result. Open the file in Excel and save it."
+        else:
+            continue
+        return Row(number, texts, f"cell {get_column_letter(column)}{number} {fault}")
+    return Row(number, texts)
 
 
 def _cell_text(value: Any, number_format: str) -> str:

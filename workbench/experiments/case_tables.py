@@ -2,12 +2,14 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass
 
 from workbench.caching import cached_property
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.experiments.case_text import USUAL_COLUMNS, plain
+from workbench.reading.growth import Growth
 
 TITLE_ROWS = 20  # how far down the header may be
 FOOTER_ROWS = 3  # how far up a row of totals may be
@@ -25,6 +27,7 @@ _HEADER_WORDS |= {"str", "string", "int", "integer", "float", "number", "bool", 
 class Row:
     number: int  # as an editor or a spreadsheet shows it
     cells: list[str]
+    fault: str = ""  # why one of its cells cannot be part of a case
 
     @property
     def filled(self) -> list[str]:
@@ -68,7 +71,7 @@ class Table:
     def header(self) -> Row:
         return self.rows[self.header_at]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [plain(cell) for cell in self.header.cells]
 
@@ -92,7 +95,13 @@ class Table:
 
     def cases(self) -> list[dict[str, str]]:
         names = self.names
-        if twice := [name for name in names if name and names.count(name) > 1]:
+        for row in (self.header, *self.body):
+            if row.fault:
+                raise WorkbenchError(f"In {self.source}, {row.fault}")
+        Growth(sum(len(cell) + 1 for row in self.rows for cell in row.cells)).add(
+            "its header is far wider than its rows", values=len(names) * len(self.body)
+        )
+        if twice := [name for name, times in Counter(names).items() if name and times > 1]:
             raise WorkbenchError(
                 f"{self.source} has two columns named {twice[0]!r}, in row {self.header.number}. "
                 "Rename one. If the header has two rows, merge them into one."
@@ -102,11 +111,12 @@ class Table:
         # With no name to go by, a title may as well be the header of a single column.
         is_a_guess = self.header_at > 0 and not any(self.recognised)
         if self.wide_above or (is_a_guess and len(self.rows[0].cells) == 1):
-            warn(
+            _warn(
                 f"In {self.source}, row {self.header.number} is taken as the header. "
                 "The rows above it were left out."
             )
-        return [{name: row.cell(at) for at, name in enumerate(names) if name} for row in self.body]
+        columns = {name.strip(): at for at, name in enumerate(self.header.cells) if name.strip()}
+        return [{name: row.cell(at) for name, at in columns.items()} for row in self.body]
 
     def _check_unnamed_columns(self) -> None:
         names = self.names
@@ -130,7 +140,7 @@ class Table:
                     f"{where} in row {self.header.number}. Name it. If the header has two rows, "
                     "merge them into one."
                 )
-            warn(f"{where}. It was left out.")
+            _warn(f"{where}. It was left out.")
 
     def _check_first_and_last(self) -> None:
         if len(self.body) < 2 or not self.header.is_wide:
@@ -149,7 +159,7 @@ class Table:
                 )
 
 
-def warn(message: str) -> None:
+def _warn(message: str) -> None:
     warnings.warn(message, WorkbenchWarning, stacklevel=2)
 
 

@@ -5,17 +5,20 @@ import unicodedata
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.reading.fences import unfenced
 
 LARGEST_FILE = 50_000_000
 # These stand in for the graph's fields when a file is read with no graph at hand.
 USUAL_COLUMNS = frozenset(
     {"topic", "task", "request", "text", "question", "query", "input", "prompt", "messages"}
 )
-_CODE_FENCE = re.compile(r"```\w*(\r?\n.*\n)```\s*", re.DOTALL)
+# The columns under which a dataset's export keeps the graph's input, and the right output.
+INPUT_COLUMNS = ("inputs", "input")
+OUTPUT_COLUMNS = ("outputs", "expectedOutput", "expected_output")
 
 
 def plain(header: object) -> str:
-    """A column's name without its letter case and spacing: "Expected label" is expected_label."""
+    """What the spellings of a column's name share: "Expected label" is expected_label."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(header)).strip().lower())
 
 
@@ -39,5 +42,4 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise WorkbenchError(f"{path} has a NUL character on line {line}. Save it as UTF-8 text.")
-    fenced = _CODE_FENCE.fullmatch(text)
-    return fenced[1] if fenced else text
+    return unfenced(text)

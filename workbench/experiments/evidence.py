@@ -1,5 +1,6 @@
 """Reads a stored experiment: what was asked, what was scored, and how people rated it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,10 @@ import pandas as pd
 
 from workbench.caching import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments import labels
 from workbench.experiments.analysis import Analysis
-from workbench.experiments.cases import Case, plain
+from workbench.experiments.cases import answer_in, plain
 from workbench.experiments.records import Design, Result, Trial, TrialKey
-from workbench.experiments.scorers import label
 from workbench.experiments.upgrading import upgrade
 from workbench.history.frames import column_name, frame, snapshots
 from workbench.history.history import EDIT, History
@@ -121,21 +122,21 @@ class Evidence:
     def expected(self, case: int) -> dict[str, Any]:
         """The columns that only the scorers got, and those that a label scorer expects."""
         given, traits = self.given(case), self.design.scorers.values()
-        labels = {plain(each.expected) for each in traits if each.expected}
+        answers = {plain(each.expected) for each in traits if each.expected}
         return {
             name: value
             for name, value in self.design.cases[case].items()
-            if name not in given or plain(name) in labels
+            if name not in given or plain(name) in answers
         }
 
     def labels(self, metric: str) -> pd.DataFrame:
-        """For a label scorer, a row per trial with both labels, as the scorer compares them."""
+        """For a label scorer, a row per trial with a label. Both are one text if they match."""
         traits, rows = self.design.scorers[metric], []
         for trial in self.analysis().trials if traits.field and traits.expected else ():
-            case = Case(self.design.cases[trial.case])
-            expected, given = _label_in(case, traits.expected), self.output(trial)
-            pair = {"expected": expected, "given": _label_in(given, traits.field)}
-            rows.append(trial.key._asdict() | pair)
+            right = answer_in(self.design.cases[trial.case], str(traits.expected))
+            if not labels.is_blank(right):
+                given = _label_in(self.output(trial), traits.field, right)
+                rows.append(trial.key._asdict() | {"expected": labels.label(right), "given": given})
         return frame(rows, LABELS)
 
     def changes(self) -> pd.DataFrame:
@@ -176,8 +177,11 @@ class Evidence:
         return min(ours, key=ours.__getitem__), max(theirs, key=theirs.__getitem__)
 
 
-def _label_in(holder: Any, name: str | None) -> str:
+def _label_in(output: Any, field: str | None, right: Any) -> str:
     try:
-        return label(holder[name])
+        given = output[field]
     except (KeyError, TypeError):
         return NO_LABEL
+    with suppress(ValueError, WorkbenchError):  # The scorer has reported it.
+        given = right if labels.matches(given, right) else given
+    return labels.label(given)

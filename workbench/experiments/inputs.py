@@ -1,7 +1,5 @@
 """From cases to what a graph is given: its own fields, as the types that it declares."""
 
-import ast
-import json
 import re
 from collections.abc import Sequence, Set
 from contextlib import suppress
@@ -9,14 +7,18 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 from typing import Any, get_args, get_origin
 
+import numpy as np
 from langchain_core.messages import BaseMessage, convert_to_messages, messages_from_dict
 from langgraph.graph import add_messages
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 from workbench.engine.validation import conform, input_fields, required_fields
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments.case_text import INPUT_COLUMNS, OUTPUT_COLUMNS
+from workbench.experiments.case_values import data_in, without_arrays
 from workbench.experiments.cases import Case, plain
 from workbench.history.structure import Graph, GraphStructure, type_name
+from workbench.reading.growth import Overgrown, check_depth
 
 _LEFT_OUT = object()
 _STARTS_A_CHAT = re.compile(r"""\s*(?:\[\s*[\[{(]\s*["']|\{\s*["']role["']|\[\s*\]\s*\Z)""")
@@ -29,25 +31,81 @@ def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozens
 
     `withheld` are the columns that hold the right answers. The graph gets them only if it must.
     """
+    _check_answers(cases, withheld)
     if (kinds := input_fields(graph)) is None:
         return [dict(case) for case in cases]
     required = required_fields(graph)
     hidden = {plain(name) for name in withheld if name is not None}
-    fields = [
-        _Field.of(graph, name, kind, name in required)
-        for name, kind in kinds.items()
-        if name in required or plain(name) not in hidden
-    ]
-    return [_input(fields, case, position) for position, case in enumerate(cases)]
+    every = [_Field.of(graph, name, kind, name in required) for name, kind in kinds.items()]
+    fields = [field for field in every if field.required or plain(field.name) not in hidden]
+    inputs, are_empty = [], []
+    for position, case in enumerate(cases):
+        exported = _exported_input(case, every, fields)
+        given = _input(every if exported else fields, exported or case, position)
+        inputs.append(given)
+        are_empty.append(
+            all(given[name] is None or case.column(name) in case.gaps for name in given)
+        )
+    # A single empty input may be what is tested.
+    if all(are_empty) and (inputs[1:] or not any(inputs)):
+        columns = [repr(column) for field in fields if (column := cases[0].column(field.name))]
+        raise WorkbenchError(
+            f"The graph would get no input: every case is empty in {', '.join(columns)}. "
+            f"Name the column that holds the input after one of {', '.join(map(repr, kinds))}."
+        )
+    return inputs
 
 
 def typed_cases(cases: Sequence[Case], inputs: Sequence[Any]) -> list[Case]:
-    """The cases as scorers get them: a column that the graph was given has the graph's type."""
+    """The cases as scorers get them: a column that the graph was given has the graph's type.
+
+    What a dataset's export keeps under its input and its output can be had as columns too.
+    """
     typed = []
     for case, given in zip(cases, inputs, strict=True):
-        columns = {name: case.column(name) for name in given}
-        typed.append(Case(case | {column: given[n] for n, column in columns.items() if column}))
+        whole = Case(case)
+        if any(name not in case for name in given):
+            whole |= {name: each for name, each in _answers(case).items() if name not in case}
+        whole |= {whole.column(name) or name: value for name, value in given.items()}
+        typed.append(whole)
     return typed
+
+
+def _answers(case: Case) -> Case:
+    try:
+        return case.under(OUTPUT_COLUMNS)
+    except Overgrown as error:
+        raise WorkbenchError(f"Cannot read a case's expected output, as {error}.") from None
+
+
+def _check_answers(cases: Sequence[Case], columns: Set[Any]) -> None:
+    """A case with no label is left out, so a misspelt column would leave out all."""
+    for column in sorted(columns - {None}):
+        if not any(column in case or column in _answers(case) for case in cases):
+            raise WorkbenchError(
+                f"A scorer expects the right answer in the column {column!r}, which no case has. "
+                f"{did_you_mean(column, [*cases[0], *_answers(cases[0])])} Give it as expected=."
+            )
+
+
+def _exported_input(case: Case, every: list["_Field"], shown: list["_Field"]) -> Case | None:
+    """The input of a case that keeps it under one key, as the exports of datasets do."""
+    column = next((name for name in INPUT_COLUMNS if name in case), None)
+    if column is None:
+        return None
+    names = [field.name for field in every]
+    try:
+        inner = case.under([column])
+    except Overgrown as error:
+        raise WorkbenchError(f"Cannot read a case's {column!r}, as {error}.") from None
+    if column in map(plain, names):
+        is_text = every[list(map(plain, names)).index(column)].kind is str
+        return inner if is_text and column in inner and not isinstance(case[column], str) else None
+    if any(name in inner for name in names):
+        return inner
+    if len(shown) == 1 and not inner and shown[0].name not in case:
+        return Case({shown[0].name: case[column]})
+    return None
 
 
 def _input(fields: list["_Field"], case: Case, position: int) -> dict[str, Any]:
@@ -55,7 +113,11 @@ def _input(fields: list["_Field"], case: Case, position: int) -> dict[str, Any]:
     for field in fields:
         column = case.column(field.name)
         try:
-            value = _LEFT_OUT if column is None else field.read(case[column], column in case.gaps)
+            value = _LEFT_OUT if column is None else field.of_case(case, column)
+        except Overgrown as error:
+            raise WorkbenchError(
+                f"Cannot read {column!r} of case {position}, as {error}."
+            ) from None
         except ValueError as error:
             raise WorkbenchError(
                 f"Case {position} has {case[field.name]!r:.40} as {field.name!r}, which the graph "
@@ -110,8 +172,18 @@ class _Field:
             gap_is_none=is_optional and is_expected and not is_merged,
         )
 
-    def read(self, value: Any, is_gap: bool) -> Any:
+    def of_case(self, case: Case, column: str) -> Any:
         """The value to give, or `_LEFT_OUT`. A ValueError says how to write it instead."""
+        value = case[column]
+        if _holds(self.kind, np.ndarray):
+            value = case.arrays.get(column, value)
+        elif self.is_chat or _holds(self.kind, list):
+            value = without_arrays(value)
+        value = self._read(value, column in case.gaps)
+        check_depth(value)
+        return value
+
+    def _read(self, value: Any, is_gap: bool) -> Any:
         if is_gap and not (self.kind is str and value == ""):
             return None if self.gap_is_none else _LEFT_OUT
         if value is None:
@@ -148,7 +220,7 @@ class _Field:
     def _from_text(self, text: str) -> Any:
         if self.adapter is None:
             with suppress(ValueError):
-                return self._from_data(_data_in(text))
+                return self._from_data(data_in(text))
             if text.startswith(("[", "{")):
                 raise ValueError("It is not valid JSON.")
             return text
@@ -168,23 +240,14 @@ def _parsed(adapter: TypeAdapter[Any], text: str) -> Any:
         return adapter.validate_python(text)
     except ValueError:
         with suppress(ValueError):
-            return adapter.validate_python(_data_in(text))
+            return adapter.validate_python(data_in(text))
     raise ValueError("Write numbers as 1234.5, dates as 2024-01-31, and lists as JSON.")
-
-
-def _data_in(text: str) -> Any:
-    """JSON, or a Python literal, which is how pandas writes a list into a cell."""
-    with suppress(ValueError):
-        return json.loads(text)
-    if text.startswith(("[", "{")):
-        with suppress(SyntaxError, TypeError):
-            return ast.literal_eval(text)
-    raise ValueError(text)
 
 
 def _holds(kind: Any, base: type) -> bool:
     """Whether a subclass of `base` is anywhere in the type."""
-    is_one = isinstance(kind, type) and issubclass(kind, base)
+    outer = get_origin(kind) or kind
+    is_one = isinstance(outer, type) and issubclass(outer, base)
     return is_one or any(_holds(part, base) for part in get_args(kind))
 
 
@@ -193,7 +256,7 @@ def _chat_in(cell: str) -> Any:
     if not _STARTS_A_CHAT.match(cell):
         return [{"role": "user", "content": cell}]
     try:
-        chat = _data_in(cell.strip())
+        chat = data_in(cell.strip())
     except ValueError:
         raise ValueError("It starts like a chat in JSON, but is not valid JSON.") from None
     messages = _chat(chat if isinstance(chat, list) else [chat])

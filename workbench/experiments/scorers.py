@@ -2,16 +2,19 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from workbench.errors import ModelError
-from workbench.experiments.cases import plain
+from workbench.experiments import labels
+from workbench.experiments.cases import answer_in, plain
+from workbench.experiments.exhibits import Exhibits
+from workbench.experiments.keys import folded
 from workbench.figures import citations, numbers, without_sources
 from workbench.models.chat import chat_model
+from workbench.reading.fences import json_in
 
 __all__ = [
     "citations_valid",
@@ -36,14 +39,16 @@ def lower_is_better(scorer: Scorer) -> Scorer:
 
 
 def exact_label(field: str = "category", expected: str | None = None) -> Scorer:
-    """Whether `output[field]` is the case's `expected` column, apart from case and spaces.
+    """Whether `output[field]` is the value in the case's `expected` column, or one that it lists.
 
+    Letter case and spacing do not count, 12.0 is 12, and a case with a blank label is left out.
     The column has the field's name unless you give another. The graph is not shown it.
     """
     column = expected or field
 
-    def score(output: Any, case: Any) -> bool:
-        return label(output[field]) == label(case[column])
+    def score(output: Any, case: Any) -> bool | None:
+        right = answer_in(case, column)
+        return None if labels.is_blank(right) else labels.matches(output[field], right)
 
     return _marked(score, label_field=field, answer=column)
 
@@ -53,8 +58,10 @@ def sections_complete(*headings: str, field: str = "report") -> Scorer:
 
     def score(output: Any, case: Any) -> bool:
         _, *parts = re.split(r"^#{1,6} +(.+)$", output[field], flags=re.MULTILINE)
-        filled = {label(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()}
-        return bool(filled) and filled >= set(map(label, headings))
+        filled = {
+            folded(h) for h, body in zip(parts[::2], parts[1::2], strict=True) if body.strip()
+        }
+        return bool(filled) and filled >= set(map(folded, headings))
 
     return score
 
@@ -63,7 +70,7 @@ def numbers_consistent(field: str = "report", facts: str = "facts") -> Scorer:
     """Whether there is a report, and every number in it is in the facts or the case."""
 
     def score(output: Any, case: Any) -> bool:
-        known = " ".join([*map(_evidence, output[facts]), *map(str, case.values())])
+        known = " ".join([*map(_evidence, output[facts]), *map(Exhibits().text, case.values())])
         return bool(output[field]) and numbers(without_sources(output[field])) <= numbers(known)
 
     return score
@@ -120,7 +127,7 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     """A model's answer to a yes-or-no question on the output, with its reason. It sees the case.
 
     Small models cannot judge: pass a large one as `model=`, and check it against your ratings.
-    The verdict marks the score as a model's.
+    Images are attached, so they need a model that sees. The verdict marks the score as a model's.
     """
     usual = {"temperature": 0, "num_predict": 400, "format": _ANSWER_SCHEMA}
     judge = chat_model(**{**usual, **options})
@@ -130,16 +137,10 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     )
 
     def score(output: Any, case: Any) -> _Judgement:
-        columns = "\n".join(
-            # A column with the output's own name must not pass for the output.
-            f"{name}{' (as the case has it)' if plain(name) == plain(field) else ''}: {value}"
-            for name, value in case.items()
-        )
-        shown = f"The case:\n{columns}\n\nThe output to judge:\n{output[field]}"
-        reply = judge.invoke([("system", rules), ("user", shown)])
+        reply = judge.invoke([("system", rules), ("user", _to_judge(case, field, output[field]))])
         try:
-            answer = _Answer.model_validate_json(reply.text)
-        except ValidationError:
+            answer = _Answer.model_validate(json_in(reply.text))
+        except ValueError:
             raise ModelError(
                 f"The judge gave no yes or no, but {reply.text!r:.60}. If it was cut off, raise "
                 "num_predict."
@@ -149,15 +150,20 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     return _marked(score, judge=True)
 
 
+def _to_judge(case: Any, field: str, judged: Any) -> Any:
+    exhibits, lines = Exhibits(), ["The case:"]
+    for name, value in case.items():
+        # A column with the output's own name must not pass for the output.
+        remark = " (as the case has it)" if plain(name) == plain(field) else ""
+        lines.append(f"{name}{remark}: {exhibits.text(value)}")
+    shown = "\n".join([*lines, "", "The output to judge:", exhibits.text(judged)])
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in exhibits.images]
+    return [{"type": "text", "text": shown}, *images] if images else shown
+
+
 def _marked(scorer: Scorer, **marks: Any) -> Scorer:
     vars(scorer).update(marks)
     return scorer
-
-
-def label(value: Any) -> str:
-    """As `exact_label` compares it."""
-    text = unicodedata.normalize("NFKC", str(getattr(value, "value", value)))
-    return " ".join(text.casefold().split())
 
 
 def _evidence(fact: Any) -> str:

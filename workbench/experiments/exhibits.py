@@ -1,0 +1,107 @@
+"""A case and an output as a judge is shown them: their content, and nothing of who made it."""
+
+import base64
+import dataclasses
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage, convert_to_messages
+from pydantic import BaseModel
+
+from workbench.experiments.case_values import as_text, fields_of
+
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=.-]+)*;base64,([A-Za-z0-9+/]+=*)")
+_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{64,}=*\s*")
+_SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+_SIGNATURES |= {b"%PDF": "application/pdf"}
+_ROLES = {"human": "user", "ai": "assistant"}
+_NOT_CONTENT = ("thinking", "redacted_thinking", "reasoning", "tool_use", "tool_call")
+
+
+class Exhibits:
+    """Turns values into text. An image is named there, and kept in `images` as a data URL."""
+
+    def __init__(self) -> None:
+        self.images: list[str] = []
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, list | tuple) and value and all(map(_message, value)):
+            return "\n".join(map(self.text, value))
+        return as_text(self._content(value))
+
+    def _content(self, value: Any) -> Any:
+        if message := _message(value):
+            return self._said(message)
+        if isinstance(value, Document):
+            return self._content({"text": value.page_content, **value.metadata})
+        if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
+            value = fields_of(value)
+        match value:
+            case str():
+                return self._without_files(value)
+            case bytes():
+                return self._file(_kind_of(value), base64.b64encode(value).decode())
+            case Mapping():
+                return {name: self._content(item) for name, item in value.items()}
+            case list() | tuple():
+                return [self._content(item) for item in value]
+        return value
+
+    def _said(self, message: BaseMessage) -> str:
+        content = message.content
+        blocks = [content] if isinstance(content, str) else content
+        parts = [self._block(block) for block in blocks]
+        parts += map(self.text, message.additional_kwargs.get("images") or ())
+        parts += [
+            f"[calls {call['name']} with {self.text(call['args'])}]"
+            for call in getattr(message, "tool_calls", ())
+        ]
+        role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+        return f"{role}: {' '.join(filter(None, parts))}"
+
+    def _block(self, block: str | dict[str, Any]) -> str:
+        if isinstance(block, str) or "text" in block:
+            return self.text(block if isinstance(block, str) else block["text"])
+        kind = block.get("type")
+        if kind in _NOT_CONTENT:
+            return ""
+        # Each provider has its own place for a file's data.
+        inner = block.get(kind or "") or block.get("source") or block
+        file = inner if isinstance(inner, Mapping) else {"url": inner}
+        if data := file.get("base64") or file.get("data"):
+            return self._file(file.get("mime_type") or file.get("media_type") or kind, data)
+        return self.text(file.get("url") or block)
+
+    def _without_files(self, text: str) -> str:
+        if _BASE64.fullmatch(text):
+            with suppress(ValueError):
+                if kind := _kind_of(base64.b64decode(text[:16])):
+                    return self._file(kind, "".join(text.split()))
+        return _DATA_URL.sub(lambda found: self._file(*found.groups()), text)
+
+    def _file(self, kind: str | None, data: str) -> str:
+        if not kind or not kind.startswith("image/") or "svg" in kind:
+            return f"[{kind or 'binary data'}, not shown]"
+        if (url := f"data:{kind};base64,{data}") not in self.images:
+            self.images.append(url)
+        return f"[image {self.images.index(url) + 1}]"
+
+
+def _kind_of(start: bytes) -> str | None:
+    if start.startswith(b"RIFF"):
+        return "image/webp" if start[8:12] == b"WEBP" else "audio or video"
+    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
+
+
+def _message(value: Any) -> BaseMessage | None:
+    """A message as a graph takes one: an object, a dict or a pair."""
+    if isinstance(value, BaseMessage):
+        return value
+    is_dict = isinstance(value, dict) and "content" in value
+    if is_dict or (isinstance(value, tuple) and len(value) == 2):
+        with suppress(ValueError, TypeError, KeyError, NotImplementedError):
+            return convert_to_messages([value])[0]
+    return None
