@@ -2,15 +2,11 @@ import itertools
 from typing import TypedDict
 
 import pytest
-from langchain_core.caches import InMemoryCache
 from langchain_core.tools import tool
-from langgraph.cache.memory import InMemoryCache as NodeCache
-from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy
 
 import workbench as wb
 from tests.support.experiments import CASES, VARIANTS, answering, has_false_winner, questions
-from tests.support.graphs import Notes, chain, model
+from tests.support.graphs import chain, model
 from workbench.agents import setting
 
 
@@ -99,21 +95,6 @@ def test_a_replacement_that_rewrote_the_case_is_named(compare):
     assert "rewrote" not in compare(cases, asking("Write briefly.")).verdict
 
 
-@pytest.mark.filterwarnings("ignore::workbench.WorkbenchWarning")
-def test_a_result_from_another_cache_is_in_the_stored_verdict(compare, bench):
-    def write(state):
-        return {"report": model().invoke("Write briefly").text}
-
-    cached = StateGraph(Notes).add_node(write, cache_policy=CachePolicy()).add_edge(START, "write")
-    graphs = {
-        "LangGraph's node cache": cached.compile(cache=NodeCache()),
-        "LangChain's LLM cache": asking("Write briefly", cache=InMemoryCache()),
-    }
-    for cache, graph in graphs.items():
-        stored = bench.experiment(compare(CASES[:3], graph, budget=10**6).id)
-        assert cache in stored.verdict and cache in repr(stored.gate())
-
-
 def test_a_rating_leaves_the_other_scorers_as_they_were(compare):
     experiment = compare(CASES[:6])
     before = experiment.comparisons
@@ -135,11 +116,6 @@ def searching():
         return {"facts": [found], "report": model().invoke(f"Write briefly: {found}").text}
 
     return chain(write), hits
-
-
-def test_arms_that_got_different_tool_results_are_named(compare):
-    graph, _ = searching()
-    assert "In 3 cases, the variants got different results" in compare(CASES[:3], graph).warnings[0]
 
 
 def test_with_replayed_tools_every_arm_gets_the_same_result():

@@ -20,11 +20,9 @@ def problems(analysis: Analysis) -> Iterator[str]:
         )
     yield from analysis.design.notes
     for variant in analysis.variants:
-        for check in (_leaks, _overrides, _stale_caches, _endings, _model_calls):
+        for check in (_leaks, _overrides, _endings, _model_calls):
             yield from check(analysis, variant)
     yield from _identical_arms(analysis)
-    yield from _different_tool_results(analysis)
-    yield from _shared_tool_results(analysis)
     yield from _scorer_errors(analysis)
     yield from _repeated_cases(analysis)
 
@@ -71,15 +69,6 @@ def _overrides(analysis: Analysis, variant: str) -> Iterator[str]:
             )
 
 
-def _stale_caches(analysis: Analysis, variant: str) -> Iterator[str]:
-    caches = {node: cache for each in analysis.of(variant) for node, cache in each.stale.items()}
-    for node, cache in caches.items():
-        yield (
-            f"Node {node!r} of {variant!r} uses {cache}, so its results may be another variant's. "
-            "Switch that cache off, and compare again."
-        )
-
-
 def _endings(analysis: Analysis, variant: str) -> Iterator[str]:
     results = analysis.of(variant)
     of_runs = f"of {count(len(results), 'run')} of {variant!r}"
@@ -123,11 +112,6 @@ def _model_calls(analysis: Analysis, variant: str) -> Iterator[str]:
 
 
 def _identical_arms(analysis: Analysis) -> Iterator[str]:
-    for a, b in identical_pairs(analysis):
-        yield f"{a!r} and {b!r} are identical: the same requests and outputs on every case."
-
-
-def identical_pairs(analysis: Analysis) -> Iterator[tuple[str, ...]]:
     seen: dict[str, dict[tuple[int, int], tuple[str, str]]] = defaultdict(dict)
     for trial in analysis.trials:
         keys = trial.result.requests_key, trial.result.output_key
@@ -135,42 +119,7 @@ def identical_pairs(analysis: Analysis) -> Iterator[tuple[str, ...]]:
     for a, b in combinations(analysis.variants, 2):
         shared = seen[a].keys() & seen[b].keys()
         if shared and all(seen[a][place] == seen[b][place] for place in shared):
-            yield a, b
-
-
-def shared_tools(analysis: Analysis) -> dict[tuple[str, ...], list[str]]:
-    """By pair of variants whose tools may differ, those of which one got the other's results."""
-    tools: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for trial in analysis.trials:
-        for tool, other in trial.result.borrowed.items():
-            tools[tuple(sorted((trial.variant, other), key=analysis.variants.index))].add(tool)
-    return {pair: sorted(names) for pair, names in tools.items()}
-
-
-def _shared_tool_results(analysis: Analysis) -> Iterator[str]:
-    for (a, b), tools in shared_tools(analysis).items():
-        yield (
-            f"{a!r} and {b!r} differ in their graph, context or config, but shared the results of "
-            f"{', '.join(map(repr, tools))}. A change there was not tested, and either may have "
-            "the other's results. To test one, compare without replay_tools."
-        )
-
-
-def _different_tool_results(analysis: Analysis) -> Iterator[str]:
-    results: dict[tuple[int, int, str], set[str]] = defaultdict(set)
-    for trial in analysis.trials:
-        for call, result in trial.result.tool_results.items():
-            results[trial.case, trial.repeat, call].add(result)
-    cases: dict[str, set[int]] = defaultdict(set)
-    for (case, _, call), different in results.items():
-        if len(different) > 1:
-            cases[call.rpartition(" ")[0]].add(case)
-    for tool, affected in cases.items():
-        yield (
-            f"In {count(len(affected), 'case')}, the variants got different results for the same "
-            f"call of {tool!r}, which may explain a difference. Unless that is the change under "
-            "test, use Bench(replay_tools=True)."
-        )
+            yield f"{a!r} and {b!r} are identical: the same requests and outputs on every case."
 
 
 def _scorer_errors(analysis: Analysis) -> Iterator[str]:

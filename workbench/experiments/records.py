@@ -88,8 +88,6 @@ class Result(BaseModel):
     leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
     rewrote_case: list[OverrideKey] = []  # replacements that changed the case's own text
     settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
-    stale: dict[str, str] = {}  # by node, the cache other than ours that may have answered
-    tool_results: dict[str, str] = {}  # by "tool key-of-arguments", the key of the result
     borrowed: dict[str, str] = {}  # by tool, the variant of other code or settings that ran it
 
     def as_data(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.experiments import problems, statistics
+from workbench.experiments import statistics
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.baseline import Baseline, BaselineCase
 from workbench.experiments.verdict import figure
@@ -148,10 +148,6 @@ class _Checks:
         for reach in self.analysis.reach(self.variant):
             if not reach.cases:
                 yield _unchecked("override", f"Its override {reach.what} was never used.")
-        yield from self._shared_tools()
-        caches = {node: cache for result in self.results for node, cache in result.stale.items()}
-        for node, cache in caches.items():
-            yield _unchecked("cache", f"Node {node!r} uses {cache}, so its results may be stale.")
         for name, scorer in self.ours.scorers.items():
             if scorer.errors:
                 reason = f"The scorer raised on {count(scorer.errors, 'run')}."
@@ -162,17 +158,6 @@ class _Checks:
                     "supplied and no node wrote."
                 )
                 yield Check(f"leaks of {name}", len(leaks), 0, False, reason)
-
-    def _shared_tools(self) -> Iterator[Check]:
-        """If nothing else tells the two apart, the change may be all in a tool."""
-        for pair, tools in problems.shared_tools(self.analysis).items():
-            if self.variant in pair:
-                has_other_change = pair not in problems.identical_pairs(self.analysis)
-                reason = (
-                    f"No change in {', '.join(map(repr, tools))} was checked: {pair[0]!r} and "
-                    f"{pair[1]!r} shared its results. For that, compare without replay_tools."
-                )
-                yield Check("tools", math.nan, math.nan, has_other_change, reason)
 
     def _against(self, baseline: Baseline) -> Iterator[Check]:
         if lacking := len(baseline.cases.keys() - self.ours.cases.keys()):

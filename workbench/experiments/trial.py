@@ -9,8 +9,9 @@ from workbench.experiments.keys import asked_key, value_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
+from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
-from workbench.store.records import CallRecord, EventRecord, StepRecord
+from workbench.store.records import CallRecord, StepRecord
 from workbench.variant import OverrideKey
 
 NEARBY = 20  # characters on each side, by which a replaced text is known to be the case's
@@ -71,7 +72,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         failed_nodes=sum(row.status == "failed" for row in steps),
         tool_calls=sum(event.kind == "tool" for event in events),
         retries=guards_retries or sum(call.finish == "error" for call in calls),
-        cut=sum(call.finish in ("length", "aborted") for call in calls),
+        cut=sum(is_cut(call.finish) for call in calls),
         sampled=any(is_sampled(call.request) for call in calls) if calls and repeats > 1 else None,
         used=sorted(overrides_used(calls, events)),
         requests=key_of(sorted(call.key or key_of(call.request) for call in calls)),
@@ -84,8 +85,6 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         overwritten=overwritten,
         rewrote_case=_rewrote_case(history, calls, given),
         settings=sorted({event.data["name"] for event in events if event.kind == "setting"}),
-        stale=_other_caches(history, events),
-        tool_results=_tool_results(events),
     )
 
 
@@ -148,23 +147,3 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _texts(item)
-
-
-def _other_caches(history: History, events: list[EventRecord]) -> dict[str, str]:
-    caches: dict[str, str] = {
-        name: "LangGraph's node cache" for name, node in history.structure.walk() if node.cached
-    }
-    for event in events:
-        if event.kind in ("unsafe_cache", "llm_cache_hit"):
-            caches[event.node] = "LangChain's LLM cache"
-    return caches
-
-
-def _tool_results(events: list[EventRecord]) -> dict[str, str]:
-    """The first result of each call. A tool may rightly answer a second call otherwise."""
-    results: dict[str, str] = {}
-    for event in events:
-        if event.kind == "tool" and event.data.get("digest"):
-            call = f"{event.data['tool']} {event.data['call']}"
-            results.setdefault(call, event.data["digest"])
-    return results
