@@ -187,8 +187,23 @@ def test_another_programs_table_is_not_taken_over(new_postgres):
     with engine_of(location := new_postgres()).begin() as db:
         db.exec_driver_sql("CREATE TABLE events (id INTEGER PRIMARY KEY)")
         db.exec_driver_sql("CREATE SCHEMA bench")
-    with pytest.raises(wb.StoreError, match="table 'events'.*search_path"):
+    with pytest.raises(wb.StoreError, match=r"table 'events'.*search_path"):
         wb.Bench(location)
     with wb.Bench(f"{location}?options=-csearch_path=bench") as bench:
         assert bench.debug(writer(), {"topic": "x"}).resume().status == "finished"
     assert contents(location) == {"events": []}
+
+
+def test_a_store_of_format_0004_opens_whole_and_goes_on():
+    with wb.Bench(shutil.copy(ROOT / "tests/data/store-0004.db", "old.db")) as bench:
+        run = bench.open(bench.runs.groupby("name").id.first()["keyed"], writer())
+        assert run.state["topic"] == "coal ***"
+        bench.open(run.id, config={"configurable": {"api_key": "made-up-key-0004"}})
+        assert run.resume().output["facts"][1] == "About fact 1 on coal made-up-key-0004"
+        assert bench.experiment("old").results["size"].tolist() == [63]
+
+
+def test_an_export_of_format_0004_opens_and_forks_with_no_server(bench, ollama):
+    ollama.close()
+    run = bench.load(ROOT / "tests/data/export-0004.db", writer())
+    assert run.fork(at=1).resume().output == run.output

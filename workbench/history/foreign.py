@@ -30,7 +30,7 @@ def without_addresses(settings: Any, lost: list[str] | None = None) -> Any:
     def change(leaf: Any, names: Names) -> Any:
         if leaf is None or isinstance(leaf, bool | float | Enum | Lost):
             return leaf
-        text = unicodedata.normalize("NFKC", unquote(str(leaf)))
+        text = unicodedata.normalize("NFKC", unquote(" ".join([*names, str(leaf)])))
         if not _TEXT.search(text) and not any(map(_NAME.search, names)):
             return leaf
         if lost is not None:
