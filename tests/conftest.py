@@ -7,6 +7,7 @@ import pytest
 import workbench as wb
 from tests.support.needs import ROOT, need
 from tests.support.ollama import StandIn
+from tests.support.shops import clerk, opened_shop
 from workbench.models import hub
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
@@ -39,3 +40,11 @@ def public_data():
     folder = os.environ.get("WORKBENCH_PUBLIC_DATA")
     need(folder and Path(folder).is_dir(), "WORKBENCH_PUBLIC_DATA does not name the public data.")
     return Path(folder)
+
+
+@pytest.fixture
+def shop(ollama, tmp_path):
+    """The support project, on the stand-in."""
+    ollama.script, ollama.version = clerk, "0.24.0"
+    with opened_shop(tmp_path / "shop") as opened:
+        yield opened

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.bench import Bench
 from workbench.engine.isolate import isolate
 from workbench.errors import (
+    HeldError,
     ModelError,
     ModelUnavailableError,
     RunBusyError,
@@ -30,6 +31,7 @@ __all__ = [
     "Agent",
     "Bench",
     "Experiment",
+    "HeldError",
     "ModelError",
     "ModelUnavailableError",
     "Run",

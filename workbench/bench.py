@@ -18,9 +18,9 @@ from workbench.experiments.plan import (
     Answers,
     CaseSet,
     Plan,
+    Setup,
     arms_of,
     check_scorers,
-    without_side_effects,
 )
 from workbench.experiments.runner import Options
 from workbench.experiments.scoring import Scorers
@@ -28,6 +28,7 @@ from workbench.history import archive, overview
 from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
+from workbench.models.policy import Permissions, Stub, checked_names, checked_stubs
 from workbench.run import Run, driver_of, history_of, prepared, run_of
 from workbench.search.improve import Improvement, improve
 from workbench.search.proof import CURRENT, Goal
@@ -43,8 +44,12 @@ class Bench:
         path: A SQLite file or a PostgreSQL URL. By default `.workbench/bench.db`.
         recordings: A file, or a folder of files, that `record()` wrote. A request found there
             is answered from it, with no server.
-        replay_tools: A fork or an arm that makes the same tool or retriever call as its original
-            gets the same result, and the tool does not run.
+        allow: The tools and nodes that may run in a rehearsal, or True for all. Forks and
+            experiments are rehearsals, and are held before any other acts on the world.
+        stubs: By name, what runs in place of a tool or a node in a rehearsal. It takes the tool's
+            arguments, or the node's state.
+        replay_tools: A rehearsal that makes the same tool call as its original, or as another
+            variant on its case, gets that result, and the tool does not run.
     """
 
     def __init__(
@@ -52,15 +57,17 @@ class Bench:
         path: str | Path | None = None,
         *,
         recordings: recorded.Source | None = None,
-        replay_tools: bool = False,
+        allow: Iterable[str] | bool = (),
+        stubs: Mapping[str, Stub] | None = None,
+        replay_tools: bool = True,
     ) -> None:
+        permissions = Permissions(allow, stubs, replay_tools)
         self._store = Store(settings().store if path is None else path)
         try:
-            self._gateway = Gateway(self._store, recordings)
+            self._gateway = Gateway(self._store, recordings, permissions)
         except BaseException:
             self._store.close()
             raise
-        self._gateway.replay_tools = replay_tools
         self._registry = Registry(self._gateway)
 
     def debug(
@@ -129,6 +136,7 @@ class Bench:
         answers: Answers | None = None,
         concurrency: int | None = None,
         stop_early: bool = False,
+        setup: Setup | None = None,
     ) -> Experiment:
         """Run every variant on every case, and judge them. The first variant is the baseline.
 
@@ -136,20 +144,22 @@ class Bench:
 
         Args:
             cases: A list of dicts, a DataFrame or a file. Or stored Runs, for a shadow run on
-                their inputs with side effects off.
+                their inputs.
             variants: By name, each a Variant or another compiled graph.
             scorers: By name, each `f(output, case)`, plain or async. With a parameter named `run`
                 it gets the Run. It returns a bool, a number, None where it does not apply, or
                 `(value, reason)`.
             repeats: How often to run each case. Later repeats get other seeds.
             node: Compare this node alone, on what it was given in the Runs that are `cases`.
-            budget: Start no more cases once this many tokens have been spent.
+            budget: Start no more cases once this many tokens have been spent, with a judge's.
             workers: A `workbench.service.Workers`, to spread the cases over them.
             store: A LangGraph store. Each run sees it as it was at the start.
             answers: `f(interrupt, case)`, which replies to each `interrupt()`.
             concurrency: How many model calls to send at once. By default, what the server takes.
             stop_early: Take the cases in a random order, and end as soon as the verdict on the
                 first scorer is settled.
+            setup: `f(case)`, called before each run, to reset a test database. The runs then go
+                one at a time, and replay no tool.
         """
         scorers = {} if scorers is None else scorers
         check_scorers(scorers)
@@ -165,6 +175,7 @@ class Bench:
             store=store,
             answers=answers,
             stop_early=stop_early,
+            setup=setup,
         )
         return run_experiment(self._registry, plan, Options(name, budget, workers, concurrency))
 
@@ -183,10 +194,11 @@ class Bench:
         context: Any = None,
         store: BaseStore | None = None,
         answers: Answers | None = None,
+        setup: Setup | None = None,
     ) -> Improvement:
         """Search for a better Variant on half of the cases, and test the best on the other half.
 
-        If it is interrupted, the same call goes on from the cache. The last four arguments are
+        If it is interrupted, the same call goes on from the cache. The last five arguments are
         those of `compare`.
 
         Args:
@@ -194,7 +206,8 @@ class Bench:
             node: The node to work on. By default it is chosen from the losses.
             goal: "quality", or "tokens" for the cheapest Variant that is shown to be no worse.
             teacher: A stronger model, whose replies may become examples.
-            budget: The tokens for the search and the test together.
+            budget: The tokens for the search and the test together. A server that is not on
+                this machine needs one.
             name: For the experiment that tests the winner.
         """
         check_scorers(scorers)
@@ -202,10 +215,11 @@ class Bench:
             arms_of(graph, {CURRENT: Variant()}),
             CaseSet.of(cases, [graph], scorers),
             scorers,
-            config=without_side_effects(config or {}),
+            config=config or {},
             context=context,
             store=store,
             answers=answers,
+            setup=setup,
         )
         return improve(self._registry, plan, node, goal, teacher, budget, name)
 
@@ -223,6 +237,24 @@ class Bench:
     def experiments(self) -> pd.DataFrame:
         """A row per experiment, oldest first."""
         return catalogue.listing(self._store)
+
+    @property
+    def allow(self) -> Any:
+        """The names of the tools and nodes that may run in a rehearsal, or True for all."""
+        return self._gateway.permissions.allow
+
+    @allow.setter
+    def allow(self, names: Iterable[str] | bool) -> None:
+        self._gateway.permissions.allow = checked_names(names)
+
+    @property
+    def stubs(self) -> dict[str, Stub]:
+        """By name, the functions that run in place of tools and nodes in a rehearsal."""
+        return self._gateway.permissions.stubs
+
+    @stubs.setter
+    def stubs(self, stubs: Mapping[str, Stub]) -> None:
+        self._gateway.permissions.stubs = checked_stubs(stubs)
 
     @property
     def prices(self) -> dict[str, tuple[float, float]]:
@@ -245,10 +277,10 @@ class Bench:
         return Path(path)
 
     def load(self, path: str | Path, graph: Graph | None = None) -> Run:
-        """Add a run that `Run.export` wrote. Its replies serve as recordings for this bench."""
-        run = self.open(archive.load(self._store, Path(path)), graph)
-        self._gateway.recordings |= recorded.load(recorded.entries(self._store.calls.of(run.id)))
-        return run
+        """Add a run that `Run.export` wrote. Its replies answer that run and its forks alone."""
+        id = archive.load(self._store, Path(path))
+        self._gateway.loaded[id] = recorded.load(recorded.entries(self._store.calls.of(id)))
+        return self.open(id, graph)
 
     def delete(self, *ids: str, cache: bool = False) -> None:
         """Delete runs, or experiments with their runs, and give their space back.

@@ -20,6 +20,13 @@ class RunBusyError(WorkbenchError):
     """Something else, in this process or another, is driving the run."""
 
 
+class HeldError(WorkbenchError):
+    """A rehearsal was about to act on the world, and did not. The message has lines to paste."""
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.args)
+
+
 class StoreError(WorkbenchError):
     """The store cannot be read or written. It is left as it was."""
 

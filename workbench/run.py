@@ -25,6 +25,7 @@ from workbench.history.diff import diff
 from workbench.history.findings import findings
 from workbench.history.history import History, Status
 from workbench.history.structure import Graph
+from workbench.models.policy import CallEdit
 from workbench.variant import Variant
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ class Run:
         """A new Run, paused where this one stood after `at` steps (by default, now).
 
         `variant` replaces this run's. `graph` continues on changed code. This run never changes.
+        A fork is a rehearsal: it pauses before it would act on the world.
         """
         return _forked(self, at, variant, graph)
 
@@ -192,8 +194,8 @@ class Run:
 
     @property
     def tools(self) -> pd.DataFrame:
-        """A row per tool call."""
-        return frames.frame(frames.event_records(self._history, "tool"), frames.TOOLS)
+        """A row per tool call. `source` is "real", "replayed", "stubbed" or "skipped"."""
+        return frames.tools(self._history)
 
     @property
     def guards(self) -> pd.DataFrame:
@@ -255,7 +257,8 @@ class Run:
     def __repr__(self) -> str:
         position = self._history.position()
         before = f" before {', '.join(position.next)}" if position.next else ""
-        return f"<Run {self.id}: {self.status}{before}, step {position.step}>"
+        held = f". Held: {position.held}" if position.held else ""
+        return f"<Run {self.id}: {self.status}{before}, step {position.step}{held}>"
 
     def _ipython_display_(self) -> None:
         import_module("workbench.views.debugger").show(self)
@@ -315,9 +318,11 @@ def _forked(
     variant: Variant | None,
     graph: Graph | None,
     again: Collection[str] = (),
+    edits: tuple[CallEdit, ...] = (),
 ) -> Run:
     registry = registry_of(run)
-    driver = registry.fork(driver_of(run), at, variant=variant, graph=graph, again=again)
+    parent = driver_of(run)
+    driver = registry.fork(parent, at, variant=variant, graph=graph, again=again, edits=edits)
     fork = run_of(registry, driver.history)
     is_idle = driver.graph is None or fork.status == "finished"
     _wait_for(fork, asyncio.sleep(0) if is_idle else driver.prepare(quietly=True))
@@ -330,6 +335,7 @@ def fork_before(
     step: int | None = None,
     *,
     variant: Variant | None = None,
+    edits: tuple[CallEdit, ...] = (),
 ) -> Run:
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
@@ -338,7 +344,7 @@ def fork_before(
         ids.append(id)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")
-    return _forked(run, step - 1, variant, None, ids)
+    return _forked(run, step - 1, variant, None, ids, edits)
 
 
 def probe(
@@ -354,8 +360,7 @@ def probe(
 ) -> Run:
     """A hidden fork after step `at`, to try something out. `resume()` runs it to its end.
 
-    It has `side_effects` off, gets the original's results for equal tool calls and its answers
-    to equal questions, ignores breakpoints and warns nobody.
+    It gets the original's answers to equal questions, ignores breakpoints and warns nobody.
 
     Args:
         again: The ids of the tasks of the next step that run again. By default all do.

@@ -1,4 +1,4 @@
-"""Model calls that cannot be counted, and replies from a cache that is not ours."""
+"""Model calls that cannot be counted, calls from threads, and LangChain's own cache."""
 
 import asyncio
 import threading
@@ -44,11 +44,24 @@ def by_another_protocol(url):
     httpx.post(f"{url}/v2/ask", json=BODY)
 
 
-@pytest.mark.parametrize("call", [in_a_pool, in_a_thread, by_requests, by_another_protocol])
+@pytest.mark.parametrize("call", [by_requests, by_another_protocol])
 def test_a_call_that_cannot_be_counted_is_an_event_of_its_run(bench, ollama, call):
     with pytest.warns(wb.WorkbenchWarning, match="not counted"):
         run = ask(bench, ("node", lambda state: call(ollama.url))).resume()
     assert (len(ollama.requests), len(run.calls), len(events(run, "unseen_call"))) == (1, 0, 1)
+
+
+@pytest.mark.parametrize("call", [in_a_pool, in_a_thread])
+def test_a_call_from_a_nodes_thread_is_counted_and_varied(bench, ollama, call):
+    run = ask(bench, ("node", lambda state: call(ollama.url)), system={"node": "Hm."}).resume()
+    assert run.calls.reply.tolist() == ["About Hm.\nhi"]
+
+
+def test_a_pool_that_a_node_used_serves_others_unchanged(bench, ollama):
+    with ThreadPoolExecutor(1) as pool:
+        node = ("node", lambda state: {"report": pool.submit(model().invoke, "hi").result().text})
+        ask(bench, node, system={"node": "Hm."}).resume()
+        assert pool.submit(model().invoke, "hi").result().text == "About hi"
 
 
 def test_a_call_from_a_thread_that_the_node_did_not_start_is_not_laid_to_it(bench, ollama):
@@ -82,15 +95,15 @@ def test_a_langchain_model_with_no_request_is_counted_as_unknown(bench):
 
 
 @pytest.mark.parametrize("kind", ["chat", "openai", "text"])
-def test_a_hit_in_langchains_cache_is_an_event_of_its_run(bench, ollama, kind):
+def test_a_run_neither_reads_nor_fills_langchains_cache(bench, ollama, kind):
     llm = {
         "chat": model,
         "openai": openai_model,
         "text": lambda cache: OllamaLLM(model="stand-in", base_url=ollama.url, cache=cache),
     }[kind](cache=InMemoryCache())
     node = ("node", lambda state: {"report": str(llm.invoke("hi"))})
-    assert events(ask(bench, node).resume(), "llm_cache_hit") == []
-    with pytest.warns(wb.WorkbenchWarning, match="LLM cache"):
-        run = ask(bench, node).resume()
-    assert len(events(run, "llm_cache_hit")) == 1
-    assert "unsafe_cache" in list(run.findings.kind)
+    for _ in range(2):
+        varied = ask(bench, node, replace={"node": {"hi": "Pirate"}}).resume()
+        assert "Pirate" in varied.output["report"]
+        assert "Pirate" not in str(llm.invoke("hi"))
+    assert len(ollama.requests) == 2

@@ -5,9 +5,10 @@ from workbench.agents.corpus import Corpus, Passage
 from workbench.agents.execution import is_degraded, note
 from workbench.agents.guarded_node import node
 from workbench.agents.guards import GuardError, record_guard, setting
-from workbench.agents.toolbox import Toolbox, ToolError, side_effect
+from workbench.agents.toolbox import Toolbox, ToolError
 from workbench.agents.tools import calculator, sql_tool
 from workbench.agents.web import web_search
+from workbench.rehearsal.marks import read_only, side_effect
 
 __all__ = [
     "Agent",
@@ -20,6 +21,7 @@ __all__ = [
     "is_degraded",
     "node",
     "note",
+    "read_only",
     "record_guard",
     "setting",
     "side_effect",

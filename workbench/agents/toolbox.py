@@ -7,8 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -16,16 +15,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from workbench.agents.execution import current
 from workbench.agents.guards import record_guard, setting
 from workbench.errors import WorkbenchError
-from workbench.models.callbacks import WATCHER
 from workbench.models.prompts import tool_description
-from workbench.models.request import key_of
 from workbench.models.scope import CURRENT, record
-from workbench.models.tool_results import LONGEST_RESULT, ToolUse
+from workbench.rehearsal import marks
+from workbench.rehearsal.sameness import arguments_key
+from workbench.rehearsal.tool_hooks import DECIDED
+from workbench.rehearsal.tool_use import DONE, LONGEST_RESULT, ToolCall, ToolUse
 
 Tool = Callable[..., Any] | BaseTool
-F = TypeVar("F", bound=Callable[..., Any])
-KEY = "idempotency_key"
-SKIPPED = "Skipped: side effects are off in this run."
 
 
 class ToolError(WorkbenchError):
@@ -36,20 +33,11 @@ class _Refusal(ToolError):
     pass
 
 
-def side_effect(tool: F) -> F:
-    """Mark a tool that changes something outside the run. Shadow runs skip it.
-
-    It must take `idempotency_key`, which is the same if the call is repeated after a resume.
-    """
-    if KEY not in inspect.signature(tool).parameters:
-        raise WorkbenchError(f"{tool.__name__} has side effects, so it must take `{KEY}`.")
-    return tool
-
-
 class Toolbox:
     """Functions and LangChain tools, for a guarded node to call under the tool guards."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
+        tools = [marks.side_effect(each) if marks.takes_key(each) else each for each in tools]
         self.tools = {t.name if isinstance(t, BaseTool) else t.__name__: t for t in tools}
         self.schemas = {name: _arguments(name, tool) for name, tool in self.tools.items()}
 
@@ -79,26 +67,23 @@ class Toolbox:
         try:
             checked = self._checked(name, arguments)
             tool = self.tools[name]
-            key = key_of(name, repr(sorted(checked.items())))
-            is_skipped = _has_side_effects(tool) and not setting("side_effects")
-            if _has_side_effects(tool):
-                checked[KEY] = key = key_of(key, execution.usage.task)
+            acts = marks.effect_of(tool) == "acts"
+            # Another node that asks for the same action means it again.
+            key = arguments_key([checked, execution.usage.task if acts else None])
             results = execution.tool_results
             if setting("tool_cache") and (id(tool), key) in results:
                 write_down(results[id(tool), key], "cached")
                 return results[id(tool), key]
-            if not is_skipped:
-                _count_call()
+            _count_call()
         except ToolError as error:
             write_down(error, "refused" if isinstance(error, _Refusal) else "error")
             raise
         try:
-            run = None if is_skipped else partial(_within_time, name, tool, checked)
-            result = _run_or_replay(name, arguments, run)
+            is_off = acts and not setting("side_effects")
+            result = _result_of(ToolCall(tool, name, arguments, is_switched_off=is_off), checked)
         finally:
             execution.usage.stalled += time.monotonic() - started
-        if not is_skipped:
-            results[id(tool), key] = result
+        results[id(tool), key] = result
         return result
 
     def _checked(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -112,10 +97,6 @@ class Toolbox:
             raise ToolError(f"Wrong arguments for {name}: {faults(error)}") from None
 
 
-def _has_side_effects(tool: Tool) -> bool:
-    return KEY in (tool.args if isinstance(tool, BaseTool) else inspect.signature(tool).parameters)
-
-
 def _count_call() -> None:
     execution, limit = current(), setting("max_tool_calls")
     if limit and execution.tool_calls >= limit:
@@ -123,19 +104,17 @@ def _count_call() -> None:
     execution.tool_calls += 1
 
 
-def _run_or_replay(name: str, arguments: dict[str, Any], run: Callable[[], Any] | None) -> Any:
-    """With no `run` the tool is skipped, unless an earlier run's result stands in for it."""
+def _result_of(call: ToolCall, checked: dict[str, Any]) -> Any:
     scope = CURRENT.get()
     if scope is None:
-        return run() if run else SKIPPED
-    use = ToolUse(scope, name, arguments)
-    use.may_run = run is not None
+        return DONE if call.is_switched_off else _within_time(call.name, call.tool, checked)
+    use = ToolUse(scope, call)
     use.wait()
     cause = None
     with use.recorded():
         try:
-            if not use.replayed:
-                use.result, use.status = (run(), "ok") if run else (SKIPPED, "skipped")
+            if use.source != "replayed":
+                use.result = _within_time(call.name, use.stand_in or call.tool, checked)
         except ToolError as error:  # The agent is told of it, so it is a result like any other.
             use.result, use.status, cause = str(error), "error", error.__cause__
     if use.status == "error":
@@ -152,7 +131,7 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
     outcome: Future[Any] = Future()
 
     def work() -> None:
-        WATCHER.set(None)  # or a LangChain tool would be written down twice
+        DECIDED.set(tool)
         try:
             if not isinstance(tool, BaseTool):
                 result = tool(**arguments)
@@ -177,16 +156,14 @@ def _within_time(name: str, tool: Tool, arguments: dict[str, Any]) -> Any:
 
 def _arguments(name: str, tool: Tool) -> type[BaseModel]:
     if isinstance(tool, BaseTool):
-        schema = cast(type[BaseModel], tool.get_input_schema())
-        own: Any = {k: (v.annotation, v) for k, v in schema.model_fields.items() if k != KEY}
-        return create_model(name, **own) if KEY in schema.model_fields else schema
+        return cast(type[BaseModel], tool.get_input_schema())
     fields: dict[str, Any] = {
         p.name: (
             Any if p.annotation is p.empty else p.annotation,
             ... if p.default is p.empty else p.default,
         )
         for p in inspect.signature(tool, eval_str=True).parameters.values()
-        if p.name != KEY and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
     }
     return create_model(
         name, __config__=ConfigDict(extra="forbid", arbitrary_types_allowed=True), **fields

@@ -15,6 +15,7 @@ from typing import Any
 import simpleeval
 
 from workbench.errors import WorkbenchError
+from workbench.rehearsal.marks import read_only
 
 LONGEST_EXPRESSION = 500
 MOST_ROWS, LONGEST_VALUE, SQL_SECONDS = 50, 100_000, 5
@@ -44,6 +45,7 @@ def _rounded(value: float, places: int = 0) -> float:
     return float(Decimal(f"{value:.12g}").quantize(unit, ROUND_HALF_UP))
 
 
+@read_only
 def calculator(expression: str) -> float:
     """Work out arithmetic, such as (412 - 320) / 320 * 100."""
     if len(expression) > LONGEST_EXPRESSION or re.search(
@@ -75,6 +77,7 @@ def sql_tool(database: str | Path) -> Callable[[str], list[dict[str, Any]]]:
     """A tool that runs one SELECT on a SQLite file, for up to 5 seconds and 50 rows."""
     path = Path(database).expanduser().resolve()
 
+    @read_only
     def sql(query: str) -> list[dict[str, Any]]:
         deadline = time.monotonic() + SQL_SECONDS
         try:

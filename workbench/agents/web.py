@@ -10,6 +10,7 @@ import httpx
 
 from workbench.agents.documents import Passage
 from workbench.errors import WorkbenchError
+from workbench.rehearsal.marks import read_only
 
 SECONDS, LARGEST_PAGE, LONGEST_TEXT, REDIRECTS = 10, 2_000_000, 4_000, 3
 
@@ -27,6 +28,7 @@ def web_search(
     except ImportError:
         raise WorkbenchError('Web search needs an extra: pip install ".[web]".') from None
 
+    @read_only
     def search_web(query: str) -> list[Passage]:
         """Search the web, and read the best pages."""
         deadline, passages = time.monotonic() + SECONDS, []

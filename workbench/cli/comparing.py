@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from workbench.bench import Bench
-from workbench.cli import loading
+from workbench.cli import loading, rehearsing
 from workbench.cli.running import Pipeline, ollama_for
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.baseline import Baseline
@@ -49,6 +49,9 @@ def compare(
     blame: Annotated[
         bool, typer.Option("--blame", help="Find the step that lost each case that was lost.")
     ] = False,
+    allow: rehearsing.Allow = None,
+    stub: rehearsing.Stubs = None,
+    setup: rehearsing.Setup = None,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -65,7 +68,11 @@ def compare(
     score_limits = _score_limits(score or [], list(scorers))
     token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
     _check_export(export, [cases, variants])
-    with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
+    stubs, set_up = rehearsing.read_stubs(stub or []), rehearsing.read_setup(setup)
+    with (
+        ollama_for(pipeline, recordings),
+        Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
+    ):
         earlier = _baseline(bench, baseline)
         experiment = bench.compare(
             graph,
@@ -78,6 +85,7 @@ def compare(
             context=loading.default_context(graph),
             concurrency=concurrency,
             stop_early=stop_early,
+            setup=set_up,
         )
         gate = experiment.gate(
             earlier, success=success, tokens=token_limit, p95=time_limit, scores=score_limits

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from workbench.bench import Bench
-from workbench.cli import loading
+from workbench.cli import loading, rehearsing
 from workbench.cli.running import Pipeline, ollama_for, say
 from workbench.errors import WorkbenchError
 from workbench.files import write_atomically
@@ -35,6 +35,9 @@ def improve(
     patch: Annotated[Path | None, typer.Option(help="Write the change as a diff.")] = None,
     variant: Annotated[Path | None, typer.Option(help="Write the change as JSON.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Write a .json baseline.")] = None,
+    allow: rehearsing.Allow = None,
+    stub: rehearsing.Stubs = None,
+    setup: rehearsing.Setup = None,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -50,7 +53,11 @@ def improve(
     _check_output(patch, cases, (".diff", ".patch"))
     _check_output(variant, cases, (".json",))
     _check_output(baseline, cases, (".json",))
-    with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
+    stubs, set_up = rehearsing.read_stubs(stub or []), rehearsing.read_setup(setup)
+    with (
+        ollama_for(pipeline, recordings),
+        Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
+    ):
         better = bench.improve(
             graph,
             cases,
@@ -60,6 +67,8 @@ def improve(
             teacher=teacher,
             budget=budget,
             name=name,
+            context=loading.default_context(graph),
+            setup=set_up,
         )
         typer.echo(f"Experiment {better.experiment.id}\n\n{better.verdict}")
         if not better.proven:

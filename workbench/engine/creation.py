@@ -2,18 +2,21 @@
 
 import secrets
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
-from workbench.engine import hooks, internals, memory, threads
+from workbench.engine import hooks, internals, memory, policies, threads
 from workbench.engine.invocation import configurable_of, context_for
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph, GraphStructure
+from workbench.rehearsal.copies import Uncopyable, copied
 from workbench.store.codec import Codec
 from workbench.store.database import Store
 from workbench.store.records import RunRecord
@@ -38,6 +41,7 @@ def create(
     like: History | None = None,
     owner: str | None = None,
     graph_store: BaseStore | memory.Snapshot | None = None,
+    orders: policies.Orders | None = None,
 ) -> History:
     """It starts where the run `after` ended, or where the run `like` started."""
     hooks.install()
@@ -54,6 +58,7 @@ def create(
         "context": context,
         "empty": _empty_refs(graph, structure, values.codec),
         **_store_setup(graph_store, after, like),
+        **({policies.ORDERS: vars(orders)} if orders else {}),
     }
     with values.writing():
         add(
@@ -74,6 +79,23 @@ def create(
         else:
             threads.take_over(history, thread, input)
     return history
+
+
+def copy_live_values(history: History, fields: Mapping[str, str]) -> None:
+    """Give a rehearsal its own copy of each value that lives in memory alone.
+
+    One that cannot be copied is refused if it is in `fields`, the refs that the run starts from.
+    """
+    codec = history.values.codec
+    if not codec.live:
+        return
+    for name, ref in fields.items():
+        copied(history.values.get(ref), f"Field {name!r}")
+    done: dict[int, Any] = {}
+    for token, value in list(codec.live.items()):
+        with suppress(Uncopyable):
+            codec.live[token] = copied(value, "", done)
+    history.values.forget()
 
 
 def checked_variant(variant: object) -> Variant:

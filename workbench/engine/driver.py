@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from workbench import loop
-from workbench.engine import advice, notices, questions, resting, status, threads
+from workbench.engine import advice, notices, policies, questions, resting, status, threads
 from workbench.engine.editing import Edit, edited_input
 from workbench.engine.invocation import Invocation
 from workbench.engine.listeners import Listeners
@@ -16,12 +16,14 @@ from workbench.engine.pausing import Pausing
 from workbench.engine.program import Condition, Program
 from workbench.engine.stream import Stream
 from workbench.engine.tasks import Task, tasks_of
-from workbench.errors import RunBusyError, StoreError, WorkbenchError
+from workbench.errors import HeldError, RunBusyError, StoreError, WorkbenchError
 from workbench.history import frames
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph, GraphStructure, classes_of
+from workbench.models.failures import explained
 from workbench.models.gateway import Gateway
+from workbench.models.policy import Hold, Stub
 from workbench.models.scope import LiveCall, RunScope
 
 
@@ -41,13 +43,15 @@ class Driver:
             gateway,
             history.id,
             history.variant,
+            self.program.policy or policies.of_stored(gateway, history),
             history.origin.repeat,
             changed=self.listeners.notify,
             warn=self.warn,
+            hold=self._hold,
             parents_calls=partial(frames.parents_calls, history),
-            replay_tools=self.program.is_probe,
-            sample=self.program.sample,
+            decisions=self.program.decisions,
         )
+        self._held: Hold | None = None  # the first hold since it was last asked to move
         self._notices = notices.Notices(history, silent=self.program.is_probe)
         self._position = Position()  # as this driver last read or stored it
         self._stream: Stream | None = None
@@ -94,8 +98,6 @@ class Driver:
         if graph is not None and graph is not self.graph:
             self.history.values.codec.classes |= classes_of(graph)
             structure = GraphStructure.of(graph)
-            for message in notices.node_caches(structure):
-                self._notices.say(message)
             compiled_in = dict.fromkeys(structure.named(graph.interrupt_before_nodes))
             self.program.breakpoints = compiled_in | self.breakpoints
             self.program.graph = graph
@@ -108,6 +110,17 @@ class Driver:
     def warn(self, message: str) -> None:
         step = self.step_under_way
         self._notices.add(message, self.history.step if step is None else step)
+
+    def _hold(self, hold: Hold) -> None:
+        if self._idle.is_set():  # It is a thread that has outlived its node.
+            self.warn(f"{hold} That was not done, since this run is a rehearsal.")
+        else:
+            self._held = self._held or hold
+            self.interrupt()
+
+    def decide(self, place: str, stand_in: Stub | None) -> None:
+        """For that one hold: have a function run in its place, or with None, let it through."""
+        self.program.decisions[place] = stand_in
 
     def tasks(self, step: int) -> list[Task]:
         """Each task of a step. Those of the next step are known once the run is prepared."""
@@ -188,11 +201,19 @@ class Driver:
             edit = await self._begin_edit()
             edit.replace(values)
             if reroute:
-                await edit.reroute(self.scope, self._stopping)
+                await self._reroute(edit)
             nodes = edit.next_nodes()
             if apply and values:
                 await self._save(edit)
             return nodes
+
+    async def _reroute(self, edit: Edit) -> None:
+        try:
+            await edit.reroute(self.scope, self._stopping)
+        except WorkbenchError:
+            if self._held:
+                raise HeldError(f"{self._held} Nothing was changed.", self._held.advice()) from None
+            raise
 
     async def edit_task(self, task: str, payload: Any) -> None:
         async with self._driving():
@@ -214,7 +235,7 @@ class Driver:
             self._check_graph()
         with self.history.store.locks.hold(f"Run {self.history.id}"):
             stored = self.history.position()
-            self._stopping = threading.Event()
+            self._stopping, self._held = threading.Event(), None
             self._idle.clear()
             self.gateway.drivers.add(self)
             try:
@@ -285,7 +306,7 @@ class Driver:
         if error := stream.report().error:
             for note in advice.thread_advice(error):
                 error.add_note(note)
-            raise error
+            raise explained(error)
 
     def _settle_questions(self, position: Position) -> Position:
         if any(answer.provisional for answer in position.prepared):
@@ -312,7 +333,9 @@ class Driver:
         if position.started:
             for message in notices.lost_fields(history, position.step):
                 self.warn(message)
-        invocation = Invocation.of(self._graph(), self.program, history, position)
+        invocation = Invocation.of(
+            self._graph(), self.program, self.scope.policy, history, position
+        )
         # The position is the commit point: no node starts until the position before it is stored.
         # A checkpoint beyond it is from a process that died, and is made again from its writes.
         goes_on = position.started or threads.resumes(invocation.input)
@@ -335,7 +358,7 @@ class Driver:
             raise report.error
         stopped = self._stopping.is_set()
         position = resting.position_after(
-            history, self._position, report, stopped=stopped, goes_on=goes_on
+            history, self._position, report, self._held, stopped=stopped, goes_on=goes_on
         )
         if report.writes_refused:  # So that the step's nodes run again.
             history.store.writes.drop(history.id, position.step + 1)

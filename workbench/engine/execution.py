@@ -17,6 +17,7 @@ from workbench.engine.address import Address
 from workbench.history.history import History
 from workbench.history.position import InnerTask
 from workbench.models.scope import NodeScope, Stopped
+from workbench.rehearsal.hold import Watch
 from workbench.store.records import Place
 
 RESULT_FIELD = "__result__"  # what a `@task` returned, among its writes
@@ -36,6 +37,7 @@ class Execution:
     history: History
     parent: "Execution | None"
     address: Address
+    watch: Watch | None = None  # over its own code, in a rehearsal
     pause: Future[None] | None = None  # what it waits for, when paused inside a subgraph
     unpausable: str = ""  # why nothing inside it can be paused
     reached: float = field(default_factory=time.perf_counter)

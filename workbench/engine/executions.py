@@ -14,8 +14,9 @@ from workbench.engine.address import Address
 from workbench.engine.execution import Execution, as_fields
 from workbench.history.history import History
 from workbench.loop import get_loop, on_loop
-from workbench.models.scope import ACTIVE, CURRENT, NodeScope, RunScope
+from workbench.models.scope import CURRENT, NodeScope, RunScope
 from workbench.node_path import NodePath
+from workbench.rehearsal import nodes
 
 PausesBefore = Callable[[str, dict[str, Any]], bool]  # given a node's path and its input
 _HOLDS_LOOP = "an async node calls its graph with invoke(). Use `await ainvoke()`, or a sync node."
@@ -81,7 +82,6 @@ class Executions:
             self._pause_if_asked(execution, execution.parent, blocking)
         self._active[task.id] = execution
         token = CURRENT.set(execution.scope)
-        ACTIVE.add(execution.scope)
         self._changed()
         try:
             yield execution
@@ -92,7 +92,6 @@ class Executions:
             execution.end(None)
         finally:
             CURRENT.reset(token)
-            ACTIVE.discard(execution.scope)
             self._active.pop(task.id, None)
             self._changed()
 
@@ -107,12 +106,16 @@ class Executions:
             self._stopped,
             priority=bool(task.config.get("metadata", {}).get("priority")),
             lane=f"{around.lane if around else step}{internals.lane_within_parent(task)}",
+            questions=internals.TaskQuestions(task),
         )
         part = internals.address_part(task)
         address = Address((*parent.address, part) if parent else [part._replace(step=step)])
         if command := self._replaced.get(str(address)):
             task = internals.with_writes(task, command)
-        return Execution(task, scope, self._history, parent, address)
+        elif stub := nodes.stub_for(scope):
+            task = internals.with_code(task, stub)
+        watch = nodes.watch_over(scope, on_loop=internals.has_async_code(task))
+        return Execution(task, scope, self._history, parent, address, watch)
 
     def _pause_if_asked(self, execution: Execution, parent: Execution, blocking: bool) -> None:
         if blocking and on_loop():

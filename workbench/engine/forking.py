@@ -59,6 +59,7 @@ def fork(
         source.store.runs.inherit(history.id, source.id, at, rerun.keeps if rerun else everything)
         if whole and (structure or variant != source.variant):
             _redo_unfinished(history, position, source.structure, structure)
+        creation.copy_live_values(history, history.refs(at))
     return history
 
 

@@ -14,6 +14,7 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any, Protocol
 
+from langgraph.cache.base import BaseCache
 from langgraph.channels import UntrackedValue
 from langgraph.pregel import Pregel
 from langgraph.types import PregelExecutableTask
@@ -22,6 +23,8 @@ from workbench.engine import internals
 from workbench.engine.execution import Execution
 from workbench.history.channels import DELTA, TRANSCRIPT
 from workbench.history.structure import Graph
+from workbench.rehearsal import hold, threads
+from workbench.rehearsal import hooks as rehearsals
 from workbench.store.codec import Untracked
 from workbench.store.saver import Saver
 
@@ -31,6 +34,9 @@ class Observer(Protocol):
     def saver(self) -> Saver: ...
 
     def called(self, graph: Graph) -> None: ...
+
+    def kept_apart(self, keeper: Any) -> Any:
+        """What the run uses in place of a graph's checkpointer or store."""
 
     def entered(self, loop: internals.Loop) -> None: ...
 
@@ -56,6 +62,7 @@ def install() -> None:
     for function in (run, arun):
         if list(inspect.signature(function).parameters)[:2] != ["task", "retry_policy"]:
             raise internals.unsupported(f"{function.__name__} takes other arguments")
+    rehearsals.install()
     Pregel._defaults = _observing_calls(defaults)  # type: ignore[method-assign]
     loop._first = _observing_loops(first)
     runner.run_with_retry = _observing_tasks(run)
@@ -65,9 +72,14 @@ def install() -> None:
 def _observing_calls(defaults: Any) -> Any:
     @wraps(defaults)
     def call(graph: Graph, *args: Any, **kwargs: Any) -> Any:
-        if observer := OBSERVER.get():
-            observer.called(graph)
-        return defaults(graph, *args, **kwargs)
+        if (observer := OBSERVER.get()) is None:
+            return defaults(graph, *args, **kwargs)
+        observer.called(graph)
+        # A node cache does not see a Variant, and would serve the user's app a Variant's result.
+        return tuple(
+            None if isinstance(part, BaseCache) else observer.kept_apart(part)
+            for part in defaults(graph, *args, **kwargs)
+        )
 
     return call
 
@@ -112,7 +124,8 @@ def _observing_tasks(run: Any) -> Any:
             if pause := execution.pause:
                 pause.result()
             execution.begin()
-            execution.result = run(execution.task, *args, **kwargs)
+            with hold.under(execution.watch), hold.watching():
+                execution.result = run(execution.task, *args, **kwargs)
             return execution.result
 
     return execute
@@ -132,9 +145,11 @@ def _observing_async_tasks(run: Any, arun: Any) -> Any:
             task = execution.task
             if _is_sync_only(task):
                 kwargs.pop("match_cached_writes", None)
-                execution.result = await asyncio.to_thread(run, task, retry_policy, **kwargs)
+                work = asyncio.to_thread(run, task, retry_policy, **kwargs)
             else:
-                execution.result = await arun(task, retry_policy, stream, **kwargs)
+                work = arun(task, retry_policy, stream, **kwargs)
+            with hold.under(execution.watch):
+                execution.result = await threads.watched(work)
             return execution.result
 
     return execute

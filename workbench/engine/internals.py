@@ -13,6 +13,7 @@ from importlib.metadata import version
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda, RunnableSequence
+from langchain_core.runnables.config import run_in_executor
 from langgraph.channels import BaseChannel, UntrackedValue
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -22,6 +23,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.constants import END, START
 from langgraph.graph.state import StateGraph
+from langgraph.pregel import Pregel
 from langgraph.store.base import Item
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt, PregelExecutableTask, PregelTask
@@ -29,6 +31,7 @@ from langgraph.types import Command, Interrupt, PregelExecutableTask, PregelTask
 from workbench.engine.address import Part
 from workbench.errors import WorkbenchError
 from workbench.history.structure import Graph
+from workbench.models.scope import Questions
 from workbench.store.codec import Lost
 
 Write = tuple[str, Any]  # channel, value
@@ -49,6 +52,7 @@ try:
         CONFIG_KEY_READ,
         CONFIG_KEY_RESUME_MAP,
         CONFIG_KEY_RESUMING,
+        CONFIG_KEY_SCRATCHPAD,
         CONFIG_KEY_SEND,
         PULL,
         PUSH,
@@ -199,6 +203,47 @@ def with_writes(task: PregelExecutableTask, command: Command[Any]) -> PregelExec
     node = RunnableLambda(write)
     alone = is_functional or not task.writers
     return replace(task, proc=node if alone else RunnableSequence(node, *task.writers))
+
+
+def with_code(task: PregelExecutableTask, code: Callable[[Any], Any]) -> PregelExecutableTask:
+    """The task with a function of its input in place of its node. Its edges follow as usual."""
+    node: Any = RunnableLambda(code)
+    return replace(task, proc=RunnableSequence(node, *task.writers) if task.writers else node)
+
+
+def has_async_code(task: PregelExecutableTask) -> bool:
+    """Whether the node or a router may run on the loop. A plain function gets a thread."""
+    branches = [getattr(getattr(each, "func", None), "__self__", None) for each in task.writers]
+    parts = [getattr(task.proc, "steps", [task.proc])[0]]
+    parts += [branch.path for branch in branches if branch and hasattr(branch, "path")]
+    return not all(
+        isinstance(part, Pregel)  # Its nodes are asked about one by one.
+        or getattr(getattr(part, "afunc", None), "func", None) is run_in_executor
+        for part in parts
+    )
+
+
+class TaskQuestions(Questions):
+    """LangGraph matches a task's answers to its questions by counting."""
+
+    def __init__(self, task: PregelExecutableTask) -> None:
+        self._scratchpad = task.config["configurable"][CONFIG_KEY_SCRATCHPAD]
+        self._asked = 0
+        object.__setattr__(self._scratchpad, "interrupt_counter", self._count)
+
+    def _count(self) -> int:
+        self._asked += 1
+        return self._asked - 1
+
+    @property
+    def asked(self) -> int:
+        return self._asked
+
+    def answers(self, since: int) -> list[Any]:
+        return list(self._scratchpad.resume[since : self._asked])
+
+    def rewind(self, to: int) -> None:
+        self._asked = to
 
 
 def read_with(task: PregelExecutableTask, edited: Mapping[str, Any]) -> None:

@@ -7,16 +7,16 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import CONFIG_KEYS
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
 from workbench.applying import merged_context
-from workbench.engine import memory
+from workbench.engine.memories import Memories
 from workbench.engine.program import Program
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph
+from workbench.models.policy import Policy
 from workbench.variant import Variant
 
 # They say where on the user's own thread to start, which is settled when the run is created.
@@ -29,12 +29,12 @@ class Invocation:
     input: Any
     config: RunnableConfig
     context: Any
-    store: BaseStore | None
+    memories: Memories
     replaced: Mapping[str, Command[Any]]
 
     @classmethod
     def of(
-        cls, graph: Graph, program: Program, history: History, position: Position
+        cls, graph: Graph, program: Program, policy: Policy, history: History, position: Position
     ) -> "Invocation":
         config = given_or_stored(program, history, "config")
         configurable = {
@@ -42,22 +42,23 @@ class Invocation:
             **configurable_of(graph, config),
             **history.variant.overrides().get("config", {}),
         }
-        if history.origin.owner and history.origin.forked_at is not None:
-            configurable["side_effects"] = False  # Nobody asked for this run by name.
+        if policy.permissions:
+            configurable["side_effects"] = False
         context = given_or_stored(program, history, "context")
+        copies = program.copies if policy.permissions else None
         return cls(
             graph,
             _input(history, position),
             _with_configurable(config, configurable),
             context_for(graph, context, history.variant),
-            memory.store_for(history, graph, program.given.get("store")),
+            Memories(history, graph, program.given.get("store"), copies),
             program.replaced,
         )
 
     def astream(self, saver: BaseCheckpointSaver[Any]) -> AsyncGenerator[Any, None]:
         changes = {
             "checkpointer": saver,
-            "store": self.store,
+            "store": self.memories.store,
             "config": _with_configurable(self.graph.config or {}, {}),
             # Compiled-in breakpoints would end the stream, so the driver keeps them itself.
             "interrupt_before_nodes": (),

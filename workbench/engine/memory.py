@@ -1,19 +1,20 @@
 """A run's long-term memory: the LangGraph store that its nodes see.
 
-A store that is given to a run is copied. The run works on the copy, and each change is an event,
-so a fork has the changes of the steps that it shares and no others.
+A real run uses the store that its graph was compiled with. A rehearsal, and a run that is given a
+store, work on a copy. Each read and each change is an event, so a fork has the changes of the steps
+that it shares and no others.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from datetime import datetime
-from itertools import starmap
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import chain, starmap
 from math import inf
 from typing import Any, NamedTuple
 
-from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result, SearchOp
+from langgraph.store.base import BaseStore, GetOp, IndexConfig, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 
@@ -22,10 +23,11 @@ from workbench.engine import internals
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.structure import Graph
-from workbench.models.scope import CURRENT, Stopped
+from workbench.models.scope import CURRENT, INSIDE_TOOLS, Stopped
+from workbench.rehearsal import hold
 from workbench.store.records import Place
 
-EVENT = "memory"
+CHANGE, READ = "memory", "memory_read"  # kinds of event
 _PAGE = 100_000
 
 
@@ -49,7 +51,8 @@ class Snapshot:
 
     def as_data(self) -> dict[str, Any]:
         entries = [tuple(entry) for entry in self.entries]
-        return {"entries": entries, "indexed": bool(self.index_config), "ttl": self.supports_ttl}
+        indexed = bool(self.index_config)
+        return {"entries": entries, "indexed": indexed, "ttl": self.supports_ttl, "reads": True}
 
 
 def snapshot(store: BaseStore | Snapshot) -> Snapshot:
@@ -82,71 +85,128 @@ def _all_items(store: BaseStore) -> list[Item]:
     return items
 
 
-def _entry(store: InMemoryStore, item: Item) -> Entry:
+def _entry(store: BaseStore, item: Item) -> Entry:
     dates = (item.created_at, item.updated_at)
-    vectors = internals.vectors_of(store, item)
+    vectors = internals.vectors_of(store, item) if isinstance(store, InMemoryStore) else None
     return Entry(item.namespace, item.key, deepcopy(item.value), dates, vectors)
 
 
+def as_found_by(run: History, now: Snapshot) -> Snapshot:
+    """The user's own store, turned back to what a real run found in it.
+
+    Items that the run never touched are as they are now, unless they were made after it began.
+    """
+    began = datetime.fromtimestamp(run.origin.created, UTC)
+    older = (each for each in now.entries if each.dates and each.dates[0].astimezone() <= began)
+    seen = [run.store.events.value(event) or () for event in reversed(run.events(kind=READ))]
+    entries = [*older, *starmap(Entry, chain.from_iterable(seen))]
+    return replace(now, entries=list({each[:2]: each for each in entries}.values()))
+
+
 def changes_of(history: History, before: float = inf) -> list[tuple[Any, ...]]:
-    """What the run, and those that it follows, did to the store that they were given."""
-    events = [event for event in history.events(kind=EVENT) if event.step < before]
+    """What the run, and those that it follows, did to their store."""
+    events = [event for event in history.events(kind=CHANGE) if event.step < before]
     own = map(history.store.events.value, events)
     return [*(history.setup("store_changes") or ()), *own]
 
 
 def contents_before(history: History, step: int) -> list[tuple[Any, ...]]:
-    """The namespace, key and value of each item, as the run's store was when that step began."""
-    stored = (*history.setup("store")["entries"], *changes_of(history, before=step))
+    """The namespace, key and value of each item that a step read, as it was when that began."""
+    start = history.setup("store")
+    stored = (*start["entries"], *changes_of(history, before=step))
     values = {(entry.namespace, entry.key): entry.value for entry in starmap(Entry, stored)}
+    if start.get("reads"):  # A run of an earlier release does not say what it read.
+        reads = (event.data["items"] for event in history.events(kind=READ, step=step))
+        read = {(tuple(namespace), key) for namespace, key in chain.from_iterable(reads)}
+        values = {place: value for place, value in values.items() if place in read}
     return [(*place, value) for place, value in values.items() if value is not None]
 
 
 def store_for(
-    history: History, graph: Graph, given: BaseStore | Snapshot | None
+    history: History, graph: Graph, given: BaseStore | Snapshot | None, *, is_real: bool
 ) -> BaseStore | None:
-    """Without `store=`, a graph uses the store that it was compiled with, as under `invoke()`."""
-    if "store" in history.origin.setup:
-        return _RunStore(history, getattr(given or graph.store, "index_config", None))
-    if isinstance(graph.store, AsyncBatchedBaseStore):
-        return _AsyncStore(graph.store)
-    return graph.store
+    if start := history.setup("store"):
+        index = getattr(given or graph.store, "index_config", None)
+        entries, lacks_index = start["entries"], start["indexed"] and not index
+        first = Snapshot(list(starmap(Entry, entries)), index, start["ttl"])
+        return _RunStore(history, _filled(first, changes_of(history)), lacks_index=lacks_index)
+    if graph.store is None:
+        return None
+    if is_real:
+        is_async = isinstance(graph.store, AsyncBatchedBaseStore)
+        own = _AsyncStore(graph.store) if is_async else graph.store
+        return _RunStore(history, own, is_users=True)
+    original = History(history.store, [history.id, *history.ancestors()][-1])
+    first = as_found_by(original, snapshot(graph.store))
+    return _RunStore(history, _filled(first, changes_of(history)))
+
+
+class _Copy(InMemoryStore):
+    """Nothing in it expires."""
+
+    __slots__ = ("supports_ttl",)
+
+
+def copy_of(store: BaseStore) -> BaseStore:
+    return _filled(snapshot(store))
+
+
+def _filled(start: Snapshot, changes: Iterable[tuple[Any, ...]] = ()) -> InMemoryStore:
+    store = _Copy(index=start.index_config)
+    store.supports_ttl = start.supports_ttl
+    for namespace, key, value, dates, vectors in (*start.entries, *changes):
+        if value is None or dates is None:
+            store.delete(namespace, key)
+            continue
+        item = Item(
+            value=value, key=key, namespace=namespace, created_at=dates[0], updated_at=dates[1]
+        )
+        if vectors is None:  # A database does not hand out its embeddings.
+            store.put(namespace, key, value)
+            vectors = internals.vectors_of(store, item)
+        internals.insert_item(store, item, vectors)
+    return store
 
 
 class _RunStore(BaseStore):
-    def __init__(self, history: History, index: IndexConfig | None) -> None:
-        start = history.setup("store")
-        self.supports_ttl = start["ttl"]  # Nothing expires during a run.
-        self._history = history
-        self._lacks_index = start["indexed"] and not index
-        self._items = InMemoryStore(index=index)
-        for stored in (*start["entries"], *changes_of(history)):
-            entry = Entry(*stored)
-            if entry.value is None or entry.dates is None:
-                self._items.delete(entry.namespace, entry.key)
-            else:
-                item = Item(
-                    value=entry.value,
-                    key=entry.key,
-                    namespace=entry.namespace,
-                    created_at=entry.dates[0],
-                    updated_at=entry.dates[1],
-                )
-                internals.insert_item(self._items, item, entry.vectors or {})
+    """Records what is read from `items`, and what is changed there."""
+
+    def __init__(
+        self,
+        history: History,
+        items: BaseStore,
+        *,
+        is_users: bool = False,
+        lacks_index: bool = False,
+    ) -> None:
+        self.supports_ttl, self.ttl_config = items.supports_ttl, items.ttl_config
+        self._history, self._items = history, items
+        self._is_users, self._lacks_index = is_users, lacks_index
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_items"), name)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        ops = self._checked(ops)
-        results = self._items.batch(ops)
-        self._record(ops)
+        ops, looks = self._checked(ops)
+        with hold.lifted():  # It may call a model for embeddings.
+            self._record_reads(looks, self._items.batch(looks) if looks and self._is_users else [])
+            results = self._items.batch(ops)
+            self._record_reads(ops, results)
+            self._record_changes(looks, self._items.batch(looks) if looks else [])
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        ops = self._checked(ops)
-        results = await self._items.abatch(ops)
-        self._record(ops)
+        ops, looks = self._checked(ops)
+        with hold.lifted():
+            if looks and self._is_users:
+                self._record_reads(looks, await self._items.abatch(looks))
+            results = await self._items.abatch(ops)
+            self._record_reads(ops, results)
+            self._record_changes(looks, await self._items.abatch(looks) if looks else [])
         return results
 
-    def _checked(self, ops: Iterable[Op]) -> list[Op]:
+    def _checked(self, ops: Iterable[Op]) -> tuple[list[Op], list[GetOp]]:
+        """With a look at each item that they change."""
         if (node := CURRENT.get()) and node.stopped.is_set():
             raise Stopped
         ops = list(ops)
@@ -156,19 +216,32 @@ class _RunStore(BaseStore):
                 "This run's store searches by an embedding model, which could not be stored. "
                 f"Give it again: bench.open({self._history.id!r}, graph, store=...)."
             )
-        return ops
+        puts = (op for op in ops if isinstance(op, PutOp))
+        return ops, [GetOp(put.namespace, put.key, refresh_ttl=False) for put in puts]
 
-    def _record(self, ops: list[Op]) -> None:
-        history, node = self._history, CURRENT.get()
-        for put in (op for op in ops if isinstance(op, PutOp)):
-            item = self._items.get(put.namespace, put.key)
-            entry = _entry(self._items, item) if item else Entry(put.namespace, put.key)
-            if node:
-                place = Place(history.id, node.step, node.node, node.task)
-            else:  # It is a thread that a node started.
-                place = Place(history.id, history.step + 1)
-            data = {"namespace": list(put.namespace), "key": put.key}
-            history.store.events.add(place, EVENT, data, tuple(entry))
+    def _found(self, op: Op, result: Any) -> list[Entry]:
+        if isinstance(op, GetOp):
+            return [_entry(self._items, result) if result else Entry(op.namespace, op.key)]
+        return [_entry(self._items, each) for each in result] if isinstance(op, SearchOp) else []
+
+    def _record_reads(self, ops: Sequence[Op], results: list[Result]) -> None:
+        found = [each for pair in zip(ops, results, strict=False) for each in self._found(*pair)]
+        if found:
+            data = {"items": [[list(each.namespace), each.key] for each in found]}
+            # The user's store moves on, so a fork needs the items as they were.
+            seen = [tuple(each) for each in found] if self._is_users else None
+            self._history.store.events.add(self._place(), READ, data, seen)
+
+    def _record_changes(self, looks: list[GetOp], results: list[Result]) -> None:
+        for look, result in zip(looks, results, strict=True):
+            data = {"namespace": list(look.namespace), "key": look.key}
+            data["inside_tools"] = list(INSIDE_TOOLS.get())
+            entry = tuple(self._found(look, result)[0])
+            self._history.store.events.add(self._place(), CHANGE, data, entry)
+
+    def _place(self) -> Place:
+        node = CURRENT.get()
+        return node.place if node else Place(self._history.id, self._history.step + 1)
 
 
 class _AsyncStore(BaseStore):
@@ -176,7 +249,7 @@ class _AsyncStore(BaseStore):
     waits for the run. This goes around that queue.
     """
 
-    def __init__(self, store: AsyncBatchedBaseStore) -> None:
+    def __init__(self, store: BaseStore) -> None:
         self._store = store
         self.supports_ttl, self.ttl_config = store.supports_ttl, store.ttl_config
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from workbench.history.frames import overrides_used
 from workbench.history.history import History
-from workbench.history.structure import GraphStructure
 from workbench.store.records import Place
 from workbench.variant import each_override
 
@@ -18,23 +17,10 @@ class Notices:
     def add(self, message: str, step: int) -> None:
         if message not in self._given:
             self._given.add(message)
-            self.say(message)
+            if not self._silent:
+                self.pending.append(message)
             place = Place(self._history.id, step)
             self._history.store.events.add(place, "notice", {"message": message})
-
-    def say(self, message: str) -> None:
-        """Warn of something that is not worth storing."""
-        if not self._silent:
-            self.pending.append(message)
-
-
-def node_caches(structure: GraphStructure) -> Iterator[str]:
-    for name, node in structure.walk():
-        if node.cached:
-            yield (
-                f"Node {name!r} uses LangGraph's node cache, which ignores prompts and models and "
-                "can serve a stale result. Remove its cache_policy."
-            )
 
 
 def unused_overrides(history: History) -> Iterator[str]:
@@ -67,18 +53,4 @@ def lost_fields(history: History, step: int) -> Iterator[str]:
             yield (
                 f"Field {name!r} held a {lost[0]}, which did not survive the restart: it could "
                 "not be stored, or its class is not defined here. Use run.edit() to set it."
-            )
-
-
-def shared_fields(fork: History) -> Iterator[str]:
-    """What cannot be stored cannot be copied either."""
-    codec = fork.values.codec
-    if not codec.live:
-        return
-    for name, ref in fork.refs(fork.step).items():
-        codec.dumps(fork.values.get(ref), kinds := list[str]())
-        if kinds:
-            yield (
-                f"Field {name!r} holds a {kinds[0]}, which cannot be copied. The fork shares it "
-                "with the original, so a change that one makes to it shows in both."
             )

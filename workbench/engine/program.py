@@ -7,6 +7,8 @@ from typing import Any
 from langgraph.types import Command
 
 from workbench.history.structure import Graph
+from workbench.models.policy import Policy, Stub
+from workbench.rehearsal.copies import copied
 
 Condition = Callable[[dict[str, Any]], object]
 
@@ -18,10 +20,22 @@ class Program:
     # The live "config", "context" and "store", in place of their stored copies.
     given: dict[str, Any] = field(default_factory=dict)
 
-    # These are for a probe, and its forks do not take them over.
-    is_probe: bool = False  # it replays tools, never pauses and warns nobody
-    sample: int = 0  # above 0, the model is sampled anew under that number
+    # Its forks do not take over what follows.
+    policy: Policy | None = None  # Without one, the driver goes by the stored run.
+    decisions: dict[str, Stub | None] = field(default_factory=dict)  # see RunScope
+    copies: dict[int, Any] = field(default_factory=dict)  # see Memories
+    is_probe: bool = False  # it passes breakpoints and warns nobody
     replaced: Mapping[str, Command[Any]] = field(default_factory=dict)  # writes, by address
 
-    def for_fork(self) -> "Program":
-        return Program(self.graph, dict(self.breakpoints), dict(self.given))
+    def for_fork(self, policy: Policy) -> "Program":
+        return Program(self.graph, dict(self.breakpoints), own_copy(self.given), policy)
+
+
+def own_copy(given: Mapping[str, Any]) -> dict[str, Any]:
+    """For a rehearsal, which must not change the objects in another run's context or config."""
+    own = dict(given)
+    if own.get("context") is not None:
+        own["context"] = copied(own["context"], "The context")
+    if configurable := (own.get("config") or {}).get("configurable"):
+        own["config"] = {**own["config"], "configurable": copied(configurable, "The config")}
+    return own

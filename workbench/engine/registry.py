@@ -11,13 +11,14 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
 from workbench import loop
-from workbench.engine import creation, forking, memory, notices, questions, replacing
+from workbench.engine import creation, forking, memory, policies, questions, replacing
 from workbench.engine.driver import Driver
 from workbench.engine.invocation import context_for
-from workbench.engine.program import Program
+from workbench.engine.program import Program, own_copy
 from workbench.history.history import History
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.gateway import Gateway
+from workbench.models.policy import CallEdit, Policy
 from workbench.variant import Variant
 
 
@@ -58,8 +59,14 @@ class Registry:
         after: History | None = None,
         like: History | None = None,
         owner: str | None = None,
+        policy: Policy | None = None,
+        orders: policies.Orders | None = None,
     ) -> Driver:
-        """A new run, which has yet to be prepared."""
+        """A new run, which has yet to be prepared. It is real, unless `policy` says otherwise."""
+        policy = policy or Policy()
+        if policy.permissions:
+            given = own_copy({"config": config, "context": context})
+            config, context = given["config"], given["context"]
         history = creation.create(
             self.store,
             graph,
@@ -73,7 +80,11 @@ class Registry:
             like=like,
             owner=owner,
             graph_store=store,
+            orders=orders,
         )
+        if policy.permissions:
+            creation.copy_live_values(history, {"input": history.origin.setup["input"]})
+        self._programs[history.id] = Program(policy=policy)
         if store is None and after:
             store = self._programs.get(after.id, Program()).given.get("store")
         driver = self.driver(history, graph)
@@ -88,8 +99,10 @@ class Registry:
         variant: Variant | None = None,
         graph: Graph | None = None,
         again: Collection[str] = (),
+        edits: tuple[CallEdit, ...] = (),
     ) -> Driver:
-        fork = self._fork(parent, at, parent.program.for_fork(), variant, graph, again, None)
+        program = parent.program.for_fork(policies.of_fork(self.gateway, edits=edits))
+        fork = self._fork(parent, at, program, variant, graph, again, None)
         for branch in fork.history.branches():  # Their views list the forks.
             if relative := self._drivers.get(branch.run.id):
                 relative.listeners.notify()
@@ -109,9 +122,8 @@ class Registry:
     ) -> Driver:
         """See `workbench.run.probe`."""
         replaced = replacing.as_commands(writes or {})
-        program = replace(
-            parent.program.for_fork(), is_probe=True, sample=sample, replaced=replaced
-        )
+        program = parent.program.for_fork(policies.of_fork(self.gateway, sample=sample))
+        program = replace(program, is_probe=True, replaced=replaced)
         with self.store.transaction():
             fork = self._fork(
                 parent, at, program, variant, graph, again, owner or parent.history.id
@@ -142,8 +154,6 @@ class Registry:
         self._programs[history.id] = program
         fork = self.driver(history)
         fork.use(graph)
-        for message in notices.shared_fields(history):
-            fork.warn(message)
         if structure and (changes := source.structure.differences(structure)):
             fork.warn(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
         return fork

@@ -6,14 +6,23 @@ from workbench.engine import advice, status
 from workbench.engine.stream import Report
 from workbench.history.history import History
 from workbench.history.position import InnerTask, Position
+from workbench.models.policy import Hold
 
 
 def position_after(
-    history: History, before: Position, report: Report, *, stopped: bool, goes_on: bool
+    history: History,
+    before: Position,
+    report: Report,
+    hold: Hold | None,
+    *,
+    stopped: bool,
+    goes_on: bool,
 ) -> Position:
     position = replace(before, output=None)
     if report.step is not None:
         position = _advanced(history, position, report, report.step)
+    if hold:
+        return status.held(position, hold)
     if report.error:
         return status.failed(position, advice.failure_message(report.error))
     if report.finished:

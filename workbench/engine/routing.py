@@ -14,6 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.models.callbacks import WATCHER, Watcher
 from workbench.models.scope import CURRENT, NodeScope, RunScope, Stopped
+from workbench.rehearsal import hold, nodes, threads
 
 
 class Routers:
@@ -47,7 +48,8 @@ class Routers:
         for router in task.writers[-count:]:
             try:
                 with self._as_part_of(task):
-                    await router.ainvoke(self._history.read(execution.dropped), task.config)
+                    dropped = self._history.read(execution.dropped)
+                    await threads.watched(router.ainvoke(dropped, task.config))
             except Exception as error:
                 raise WorkbenchError(
                     f"With this edit, the router after {task.name!r} raises {error!r}. "
@@ -67,7 +69,7 @@ class Routers:
         node = NodeScope(self._scope, self._step, task.name, task.id, self._stopped, again=True)
         current, watcher = CURRENT.set(node), WATCHER.set(Watcher())
         try:
-            with suppress(Stopped):
+            with suppress(Stopped), hold.under(nodes.watch_over(node, on_loop=True)):
                 yield
         finally:
             CURRENT.reset(current)

@@ -3,7 +3,7 @@
     paused, failed     -> running   step() or resume()
     waiting            -> running   the same, once a question has its answer
     waiting            -> paused    every question is answered, or withdrawn by an edit
-    running            -> paused    a step, a breakpoint, Stop, or the death of the process
+    running            -> paused    a step, a breakpoint, a hold, Stop, or the death of the process
     running            -> waiting, finished, failed
     any but running    -> paused, finished, failed    an edit, by what it makes run next
 
@@ -15,6 +15,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.history.position import Position
+from workbench.models.policy import Hold
 
 STOPPED = "Stopped."
 TO_BE_ASKED_AGAIN = "The question may no longer hold after this change. The next step asks again."
@@ -25,13 +26,18 @@ def running(position: Position) -> Position:
         raise WorkbenchError(
             "The run is waiting for an answer. See run.interrupts, then run.answer(...)."
         )
-    return replace(position, status="running", message=None)
+    return replace(position, status="running", message=None, held=None)
 
 
 def paused(position: Position, message: str | None = None) -> Position:
     if message is None and position.withdrawn:
         message = TO_BE_ASKED_AGAIN
-    return replace(position, status="paused", message=message)
+    return replace(position, status="paused", message=message, held=None)
+
+
+def held(position: Position, hold: Hold) -> Position:
+    message = f"Held. {hold} A fork is a rehearsal, so decide, and then go on:\n{hold.advice()}"
+    return replace(position, status="paused", message=message, held=hold)
 
 
 def recovered(position: Position) -> Position:
@@ -44,7 +50,7 @@ def failed(position: Position, message: str) -> Position:
 
 
 def finished(position: Position, output: Any) -> Position:
-    return replace(position, status="finished", message=None, output=output)
+    return replace(position, status="finished", message=None, held=None, output=output)
 
 
 def waiting_if_asked(position: Position) -> Position:

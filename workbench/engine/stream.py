@@ -27,13 +27,12 @@ from workbench.history.history import History
 from workbench.history.position import InnerTask, Position
 from workbench.history.structure import Graph
 from workbench.loop import get_loop
-from workbench.models import tool_calls, transport
+from workbench.models import transport
 from workbench.models.callbacks import WATCHER, Watcher
 from workbench.models.scope import CURRENT, RunScope, Stopped
 from workbench.store.saver import Saver
 
 transport.install()
-tool_calls.install()
 _live: set["Stream"] = set()
 
 
@@ -271,6 +270,9 @@ class Stream:
     def called(self, graph: Graph) -> None:
         if node := CURRENT.get():
             subgraphs.note(self._invocation.graph, node.node, graph)
+
+    def kept_apart(self, keeper: Any) -> Any:
+        return keeper if keeper is self.saver else self._invocation.memories.in_place_of(keeper)
 
     def entered(self, loop: internals.Loop) -> None:
         """Undo what a second stream would change: steps left, answers and untracked values."""

@@ -3,19 +3,21 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
-from workbench.engine import memory
+from workbench.engine import memory, undecided
 from workbench.engine.driver import Driver
 from workbench.engine.pausing import STEPS_WITHOUT_LIMIT
+from workbench.engine.policies import Orders
 from workbench.engine.registry import Registry
 from workbench.engine.status import STOPPED
 from workbench.errors import RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.cases import Case
-from workbench.experiments.plan import Answers, Plan, without_side_effects
+from workbench.experiments.plan import Answers, Plan
 from workbench.experiments.records import TrialKey
 from workbench.history.history import History
 from workbench.history.structure import Graph
+from workbench.models.policy import Policy
 
 MOST_ROUNDS_OF_QUESTIONS = 100  # A graph that keeps asking is left waiting.
 
@@ -40,15 +42,17 @@ class Attempts:
         stores = {id(store): store for store in self._stores.values() if store is not None}
         self._snapshots = {key: memory.snapshot(store) for key, store in stores.items()}
 
-    def create(self, key: TrialKey, *, side_effects: bool = True) -> Driver:
+    def create(self, key: TrialKey, policy: Policy) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
         config, context = plan.config, plan.context
+        store = self._snapshots.get(id(self._stores[key.variant]))
         shadowed = plan.cases.shadowed[key.case] if plan.cases.shadowed else None
         if shadowed:
             config = shadowed.config_under(config)
             context = shadowed.context if context is None else context
-        if shadowed or not side_effects:
-            config = without_side_effects(config)
+            if store and plan.store is None:
+                store = memory.as_found_by(shadowed.history, store)
+        allow = self.registry.gateway.permissions.allow
         return self.registry.start(
             arm.graph,
             plan.cases.inputs[arm.graph][key.case],
@@ -57,9 +61,31 @@ class Attempts:
             context=context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
-            store=self._snapshots.get(id(self._stores[key.variant])),
+            store=store,
             like=shadowed.history if shadowed and not plan.node else None,
+            policy=policy,
+            orders=Orders(allow, list(policy.earlier() if policy.earlier else ())),
         )
+
+    async def set_up(self, key: TrialKey) -> None:
+        if self.plan.setup:
+            await self._call("setup=", self.plan.setup, key.case)
+
+    async def _call(self, name: str, function: Callable[..., Any], case: int, *first: Any) -> Any:
+        try:
+            result = await asyncio.to_thread(function, *first, Case(self.plan.cases.cases[case]))
+            return await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            question = f", at the question {first[0].value!r:.100}" if first else ""
+            raise WorkbenchError(
+                f"{name} raised {error!r} on case {case}{question}. "
+                "Mend it, and the same call goes on."
+            ) from error
+
+    def refuse_if_held(self, driver: Driver) -> None:
+        if held := driver.history.position().held:
+            graphs = [arm.graph for arm in self.plan.arms.values()]
+            raise undecided.error(held, graphs, driver.history, self.registry.gateway.permissions)
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:
         """A failure of the run is kept with it, and is not raised."""
@@ -83,24 +109,19 @@ class Attempts:
             may_never_stop = position.step >= last_step + STEPS_WITHOUT_LIMIT
             if position.status == "waiting":
                 await self._answer(driver, answers, case)
-            elif position.status != "paused" or position.message == STOPPED or may_never_stop:
+            elif (
+                position.status != "paused"
+                or position.message == STOPPED
+                or position.held
+                or may_never_stop
+            ):
                 return
             last_step = position.step
             await _advance(driver)
 
     async def _answer(self, driver: Driver, answers: Answers, case: int) -> None:
         for question in driver.history.position().unanswered:
-            try:
-                reply = await asyncio.to_thread(
-                    answers, question, Case(self.plan.cases.cases[case])
-                )
-                if inspect.isawaitable(reply):
-                    reply = await reply
-            except Exception as error:
-                raise WorkbenchError(
-                    f"answers= raised {error!r} on case {case}, at the question "
-                    f"{question.value!r:.100}. Mend it, and the same compare() goes on."
-                ) from error
+            reply = await self._call("answers=", answers, case, question)
             await driver.answer(reply, question.id)
 
 

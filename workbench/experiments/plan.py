@@ -28,6 +28,7 @@ from workbench.store.codec import Codec
 from workbench.variant import Variant
 
 Answers = Callable[[Interrupt, Any], Any]
+Setup = Callable[[Any], Any]
 _COLUMNS = {*RESULTS, "rating", "runs", "completed", "p95_seconds"}
 
 
@@ -38,11 +39,10 @@ class Arm:
     graph: Graph
     variant: Variant
 
-    def has_same_tools(self, other: "Arm") -> bool:
-        """Whether its tools are sure to be the other's, and to be given the same settings."""
-        ours, theirs = self.variant, other.variant
-        same_settings = (ours.context, ours.config) == (theirs.context, theirs.config)
-        return self.graph is other.graph and same_settings
+    @property
+    def settings(self) -> tuple[object, object]:
+        """The overrides that reach a tool's own code."""
+        return self.variant.context, self.variant.config
 
 
 def arms_of(
@@ -70,7 +70,7 @@ class CaseSet:
     cases: list[Case]  # as scorers get them
     inputs: dict[Graph, list[Any]]  # what each graph is given, for each case
     keys: list[str]  # equal where the inputs are equal
-    shadowed: list[Shadowed]  # if the cases are stored runs. Side effects are then off.
+    shadowed: list[Shadowed]  # if the cases are stored runs
 
     @classmethod
     def of(
@@ -129,10 +129,6 @@ def check_count(name: str, value: object) -> None:
         raise WorkbenchError(f"{name} is a whole number from 1, not {value!r}.")
 
 
-def without_side_effects(config: RunnableConfig) -> RunnableConfig:
-    return {**config, "configurable": {**config.get("configurable", {}), "side_effects": False}}
-
-
 @dataclass(frozen=True)
 class Plan:
     """All that decides an experiment's results."""
@@ -147,11 +143,14 @@ class Plan:
     store: BaseStore | None = None
     answers: Answers | None = None
     stop_early: bool = False
+    setup: Setup | None = None
 
     def __post_init__(self) -> None:
         check_count("repeats", self.repeats)
         if self.answers is not None and not callable(self.answers):
             raise WorkbenchError("answers is a function, such as lambda interrupt, case: True.")
+        if self.setup is not None and not callable(self.setup):
+            raise WorkbenchError("setup is a function, such as lambda case: reset_database().")
         if self.stop_early and (not self.scorers or len(self.arms) < 2):
             raise WorkbenchError("stop_early needs a scorer, and two variants to tell apart.")
 

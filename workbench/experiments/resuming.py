@@ -1,6 +1,6 @@
 """Whether the finished cases of an interrupted experiment are what today's code would give.
 
-Each is run again on its stored replies and tool results, with side effects off and no server.
+Each is run again on its stored replies and tool results, as a rehearsal with no server.
 """
 
 from workbench.experiments import scoring, trial
@@ -8,9 +8,12 @@ from workbench.experiments.attempts import Attempts, in_parallel
 from workbench.experiments.outages import Patience
 from workbench.experiments.records import Result, TrialKey
 from workbench.experiments.wording import count
+from workbench.models.finishes import is_whole
+from workbench.models.policy import Policy
 from workbench.models.scope import RunScope
 from workbench.run import run_of
 from workbench.store.records import TrialRecord, judging
+from workbench.variant import Variant
 
 IN_FLIGHT = 8
 
@@ -44,7 +47,8 @@ class Replay:
 
     async def check(self) -> None:
         """Raises `Changed` at the first difference."""
-        await in_parallel(iter(self.records), self._one, lambda: IN_FLIGHT)
+        width = 1 if self.plan.setup else IN_FLIGHT
+        await in_parallel(iter(self.records), self._one, lambda: width)
 
     def clean_up(self) -> None:
         if self._scratch:
@@ -54,10 +58,7 @@ class Replay:
         record = self.records[key]
         before = Result.model_validate(record.result)
         calls = self.store.calls.of(record.run) + self.store.calls.of(judging(record.run))
-        tools = self.store.events.of(record.run, kind="tool")
-        has_failed_calls = any(call.finish in ("error", "aborted") for call in calls) or any(
-            event.data["status"] == "error" for event in tools
-        )
+        has_failed_calls = any(not is_whole(call.finish) for call in calls)
         was_edited = self.store.runs.get(record.run).revision != before.revision
         if has_failed_calls and not was_edited:
             return  # A failure cannot be replayed, so this trial is run again.
@@ -68,12 +69,15 @@ class Replay:
         self.kept[key] = before
 
     async def _difference(self, key: TrialKey, record: TrialRecord, before: Result) -> str | None:
+        gateway = self.attempts.registry.gateway
+        await self.attempts.set_up(key)
         with self.store.transaction():
-            driver = self.attempts.create(key, side_effects=False)
+            policy = Policy(gateway.permissions, lambda: [record.run], replay_only=True)
+            driver = self.attempts.create(key, policy)
             self.store.runs.set_owner(driver.history.id, self.experiment)
         self._scratch.append(driver.history.id)
-        _replaying(driver.scope, record.run)
         await self.attempts.drive(driver, key)
+        self.attempts.refuse_if_held(driver)
         if driver.scope.not_stored:
             return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
         now = trial.measured(driver.history, driver.history.position(), None)
@@ -86,16 +90,11 @@ class Replay:
         run, case = run_of(self.attempts.registry, record.run), self.plan.cases.cases[key.case]
         if self.store.runs.get(record.run).revision != before.revision:
             run = run_of(self.attempts.registry, driver.history)
-        scope = scoring.judging_scope(run_of(self.attempts.registry, driver.history))
-        _replaying(scope, judging(record.run))
+        policy = Policy(earlier=lambda: [judging(record.run)], replay_only=True)
+        scope = RunScope(gateway, judging(driver.history.id), Variant(), policy)
         for name, scorer in self.plan.scorers.items():
             score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
             is_same = score.value == before.scores.get(name) and not scope.not_stored
             if not is_same or (score.error is None) == (name in before.errors):
                 return f"gets another score from {name!r}"
         return None
-
-
-def _replaying(scope: RunScope, run: str) -> None:
-    scope.replay_only = scope.replay_tools = True
-    scope.earlier_runs = lambda: [run]

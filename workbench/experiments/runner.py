@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -20,15 +20,17 @@ from workbench.experiments import scoring, stopping, trial
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.attempts import Attempts, Workers, in_parallel
 from workbench.experiments.outages import Patience
-from workbench.experiments.plan import Plan, check_count
+from workbench.experiments.plan import Arm, Plan, check_count
 from workbench.experiments.progress import Progress
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.resuming import Changed, Replay
-from workbench.history.history import History
+from workbench.models.finishes import is_whole
+from workbench.models.policy import Policy
 from workbench.models.scope import Outage, RunScope
 from workbench.run import run_of
-from workbench.store.records import ExperimentRecord, TrialRecord
+from workbench.store.records import ExperimentRecord, TrialRecord, judging
 from workbench.store.values import Values
+from workbench.variant import Variant
 
 # With many runs waiting at once, the queue can send calls that share a prefix one after another.
 IN_FLIGHT = 32
@@ -55,13 +57,13 @@ class Runner:
         self.registry, self.plan, self.options = registry, plan, options
         self.gateway, self.store = registry.gateway, registry.store
         if options.workers:
-            _check_for_workers(plan)
+            _check_for_workers(plan, bool(self.gateway.permissions.stubs))
         self.id, self.design = "", plan.design
         self.attempts = Attempts(registry, plan)
         self.done: dict[TrialKey, Trial] = {}
         self.spent = 0
         self._runs: dict[TrialKey, list[str]] = defaultdict(list)  # its attempts, the latest first
-        self._runs_of_case: dict[int, list[str]] = defaultdict(list)
+        self._runs_of_case: dict[int, list[tuple[Arm, str]]] = defaultdict(list)
         self._patiences: set[Patience] = set()
         self._steps = 0  # of the runs that are done
 
@@ -137,7 +139,8 @@ class Runner:
                 for run in self._runs[key]:
                     owned = self.store.runs.owned_by(run)
                     self._runs[key] += [each.id for each in owned if each.forked_at is None]
-            self._runs_of_case[key.case] += self._runs[key]
+            arm = self.plan.arms[key.variant]
+            self._runs_of_case[key.case] += [(arm, run) for run in self._runs[key]]
 
     def _run_trials(self) -> None:
         planned = len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
@@ -195,6 +198,8 @@ class Runner:
 
     def _width(self) -> int:
         """How many runs to have under way."""
+        if self.plan.setup:
+            return 1
         slots = self.options.concurrency or self.gateway.most_slots()
         # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
         if self.plan.has_node_timeout or self.options.budget is not None:
@@ -225,10 +230,12 @@ class Runner:
         self._patiences.add(patience)
         try:
             while True:
+                await self.attempts.set_up(key)
                 driver = self._begin(key)
                 outages = await self._execute(driver, key)
+                self.attempts.refuse_if_held(driver)
                 calls = self.store.calls.of(driver.history.id) if outages else []
-                answered = sum(call.finish in ("stop", "length") for call in calls)
+                answered = sum(is_whole(call.finish) for call in calls)
                 if not await patience.worth_another_attempt(outages, answered):
                     break
             await self._keep(key, driver, refused=bool(outages))
@@ -238,29 +245,39 @@ class Runner:
     def _begin(self, key: TrialKey) -> Driver:
         abandoned = list(self._runs[key])
         with self.store.transaction():
-            driver = self.attempts.create(key)
+            driver = self.attempts.create(key, self._policy(key, abandoned))
             run = driver.history.id
             self.store.trials.put(TrialRecord(experiment=self.id, run=run, **key._asdict()))
             if abandoned:
                 self.store.runs.set_owner(abandoned[0], run)
         self._runs[key].insert(0, run)
-        of_case = self._runs_of_case[key.case]
-        of_case.append(run)
-        scope = self._shared(driver.scope)
-        if self.gateway.replay_tools:
-            scope.replay_tools = True
-            shadowed = self.plan.cases.shadowed[key.case : key.case + 1]
-            first = [*abandoned, *(each.history.id for each in shadowed)]
-            scope.earlier_runs = lambda: [*first, *(each for each in of_case if each != run)]
-        elif abandoned:
-            scope.replay_tools = True
-            scope.earlier_runs = lambda: abandoned
+        self._runs_of_case[key.case].append((self.plan.arms[key.variant], run))
         return driver
 
-    def _shared(self, scope: RunScope) -> RunScope:
-        scope.sharing = self.options.owner or self.id
-        scope.slots = self.options.concurrency
-        return scope
+    def _policy(self, key: TrialKey, abandoned: list[str]) -> Policy:
+        permissions = self.gateway.permissions
+        alone = replace(self._scorers_policy, permissions=permissions, earlier=list)
+        if self.plan.setup:
+            return alone
+        if not permissions.replay_tools:
+            return replace(alone, earlier=lambda: abandoned)
+        arm, of_case = self.plan.arms[key.variant], self._runs_of_case[key.case]
+        shadowed = [each.history.id for each in self.plan.cases.shadowed[key.case : key.case + 1]]
+
+        def others(same_graph: bool) -> list[str]:
+            """A tool may read a Variant's context or config, so those must be the same."""
+            alike = [(other, run) for other, run in of_case if other.settings == arm.settings]
+            return [run for other, run in alike if (other.graph is arm.graph) == same_graph]
+
+        return replace(
+            alone,
+            earlier=lambda: [*abandoned, *shadowed, *others(True)],
+            rivals=lambda: others(False),
+        )
+
+    @property
+    def _scorers_policy(self) -> Policy:
+        return Policy(sharing=self.options.owner or self.id, slots=self.options.concurrency)
 
     async def _execute(self, driver: Driver, key: TrialKey) -> list[Outage]:
         if self.options.workers is None:
@@ -285,10 +302,9 @@ class Runner:
         given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
         result = trial.measured(history, position, given, plan.repeats)
         result.refused, result.wasted = refused, self._wasted(key)
-        result.borrowed = self._borrowed(key, history) if result.tool_calls else {}
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]
-            scope = self._shared(scoring.judging_scope(run))
+            scope = RunScope(self.gateway, judging(run.id), Variant(), self._scorers_policy)
             for name, scorer in plan.scorers.items():
                 score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
                 trial.add_score(result, name, score)
@@ -303,20 +319,6 @@ class Runner:
             self.store.trials.put(record)
         self._count(Trial(*key, history.id, result))
 
-    def _borrowed(self, key: TrialKey, history: History) -> dict[str, str]:
-        arms = self.plan.arms
-        unlike = [name for name, arm in arms.items() if not arm.has_same_tools(arms[key.variant])]
-        variant_of = {
-            run: name
-            for name, repeat in product(unlike, range(self.plan.repeats))
-            for run in self._runs.get(TrialKey(name, key.case, repeat), ())
-        }
-        return {
-            event.data["tool"]: variant_of[event.data["made_by"]]
-            for event in history.events(kind="tool")
-            if event.data.get("made_by") in variant_of
-        }
-
     def _wasted(self, key: TrialKey) -> list[Usage]:
         calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]
         counted = [call for call in calls if call.input_tokens or call.output_tokens]
@@ -325,13 +327,16 @@ class Runner:
     def _count(self, ended: Trial) -> None:
         self.done[ended.key] = ended
         self.spent += known_tokens(ended.result.spent)
+        if self.options.budget is not None:
+            judged = trial.usage_of(self.store.calls.of(judging(ended.run)))
+            self.spent += known_tokens([each for each in judged if each.live])
         self._steps += ended.result.last_step
 
 
-def _check_for_workers(plan: Plan) -> None:
+def _check_for_workers(plan: Plan, has_stubs: bool) -> None:
     if plan.node or len({arm.graph for arm in plan.arms.values()}) > 1:
         raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
-    if plan.store is not None or plan.answers is not None:
+    if plan.store is not None or plan.answers is not None or has_stubs:
         raise WorkbenchError(
-            "store= and answers= live in this process, so workers cannot use them."
+            "store=, answers= and stubs live in this process, so workers cannot use them."
         )

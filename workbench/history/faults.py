@@ -9,6 +9,7 @@ from workbench.errors import did_you_mean
 from workbench.history.diff import comparable
 from workbench.history.history import EDIT, History
 from workbench.history.plain import short
+from workbench.models.finishes import ABORTED, is_cut, is_whole
 from workbench.models.request import is_sampled, key_of, messages_of, text_of
 from workbench.node_path import NodePath
 from workbench.store.records import CallRecord, EventRecord, StepRecord
@@ -120,7 +121,7 @@ def _last_attempts(run: Evidence) -> Callable[[CallRecord | EventRecord], bool]:
 
 def _repeated_requests(run: Evidence) -> Iterator[Fault]:
     counts = _last_attempts(run)
-    answered = [call for call in run.calls if call.finish in ("stop", "length") and counts(call)]
+    answered = [call for call in run.calls if is_whole(call.finish) and counts(call)]
     merged = set(run.structure.merged)
     collecting = {each.task for each in run.results if each.writes.keys() & merged}
     for (node, _), same in _grouped(answered, lambda call: (call.node, _key(call))).items():
@@ -212,10 +213,14 @@ def cut_reply(run: Evidence) -> Iterator[Fault]:
     cut = [
         call
         for call in run.calls
-        if call.finish == "length" or (call.finish == "aborted" and call.task not in stopped)
+        if is_cut(call.finish) and not (call.finish == ABORTED and call.task in stopped)
     ]
     for node, (first, *others) in _grouped(cut, lambda call: call.node).items():
-        how = "hit its length limit" if first.finish == "length" else "was aborted"
+        how = (
+            "hit its length limit"
+            if first.finish == "length"
+            else f"was cut short ({first.finish})"
+        )
         more = f" So did {len(others)} more." if others else ""
         message = f"A reply to {node!r} {how}, ending in {first.reply[-40:]!r}.{more}"
         yield Fault(first.step, node, message)
@@ -255,17 +260,6 @@ def broken_contract(run: Evidence) -> Iterator[Fault]:
             f"Blame {blamed!r}."
         )
         yield Fault(event.step, blamed, message)
-
-
-def unsafe_cache(run: Evidence) -> Iterator[Fault]:
-    for name, node in run.structure.walk():
-        if node.cached:
-            step = run.passes[name][0].step if name in run.passes else 0
-            message = f"{name!r} uses LangGraph's node cache, which ignores prompts and models."
-            yield Fault(step, name, message)
-    for event in run.history.events(kind="unsafe_cache"):
-        message = f"{event.node!r} uses LangChain's LLM cache, which ignores the model and options."
-        yield Fault(event.step, event.node, message)
 
 
 def _key(call: CallRecord) -> str:

@@ -50,10 +50,6 @@ KINDS = (
         "Prune what is used up, or return only new items to a field with a reducer.",
     ),
     Kind(faults.broken_contract, "Mend the node to blame, or loosen the contract."),
-    Kind(
-        faults.unsafe_cache,
-        "Switch that cache off. The workbench caches replies under the whole request.",
-    ),
 )
 
 

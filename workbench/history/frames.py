@@ -22,7 +22,7 @@ CALLS = {**PLACE, "model": "str", "messages": "object", "reply": "str", **TOKENS
 CALLS |= {"cost": "Float64", "seconds": "float64", "source": "str", "finish": "str"}
 CALLS |= {"model_seconds": "Float64", "error": "str", "thinking": "str"}
 TOOLS = {**PLACE, "tool": "str", "arguments": "object", "result": "str", "status": "str"}
-TOOLS |= {"seconds": "float64"}
+TOOLS |= {"seconds": "float64", "source": "str"}
 GUARDS = {**PLACE, "guard": "str", "action": "str", "reason": "str"}
 
 
@@ -137,6 +137,20 @@ def event_records(history: History, kind: str, **where: Any) -> list[dict[str, A
     return [
         {**each.data, "step": each.step, "node": each.node, "task": each.task} for each in events
     ]
+
+
+def tool_source(data: Mapping[str, Any]) -> str | None:
+    """Where a tool call's result came from. None if the call was refused before it could run."""
+    if "source" in data:
+        return str(data["source"])
+    if data.get("replayed") or data["status"] == "cached":
+        return "replayed"
+    return "skipped" if data["status"] == "skipped" else "real" if "call" in data else None
+
+
+def tools(history: History) -> pd.DataFrame:
+    records = event_records(history, "tool")
+    return frame(({**each, "source": tool_source(each)} for each in records), TOOLS)
 
 
 def overrides_used(calls: list[CallRecord], events: list[EventRecord]) -> set[tuple[str, ...]]:

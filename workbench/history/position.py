@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from langgraph.types import Interrupt
 
+from workbench.models.policy import Hold
 from workbench.node_path import NodePath
 from workbench.store.records import RunStatus
 
@@ -49,6 +50,7 @@ class Position:
     withdrawn: list[Answer] = field(default_factory=list)  # questions to be asked again
     prepared: list[Answer] = field(default_factory=list)
     edited_input: dict[str, Any] = field(default_factory=dict)  # of a run that could not start
+    held: Hold | None = None  # what a paused rehearsal was about to do
     message: str | None = None
     output: Any = None
 
@@ -66,6 +68,7 @@ class Position:
         data = {k: v for k, v in vars(self).items() if k not in ("status", "step", "revision")}
         for name in _RECORDS:
             data[name] = [vars(each) for each in data[name]]
+        data["held"] = self.held and vars(self.held)
         # A short position needs no blob, so what is empty is left out.
         return {name: value for name, value in data.items() if name == "output" or value}
 
@@ -73,6 +76,8 @@ class Position:
     def from_data(cls, status: Status, step: int, revision: int, data: dict[str, Any]) -> Self:
         for name, kind in _RECORDS.items():
             data[name] = [kind(**each) for each in data.get(name, ())]
+        if "held" in data:
+            data["held"] = Hold(**data["held"])
         return cls(status, step, revision, **data)
 
 

@@ -1,17 +1,13 @@
-"""Sees LangChain's models where no request is read: other protocols, and its own LLM cache."""
+"""Sees LangChain's models where no request is read: those that speak other protocols."""
 
 import time
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import wraps
 from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.globals import get_llm_cache
-from langchain_core.language_models import llms
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai_messages
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
@@ -30,6 +26,7 @@ class _Asking:
     around: "_Asking | None"  # a model that wraps this one, or the one before it in a batch
     started: float = field(default_factory=time.monotonic)
     made_request: bool = False
+    is_remote: bool = False
     is_open: bool = True
 
 
@@ -43,10 +40,13 @@ def saw_request() -> None:
         asking.made_request, asking = True, asking.around
 
 
-def will_count() -> bool:
+def will_count(is_remote: bool) -> bool:
     """Whether a request made now belongs to a LangChain model, whose usage is seen here."""
     asking = _ASKING.get()
-    return asking is not None and asking.is_open and not asking.made_request
+    if asking is None or not asking.is_open or asking.made_request:
+        return False
+    asking.is_remote |= is_remote
+    return True
 
 
 class Watcher(BaseCallbackHandler):
@@ -65,14 +65,12 @@ class Watcher(BaseCallbackHandler):
         about = kwargs.get("metadata") or {}
         is_ollama = about.get("ls_provider") == "ollama"
         model = about.get("ls_model_name") or (serialized or {}).get("name") or "unknown"
-        if scope.run.replay_only:
+        if scope.run.policy.replay_only:
             _refuse_if_unread(scope, model)
         around = _ASKING.get()
         around = around if around and around.is_open else None
         self._open[run_id] = _Asking(scope, model, messages[0], is_ollama, around)
         _ASKING.set(self._open[run_id])
-        if is_ollama and get_llm_cache() is not None:
-            _warn_of_cache(scope)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **kwargs)
@@ -88,17 +86,11 @@ class Watcher(BaseCallbackHandler):
         if asking is None:
             return
         asking.is_open = False
-        message = getattr(generation, "message", None)
-        # LangChain marks a reply from its cache by setting the cost to nothing.
-        is_cached = (getattr(message, "usage_metadata", None) or {}).get("total_cost") == 0
-        if is_cached and not asking.made_request:
-            _note_cache_hit(asking.scope, asking.model)
-        elif asking.made_request or asking.is_ollama:
-            return
-        _store(asking, generation, error, "cache" if is_cached else "live")
+        if not asking.made_request and not asking.is_ollama:
+            _store(asking, generation, error)
 
 
-def _store(asking: _Asking, generation: Any, error: BaseException | None, source: str) -> None:
+def _store(asking: _Asking, generation: Any, error: BaseException | None) -> None:
     message = getattr(generation, "message", None)
     usage = getattr(message, "usage_metadata", None) or {}
     about = getattr(message, "response_metadata", {})
@@ -121,9 +113,10 @@ def _store(asking: _Asking, generation: Any, error: BaseException | None, source
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
         seconds=time.monotonic() - asking.started,
-        source=source,
+        source="live",
         finish=finish,
         error=str(error) if error else None,
+        details={"remote": True} if asking.is_remote else None,
     )
     scope.run.changed()
 
@@ -140,42 +133,9 @@ def _refuse_if_unread(scope: NodeScope, model: str) -> None:
         raise scope.run.missing(f"Node {scope.node!r} calls {model}, which cannot be replayed.")
 
 
-def _note_cache_hit(scope: NodeScope, model: str) -> None:
-    scope.record("llm_cache_hit", model=model)
-    _warn_of_cache(scope)
-
-
-def _warn_of_cache(scope: NodeScope) -> None:
-    scope.record("unsafe_cache")
-    scope.run.warn(
-        f"Node {scope.node!r} uses LangChain's LLM cache, which does not see a Variant or "
-        "Ollama's model and options, and can serve a stale reply. Switch it off: the workbench "
-        "has its own cache."
-    )
+# A hook, since a node that passes its own `callbacks` would hide its calls from ours.
+WATCHER: ContextVar[Watcher | None] = ContextVar("workbench_watcher", default=None)
 
 
 def install() -> None:
-    """A model that is not a chat model calls no callback when its reply is cached."""
-    plain: Callable[..., Any] = llms.get_prompts
-    plain_async: Callable[..., Any] = llms.aget_prompts
-
-    def noted(found: Any, params: dict[str, Any]) -> Any:
-        if scope := CURRENT.get():
-            for _ in found[0]:
-                _note_cache_hit(scope, params.get("model") or params.get("_type", "unknown"))
-        return found
-
-    @wraps(plain)
-    def get_prompts(params: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        return noted(plain(params, *args, **kwargs), params)
-
-    @wraps(plain_async)
-    async def aget_prompts(params: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        return noted(await plain_async(params, *args, **kwargs), params)
-
-    llms.get_prompts, llms.aget_prompts = get_prompts, aget_prompts
-
-
-# A hook, since a node that passes its own `callbacks` would hide its calls from ours.
-WATCHER: ContextVar[Watcher | None] = ContextVar("workbench_watcher", default=None)
-register_configure_hook(WATCHER, inheritable=True)
+    register_configure_hook(WATCHER, inheritable=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 from workbench.models import recordings as recorded
 from workbench.models.cache import ReplyCache
+from workbench.models.policy import Permissions
 from workbench.models.servers import Servers, full_name
 from workbench.settings import settings
 from workbench.store.database import Store
@@ -13,12 +14,15 @@ class Gateway:
     """One per bench."""
 
     def __init__(
-        self, store: Store, recordings: recorded.Source | None = None, replay_tools: bool = False
+        self,
+        store: Store,
+        recordings: recorded.Source | None = None,
+        permissions: Permissions | None = None,
     ) -> None:
         self.store = store
         self.recordings = {} if recordings is None else recorded.load(recordings)
         self.loaded: dict[str, dict[str, Any]] = {}  # the replies of each export, by its run
-        self.replay_tools = replay_tools
+        self.permissions = permissions or Permissions()
         self.cache = ReplyCache(store)
         self.servers = Servers()
         self.prices = dict(settings().prices)

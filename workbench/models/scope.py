@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from workbench.caching import cached_property
 from workbench.models.failures import NotStored
 from workbench.models.gateway import Gateway
+from workbench.models.policy import CallEdit, Hold, Policy, Stub
+from workbench.models.request import key_of
 from workbench.models.turns import Turns, is_answered
 from workbench.store.records import CallRecord, Json, Place
 from workbench.variant import OverrideKey, Variant
@@ -35,22 +38,6 @@ class LiveCall:
 
 
 @dataclass(frozen=True)
-class CallEdit:
-    """Other messages for one call of a fork, and for no other call."""
-
-    step: int
-    lane: str
-    key: str  # of the request as the node makes it, so that the fork may have another Variant
-    messages: list[Json]
-
-    @classmethod
-    def of(cls, call: CallRecord, messages: list[Json]) -> "CallEdit":
-        """For the call that stands where the stored `call` stood."""
-        key = call.details.get("own_key") or call.key or ""
-        return cls(call.step, call.details.get("lane", ""), key, messages)
-
-
-@dataclass(frozen=True)
 class Outage:
     """A call that failed because its server was down, hung or broke."""
 
@@ -66,39 +53,54 @@ class RunScope:
     gateway: Gateway
     run: str
     variant: Variant
+    policy: Policy = field(default_factory=Policy)
     repeat: int = 0
-    fresh: bool = False  # ask the model again even if the reply is cached
-    streaming: list[LiveCall] = field(default_factory=list)
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
     warn: Callable[[str], None] = lambda message: None  # warns the user, once
+    hold: Callable[[Hold], None] = lambda hold: None  # pauses the run; any thread
     parents_calls: Callable[[], Iterable[CallRecord]] = list  # whose replies a fork should get too
-    edits: list[CallEdit] = field(default_factory=list)
-    slots: int | None = None  # calls at once, in place of each server's own number
+    # What the user chose for single holds, by `Hold.place`: a stand-in, or None to run for real.
+    decisions: Mapping[str, Stub | None] = field(default_factory=dict)
 
-    # The ids of the runs whose tool and retriever results this one may get, the first preferred.
-    # Unless it is set, they are the runs that this one was forked from.
-    earlier_runs: Callable[[], Iterable[str]] = field(init=False)
-    replay_tools: bool = False  # a call that an earlier run made gets its result, and is not run
-    # Replies and tool results come from the earlier runs alone. Any other call raises NotStored.
-    replay_only: bool = False
-    # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
-    sample: int = 0
-    # Runs with the same value share the replies of a server that cannot name its weights.
-    # Unless it is set, a run shares with its forks.
-    sharing: str = ""
-
+    fresh: bool = field(default=False, init=False)  # for one step: ask even if the reply is cached
+    streaming: list[LiveCall] = field(default_factory=list, init=False)
+    temporary: set[Path] = field(default_factory=set, init=False)  # files that its nodes made
     # What went wrong in calls, even if the node caught the error.
-    outages: list[Outage] = field(default_factory=list)
-    not_stored: list[NotStored] = field(default_factory=list)
+    outages: list[Outage] = field(default_factory=list, init=False)
+    not_stored: list[NotStored] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         # A function that held `self` would keep a finished run's memory until a collection.
-        self._ancestors = self.earlier_runs = cache(partial(_ancestors, self.gateway, self.run))
+        self._ancestors = cache(partial(_ancestors, self.gateway, self.run))
+
+    @property
+    def sample(self) -> int:
+        return self.policy.sample
+
+    @property
+    def slots(self) -> int | None:
+        return self.policy.slots
+
+    @property
+    def edits(self) -> tuple[CallEdit, ...]:
+        return self.policy.edits
+
+    @property
+    def replay_only(self) -> bool:
+        return self.policy.replay_only
+
+    def earlier_runs(self) -> list[str]:
+        """Those whose results it may get, the first preferred."""
+        return [run for run in (self.policy.earlier or self._ancestors)() if run != self.run]
 
     @property
     def group(self) -> str:
         """The experiment or the family of runs that this one belongs to."""
-        return self.sharing or [self.run, *self._ancestors()][-1]
+        return self.policy.sharing or [self.run, *self._ancestors()][-1]
+
+    @cached_property
+    def variant_key(self) -> str:
+        return key_of(repr(self.variant))
 
     @cached_property
     def recordings(self) -> Mapping[str, Json]:
@@ -106,10 +108,6 @@ class RunScope:
         loaded = self.gateway.loaded
         family = [self.run, *self._ancestors()] if loaded else []
         return ChainMap(*(loaded[run] for run in family if run in loaded), self.gateway.recordings)
-
-    @property
-    def lost_an_ancestor(self) -> bool:
-        return any(self.gateway.store.runs.find(run) is None for run in self._ancestors())
 
     @cached_property
     def turns(self) -> Turns:
@@ -142,6 +140,21 @@ def _ancestors(gateway: Gateway, run: str) -> list[str]:
     return found
 
 
+class Questions:
+    """The calls of `interrupt()` that a node has made. This is for code that cannot ask any."""
+
+    @property
+    def asked(self) -> int:
+        return 0
+
+    def answers(self, since: int) -> list[Any]:
+        """Those that it has had, from the question of that number on."""
+        return []
+
+    def rewind(self, to: int) -> None:
+        """Have its next question count as the one of that number."""
+
+
 @dataclass(eq=False)
 class NodeScope:
     """One per execution of a node."""
@@ -153,6 +166,7 @@ class NodeScope:
     stopped: threading.Event  # set by Stop, for code that a cancelled task cannot reach
     priority: bool = False  # its model calls may use the slots that are kept free
     lane: str = ""  # its place in the run, which unlike `task` is the same in a fork
+    questions: Questions = field(default_factory=Questions)
     again: bool = False  # it repeats work that is done, and wants the same replies
     queued: float = 0  # seconds spent waiting for a turn at the model
     used: list[OverrideKey] = field(default_factory=list)  # while its prompts were written
@@ -162,6 +176,11 @@ class NodeScope:
     def place(self) -> Place:
         return Place(self.run.run, self.step, self.node, self.task)
 
+    @property
+    def address(self) -> str:
+        """The same in each attempt at this execution."""
+        return f"{self.step} {self.lane} {self.node}"
+
     def record(self, kind: str, **data: Any) -> None:
         """Keep an event with this node, as JSON."""
         self.run.gateway.store.events.add(self.place, kind, data)
@@ -169,7 +188,6 @@ class NodeScope:
 
 
 CURRENT: ContextVar[NodeScope | None] = ContextVar("workbench_node", default=None)
-ACTIVE: set[NodeScope] = set()
 # The ids of the tool calls that are under way around this code, the outermost first.
 INSIDE_TOOLS: ContextVar[tuple[str, ...]] = ContextVar("workbench_tools", default=())
 UNWATCHED: ContextVar[bool] = ContextVar("workbench_unwatched", default=False)

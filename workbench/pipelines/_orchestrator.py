@@ -228,8 +228,7 @@ def orchestrator(corpus: roles.Folder, store: BaseStore | None = None) -> Pipeli
         remembered = memory.get(("facts",), goal)
         found = numbered([*found, *(remembered.value["facts"] if remembered else ())], have)
         found = [fact for fact in found if in_source(documents, fact)][:5]
-        if setting("side_effects"):
-            memory.put(("facts",), goal, {"facts": found})
+        memory.put(("facts",), goal, {"facts": found})
         return found
 
     @node(reads=["request", "subtask", "facts", "feedback"], writes=["inbox"])

@@ -6,7 +6,7 @@ from functools import partial
 from rapidfuzz import fuzz
 from typing_extensions import TypedDict
 
-from workbench.agents import Corpus, Toolbox, note, setting
+from workbench.agents import Corpus, Toolbox, note, read_only, setting
 from workbench.agents.text import is_chinese, numbers, terms
 from workbench.pipelines import reports, roles
 from workbench.pipelines._agent_team import agent_team
@@ -79,6 +79,7 @@ def competitor_watch(before: roles.Folder, after: roles.Folder) -> Pipeline:
     """`topic` → a `report` on what changed between two folders of documents."""
     old, new = roles.library(before)[0], roles.library(after)[0]
 
+    @read_only
     def changes(source: str) -> list[Fact]:
         """The sentences of one document that were changed, added or removed."""
         earlier, later = _facts(old, source), _facts(new, source)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from workbench.agents import Agent, Corpus, Passage, Toolbox, setting
+from workbench.agents import Agent, Corpus, Passage, Toolbox, read_only, setting
 from workbench.agents.text import is_chinese
 from workbench.pipelines import grounding, reports
 from workbench.pipelines.facts import Fact
@@ -42,10 +42,12 @@ def library(folder: Folder) -> tuple[Corpus, Toolbox]:
     """A corpus, and the tools on it."""
     corpus = folder if isinstance(folder, Corpus) else Corpus(folder)
 
+    @read_only
     def search(query: str) -> list[Passage]:
         """Find passages in the documents."""
         return corpus.search(query, k=setting("passages", 12))
 
+    @read_only
     def read(source: str) -> list[Passage]:
         """Read one whole document."""
         return corpus.passages(source)

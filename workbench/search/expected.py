@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from workbench.experiments.cases import plain
+from workbench.models.finishes import is_complete
 from workbench.search import examples
 from workbench.search.examples import Example, Spelling
 from workbench.search.forks import Forks
@@ -24,7 +25,7 @@ def attempt_in(outcome: Outcome, node: str) -> Example | None:
 def example_in(outcome: Outcome, node: str) -> Example | None:
     """The same, if the reply is whole."""
     attempt = attempt_in(outcome, node)
-    return attempt if attempt and outcome.calls(node)[-1].finish == "stop" else None
+    return attempt if attempt and is_complete(outcome.calls(node)[-1].finish) else None
 
 
 def spelling_for(trials: Trials, node: str) -> Spelling | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph.types import Command
 
+from workbench.engine import undecided
 from workbench.engine.replacing import writes_of
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.scorers import Scorer
@@ -71,10 +72,10 @@ class Forks:
         self._scorer, self._case = scorer, case
         self._lower_is_better = traits_of(scorer).lower_is_better
         self._tried: dict[object, Fork] = {}
-        self._own_score = self.score_of(run, strictly=True)
         self._aim: bool | float | None = None
         self.spent_before = meter.spent
         meter.take_as_paid(run)
+        self._own_score = self.score_of(run, strictly=True)
         if self._own_score is (not self._lower_is_better):
             raise WorkbenchError(f"Run {run.id} passes that scorer, so there is nothing to blame.")
 
@@ -90,6 +91,7 @@ class Forks:
         if run.status != "finished":
             return None
         found = score(self._scorer, run, self._case)
+        self.meter.count_judging(run)
         if strictly and found.error:
             raise WorkbenchError(f"The scorer failed on run {run.id}: {found.error}")
         if strictly and found.value is None:
@@ -193,16 +195,23 @@ class Forks:
     def _finish(self, run: Run) -> None:
         """A fork that raises has failed, but an outage is no result."""
         try:
-            while self.meter.budget is not None and run.status == "paused":
+            while self.meter.budget is not None and _may_go_on(run):
                 self.meter.count(run)
                 self.meter.check(0)
                 run.step()
-            if run.status == "paused":
+            if _may_go_on(run):
                 run.resume()
         except (ModelUnavailableError, StoreError, RunBusyError):
             raise
         except Exception:
             if run.status != "failed":
                 raise
-        for outage in driver_of(run).scope.outages:
+        driver = driver_of(run)
+        if held := driver.history.position().held:
+            raise undecided.error(held, [driver.graph], driver.history, driver.gateway.permissions)
+        for outage in driver.scope.outages:
             raise outage.error
+
+
+def _may_go_on(run: Run) -> bool:
+    return run.status == "paused" and not history_of(run).position().held

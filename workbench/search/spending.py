@@ -1,6 +1,7 @@
 """What a search costs, its budget, and its progress line."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from operator import sub
 from typing import Self
@@ -9,7 +10,7 @@ from tqdm import tqdm
 
 from workbench.errors import WorkbenchError
 from workbench.run import Run, history_of
-from workbench.store.records import CallRecord
+from workbench.store.records import CallRecord, EventRecord, judging
 
 
 class OverBudget(Exception):
@@ -51,10 +52,31 @@ class Meter:
         self._title = title
 
     def take_as_paid(self, run: Run) -> None:
-        self._seen.update(map(_identity, history_of(run).calls()))
+        history = history_of(run)
+        self._need_budget(history.calls(), history.events(kind="unseen_call"))
+        self._seen.update(map(_identity, history.calls()))
 
     def count(self, run: Run) -> None:
-        for call in history_of(run).calls():
+        history = history_of(run)
+        self._need_budget([], history.events(kind="unseen_call"))
+        self._add(history.calls())
+        self.count_judging(run)
+
+    def count_judging(self, run: Run) -> None:
+        self._add(history_of(run).store.calls.of(judging(run.id)))
+
+    def _need_budget(self, calls: list[CallRecord], unseen: Sequence[EventRecord] = ()) -> None:
+        details = [*(call.details for call in calls), *(event.data for event in unseen)]
+        if self.budget is None and any(each.get("remote") for each in details):
+            raise WorkbenchError(
+                f"{self._title} makes many model calls, and the model's server is not on this "
+                "machine, so they may cost money. Give the most tokens to spend, such as "
+                "budget=100_000."
+            )
+
+    def _add(self, calls: list[CallRecord]) -> None:
+        self._need_budget(calls)
+        for call in calls:
             if not call.inherited and (identity := _identity(call)) not in self._seen:
                 self._seen.add(identity)
                 self.spent = Spent(

@@ -6,7 +6,9 @@ from typing import Any
 
 from workbench.engine.tasks import Task
 from workbench.experiments import wording
+from workbench.history.frames import tool_source
 from workbench.history.plain import short
+from workbench.models.finishes import is_complete
 from workbench.models.request import messages_of, reply_of
 from workbench.models.scope import LiveCall
 from workbench.store.records import CallRecord, EventRecord
@@ -17,6 +19,7 @@ from workbench.views.panels import Panels
 MOST_CARDS = 30
 MOST_STREAMS = 3
 BAR = 160  # pixels, for the node with most tokens
+_SHOWN = ("tool", "guard", "stub")
 _SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
 _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
@@ -26,7 +29,7 @@ def calls(panels: Panels, at: int) -> str:
     steps = range(panels.reach(at), at - 1, -1)
     entries: list[CallRecord | EventRecord] = []
     for step in steps:
-        events = [event for event in panels.events[step] if event.kind in ("tool", "guard")]
+        events = [event for event in panels.events[step] if event.kind in _SHOWN]
         theirs: list[CallRecord | EventRecord] = [*panels.calls[step], *events]
         entries += sorted(theirs, key=lambda entry: entry.time)
     cards = [
@@ -65,8 +68,8 @@ def _call(panels: Panels, call: CallRecord) -> str:
 def facts(call: CallRecord) -> str:
     used = f"{number(call.input_tokens)} in · {number(call.output_tokens)} out"
     parts = [muted(f"{used} · {call.seconds:.1f} s"), pill(_SOURCES.get(call.source, call.source))]
-    if call.finish in _FLAWS:
-        parts.append(pill(_FLAWS[call.finish], "failed"))
+    if not is_complete(call.finish):
+        parts.append(pill(_FLAWS.get(call.finish, call.finish), "failed"))
     return " ".join(parts)
 
 
@@ -82,13 +85,16 @@ def reply(call: CallRecord, request: dict[str, Any]) -> str:
 
 def _event(panels: Panels, event: EventRecord) -> str:
     node, data = tag("b", text(event.node)), event.data
+    if event.kind == "stub":
+        return tag("div", f"{node} {pill('stubbed')}", "event")
     if event.kind == "guard":
         return tag(
             "div", f"{node} {pill(data['action'], 'guarded')} {text(data['reason'])}", "event"
         )
     given = muted(short(markup.spelt(data["arguments"]), 120))
-    status = "replayed" if data.get("replayed") else data["status"]
-    use = f"{node} {text(data['tool'])} {given} {pill(status)}"
+    labels = dict.fromkeys([tool_source(data), data["status"]])
+    pills = [pill(each) for each in labels if each not in (None, "ok", "cached")]
+    use = " ".join([node, text(data["tool"]), given, *pills])
     return tag("div", fold(use, panels.renderer().prose(data["result"], markdown=False)), "event")
 
 

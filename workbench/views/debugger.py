@@ -7,7 +7,7 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.history.history import EDIT
 from workbench.run import Run, driver_of, fork_before, history_of, registry_of, run_of
-from workbench.views import controls, markup, page, widgets
+from workbench.views import controls, holds, markup, page, widgets
 from workbench.views.forms import FieldForm, Form, PayloadForm
 from workbench.views.painter import PAINTER
 from workbench.views.panels import Mark
@@ -154,6 +154,16 @@ class Debugger:
                 self._here().answer(given.value, given.question)
 
         self._start(answer)
+
+    def on_decide(self, button: str) -> None:
+        def decide() -> None:
+            decision = holds.decision(self.run, button, self.widget.typed)
+            self.showing.looking_at = None
+            run = self._here()
+            driver_of(run).decide(*decision)
+            run.step()
+
+        self._start(decide)
 
     def on_try_prompt(self, _: str) -> None:
         def attempt() -> None:

@@ -221,7 +221,7 @@ class Panels:
         notices = [markup.notice(each) for each in self.history.notices()[-3:]]
         if self.status == "failed":
             notices.insert(0, self._failure())
-        elif self.position.message:
+        elif self.position.message and not self.position.held:  # A hold has a card.
             notices.insert(0, markup.notice(self.position.message, "info"))
         if self.buttons and self.driver.graph is None and self.status != "finished":
             cure = f"To go on with it, run bench.open({self.run.id!r}, graph) in a cell."

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from workbench.history.history import History
 from workbench.models.overrides import system_position
+from workbench.models.policy import CallEdit
 from workbench.models.request import messages_of
-from workbench.models.scope import CallEdit
-from workbench.run import Run, driver_of, fork_before, history_of
+from workbench.run import Run, fork_before, history_of
 from workbench.store.records import CallRecord
 from workbench.variant import Variant, for_node
 from workbench.views.said import Said
@@ -93,10 +93,10 @@ class Attempt:
         variant, call = self.variant(edits, model), self.call
         reached = [call] if variant == self.run.variant else siblings(self.history, call)
         tasks = list(dict.fromkeys(each.task for each in reached))
-        fork = fork_before(self.run, tasks, call.step, variant=variant)
-        if self.edits_one_call(edits):
-            driver_of(fork).scope.edits.append(CallEdit.of(call, self._edited_messages(edits)))
-        return fork
+        own = (
+            (CallEdit.of(call, self._edited_messages(edits)),) if self.edits_one_call(edits) else ()
+        )
+        return fork_before(self.run, tasks, call.step, variant=variant, edits=own)
 
     def _edited_messages(self, edits: Mapping[Text, str]) -> list[dict[str, Any]]:
         messages, added = list(self.messages), []

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
 from workbench.run import Run, driver_of, history_of
-from workbench.views import activity, blackboard, controls, markup, page
+from workbench.views import activity, blackboard, controls, holds, markup, page
 from workbench.views.panels import Mark, Panels
 from workbench.views.prompting import PromptTab
 from workbench.views.questions import Questions
@@ -72,7 +72,7 @@ class Slots:
             "buttons": controls.buttons(panels, at, bool(running)),
             "branches": controls.branches(panels.history),
             "live": "".join(streams),
-            "questions": showing.questions.html(run),
+            "questions": showing.questions.html(run) + holds.card(run),
         }
         looking = (at, showing.tab, showing.selected, showing.prompt.chosen, showing.tracings)
         looks = (showing.room, showing.wide, list(driver.breakpoints))

@@ -3,13 +3,16 @@
 import itertools
 import uuid
 from datetime import date, datetime
+from typing import Annotated, Any
 
+import pandas as pd
 import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import tool
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import InjectedToolArg, tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_ollama import OllamaEmbeddings
 from langgraph.types import Command, interrupt
@@ -19,20 +22,16 @@ from tests.support.calling import (
     ask,
     by_invoke,
     by_openai,
-    events,
     openai_model,
     scope_of,
 )
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.ollama import Reply
 from workbench.agents import side_effect
+from workbench.bench import registry_of_bench
 from workbench.models.failures import NotStored
-
-
-@pytest.fixture
-def replaying(tmp_path):
-    with wb.Bench(tmp_path / "replaying.db", replay_tools=True) as bench:
-        yield bench
+from workbench.models.policy import Policy
+from workbench.run import run_of
 
 
 @pytest.fixture
@@ -60,8 +59,8 @@ def agent_run(bench, ollama, tool, llm=model):
     return bench.debug(create_agent(llm(), [tool]), {"messages": [("user", "Mail Ada.")]}).resume()
 
 
-def test_a_fork_gets_the_whole_result_and_the_tool_does_not_run(replaying, ollama, email, sent):
-    run = agent_run(replaying, ollama, email)
+def test_a_fork_gets_the_whole_result_and_the_tool_does_not_run(bench, ollama, email, sent):
+    run = agent_run(bench, ollama, email)
     fork = run.fork(at=0).resume()
     last = fork.fork(at=0, variant=wb.Variant(model="other")).resume()
     _, asked, result, _ = last.output["messages"]
@@ -69,32 +68,31 @@ def test_a_fork_gets_the_whole_result_and_the_tool_does_not_run(replaying, ollam
     assert (len(result.content), result.artifact) == (30_014, {1: date(2020, 1, 2)})
     assert result.tool_call_id == asked.tool_calls[0]["id"]
     assert set(fork.calls.source) == {"cache"}
-    assert events(last, "tool")[0]["digest"] == events(run, "tool")[0]["digest"]
+    assert [each.tools.source.item() for each in (run, fork, last)] == ["real", *["replayed"] * 2]
 
 
-def test_without_replay_a_repeated_call_is_warned_of(bench, ollama, email, sent):
-    run = agent_run(bench, ollama, email)
-    run.fork(at=2).resume()  # after the tool
-    with pytest.warns(wb.WorkbenchWarning, match="'email' .* runs again.*replay_tools=True"):
-        fork = run.fork(at=1).resume()
-    assert sent == ["ada", "ada"]
-    assert events(fork, "tool")[0]["digest"] != events(run, "tool")[0]["digest"]
+def test_without_replay_an_equal_call_is_a_new_one(ollama, email, sent):
+    with wb.Bench(replay_tools=False) as bench:
+        fork = agent_run(bench, ollama, email).fork(at=1).resume()
+        assert (fork.status, sent) == ("paused", ["ada"])
+        bench.allow += ["email"]
+        assert (fork.resume().status, sent) == ("finished", ["ada", "ada"])
 
 
-def test_a_command_is_replayed_under_the_new_call_id(replaying, ollama, sent):
+def test_a_command_is_replayed_under_the_new_call_id(bench, ollama, sent):
     @tool
     async def note(to: str, runtime: ToolRuntime) -> Command:
         """Takes a note."""
         sent.append(to)
         return Command(update={"messages": [ToolMessage("Ok", tool_call_id=runtime.tool_call_id)]})
 
-    run = agent_run(replaying, ollama, note, openai_model)
+    run = agent_run(bench, ollama, note, openai_model)
     messages = run.fork(at=0, variant=wb.Variant(model="other")).resume().output["messages"]
     assert (sent, messages[2].tool_call_id) == (["ada"], messages[1].tool_calls[0]["id"])
 
 
-def test_equal_calls_get_their_results_in_order_and_a_new_call_runs(replaying):
-    counter = itertools.count(1)
+def test_equal_calls_get_their_results_in_order_and_a_new_call_runs(bench):
+    counter, bench.allow = itertools.count(1), ["draw"]
 
     @tool
     def draw(box: str) -> int:
@@ -104,12 +102,12 @@ def test_equal_calls_get_their_results_in_order_and_a_new_call_runs(replaying):
     def work(state):
         return {"facts": [draw.invoke({"box": state["topic"]}) for _ in range(2)]}
 
-    run = replaying.debug(looping(work, lambda s: s["facts"][3:]), {"topic": "a"}).resume()
+    run = bench.debug(looping(work, lambda s: s["facts"][3:]), {"topic": "a"}).resume()
     assert [run.fork(at=at).resume().output["facts"] for at in (0, 1)] == [[1, 2, 3, 4]] * 2
     assert run.fork(at=1).edit({"topic": "b"}).resume().output["facts"] == [1, 2, 5, 6]
 
 
-def test_a_retrievers_documents_are_replayed_unless_it_is_set_otherwise(replaying, ollama):
+def test_a_retrievers_documents_are_replayed_unless_it_is_set_otherwise(bench, ollama):
     index = InMemoryVectorStore(OllamaEmbeddings(model="stand-in", base_url=ollama.url))
     index.add_documents([Document("banana", metadata={"n": (1,)}), Document("tutu")])
 
@@ -117,7 +115,7 @@ def test_a_retrievers_documents_are_replayed_unless_it_is_set_otherwise(replayin
         retriever = index.as_retriever(search_kwargs={"k": k})
         return chain(("find", lambda state: {"facts": retriever.invoke("papaya")}))
 
-    run = replaying.debug(finding(1), {"topic": ""}).resume()
+    run = bench.debug(finding(1), {"topic": ""}).resume()
     index.add_documents([Document("papaya")])
     fork = run.fork(at=0).resume()
     assert fork.output == run.output and fork.output["facts"][0].metadata == {"n": (1,)}
@@ -125,7 +123,7 @@ def test_a_retrievers_documents_are_replayed_unless_it_is_set_otherwise(replayin
     assert len(run.fork(at=0, graph=finding(3)).resume().output["facts"]) == 3
 
 
-def test_a_tool_runs_again_only_if_the_variant_changes_its_own_model_call(replaying, sent):
+def test_a_tool_runs_again_only_if_the_variant_changes_its_own_model_call(bench, sent):
     @tool
     def expert(question: str) -> str:
         """Asks a model."""
@@ -133,27 +131,91 @@ def test_a_tool_runs_again_only_if_the_variant_changes_its_own_model_call(replay
         return model().invoke(question).text
 
     graph = chain(("a", lambda s: {"facts": [expert.invoke("why")]}), ("b", by_invoke))
-    run = replaying.debug(graph, {"topic": ""}).resume()
+    run = bench.debug(graph, {"topic": ""}).resume()
     run.fork(at=0, variant=wb.Variant(system={"b": "Hm."})).resume()
     assert sent == ["why"]
-    with pytest.warns(wb.WorkbenchWarning, match="it calls a model"):
-        fork = run.fork(at=0, variant=wb.Variant(system={"a": "Hm."})).resume()
-    assert fork.output["facts"] == ["About Hm.\nwhy"]
+    fork = run.fork(at=0, variant=wb.Variant(system={"a": "Hm."})).resume()
+    assert "it calls a model" in fork.message
+    bench.allow = ["expert"]
+    assert fork.resume().output["facts"] == ["About Hm.\nwhy"]
 
 
-def test_a_tool_that_asks_for_approval_asks_again(replaying):
+@pytest.mark.parametrize("allow", [[], ["pay"]])
+def test_an_approved_payment_is_asked_about_again_and_not_paid_again(bench, sent, allow):
     @tool
     def pay(euros: int) -> str:
         """Pays."""
-        return "paid" if interrupt("Pay?") else "refused"
+        if not interrupt("Pay?"):
+            return "refused"
+        sent.append(euros)
+        return "paid"
 
+    bench.allow = allow
     graph = chain(("a", lambda state: {"report": pay.invoke({"euros": 5})}))
-    run = replaying.debug(graph, {"topic": ""}).resume().answer(True).resume()
-    with pytest.warns(wb.WorkbenchWarning, match="interrupt"):
-        assert run.fork(at=0).resume().answer(False).resume().output["report"] == "refused"
+    run = bench.debug(graph, {"topic": ""}).resume().answer(True).resume()
+    again = run.rerun("a")
+    assert again.interrupts[0].value == "Pay?"
+    assert (again.answer(True).resume().output["report"], sent) == ("paid", [5])
+    refused = run.fork(at=0).resume().answer(False).resume()
+    if not allow:
+        assert "its question got another answer" in refused.message
+        bench.allow = ["pay"]
+    assert (refused.resume().output["report"], sent) == ("refused", [5])
 
 
-def test_an_agents_tool_is_replayed_even_with_side_effects_off(replaying, ollama, sent):
+def test_a_tool_that_acted_and_then_raised_gives_its_error_again(bench, sent):
+    class Declined(Exception):
+        pass
+
+    @tool
+    def pay(euros: int) -> str:
+        """Pays."""
+        sent.append(euros)
+        raise Declined("after paying")
+
+    def node(state):
+        try:
+            pay.invoke({"euros": 5})
+        except Declined as error:
+            return {"report": str(error)}
+
+    bench.allow = True
+    fork = ask(bench, node).resume().fork(at=0).resume()
+    assert (fork.output["report"], sent) == ("after paying", [5])
+    assert fork.tools[["status", "source"]].values.tolist() == [["error", "replayed"]]
+
+
+def test_arguments_are_equal_by_their_whole_value(bench):
+    @tool
+    def total(table: Any, scale: Annotated[int, InjectedToolArg]) -> int:
+        """Adds up."""
+        return int(table.n.sum()) * scale
+
+    def node(state):
+        table = pd.DataFrame({"n": [0] * 50 + [state["count"]] + [0] * 50})
+        return {"report": total.invoke({"table": table, "scale": len(state["topic"])})}
+
+    bench.allow = ["total"]
+    run = bench.debug(chain(node), {"count": 1, "topic": "a"}).resume()
+    forks = [run.fork(at=0).edit(edit).resume() for edit in ({}, {"count": 7}, {"topic": "abc"})]
+    assert [(each.output["report"], each.tools.source.item()) for each in forks] == [
+        (1, "replayed"),
+        (7, "real"),
+        (3, "real"),
+    ]
+
+
+def test_a_mended_tool_does_not_get_the_old_ones_result(bench):
+    def graph(body):
+        search = tool("search", description="Searches.")(body)
+        return chain(("find", lambda state: {"report": search.invoke(state["topic"])}))
+
+    run = bench.debug(graph(lambda query: "wrong"), {"topic": "kelp"}).resume()
+    assert run.fork(at=0, graph=graph(lambda query: "wrong")).resume().status == "finished"
+    assert "code has changed" in run.fork(at=0, graph=graph(lambda query: "right")).resume().message
+
+
+def test_an_agents_tool_is_replayed_even_with_side_effects_off(bench, ollama, sent):
     @side_effect
     def post(to: str, idempotency_key: str) -> str:
         sent.append(to)
@@ -162,15 +224,16 @@ def test_an_agents_tool_is_replayed_even_with_side_effects_off(replaying, ollama
     call = '{"tool": "post", "arguments": {"to": "ada"}}'
     ollama.script = lambda request: '{"answer": "ok"}' if "posted" in str(request) else call
     agent = wb.Agent("a", "On {{ topic }}", reads=["topic"], writes="report", tools=[post])
-    run = ask(replaying, ("a", agent)).resume()
+    run = ask(bench, ("a", agent)).resume()
     fork = run.fork(at=0, variant=wb.Variant(config={"side_effects": False})).resume()
     assert (sent, fork.tools.result.tolist()) == (["ada"], ["posted"])
 
 
-def test_the_arms_of_an_experiment_share_one_result(replaying, email, sent):
+def test_the_arms_of_an_experiment_share_one_result(bench, email, sent):
     graph = chain(("a", lambda state: {"facts": [email.invoke(state["topic"])]}), by_invoke)
     variants = {"a": wb.Variant(), "b": wb.Variant(model="other")}
-    replaying.compare(graph, [{"topic": name} for name in "xyz"], variants=variants)
+    bench.allow = ["email"]
+    bench.compare(graph, [{"topic": name} for name in "xyz"], variants=variants)
     assert sorted(sent) == ["x", "y", "z"]
 
 
@@ -189,10 +252,14 @@ def test_an_id_or_a_time_that_defeats_the_cache_is_named(bench, stamp):
     assert stamps[-1] in str(caught[0].message)
 
 
+def under(bench, graph, **policy):
+    registry = registry_of_bench(bench)
+    policy = Policy(registry.gateway.permissions, **policy)
+    return run_of(registry, registry.start(graph, {"topic": "x"}, policy=policy).history)
+
+
 def only_replaying(bench, graph, earlier):
-    run = bench.debug(graph, {"topic": "x"})
-    scope_of(run).replay_only, scope_of(run).earlier_runs = True, lambda: [earlier.id]
-    return run
+    return under(bench, graph, earlier=lambda: [earlier.id], replay_only=True)
 
 
 def test_a_run_that_only_replays_needs_no_server_and_refuses_anything_new(
@@ -218,38 +285,47 @@ def test_a_run_that_only_replays_needs_no_server_and_refuses_anything_new(
 @pytest.mark.parametrize("node", [by_invoke, by_openai])
 def test_each_sample_has_its_own_seed_and_its_own_cached_reply(bench, ollama, node):
     for sample in (1, 2, 1):
-        run = ask(bench, node)
-        scope_of(run).sample = sample
-        run.resume()
+        under(bench, chain(node), sample=sample).resume()
     first, second = (request.get("options", request) for request in ollama.requests)
     assert first["seed"] != second["seed"] and first["temperature"] > 0
 
 
-def test_a_fork_of_a_deleted_run_warns_that_a_tool_may_run_again(replaying, ollama, email):
-    run = agent_run(replaying, ollama, email)
+def test_a_fork_of_a_deleted_run_is_held(bench, ollama, email, sent):
+    run = agent_run(bench, ollama, email)
     fork = run.fork(at=0)
-    replaying.delete(run.id)
-    with pytest.warns(wb.WorkbenchWarning, match="perhaps for a second time"):
-        fork.resume()
+    bench.delete(run.id)
+    assert (fork.resume().status, sent) == ("paused", ["ada"])
 
 
-def test_a_shadow_run_gets_the_stored_runs_tool_results(replaying, ollama, email, sent):
-    run = agent_run(replaying, ollama, email)
-    replaying.compare(create_agent(model(), [email]), [run], variants={"a": wb.Variant()})
+def test_a_shadow_run_gets_the_stored_runs_tool_results(bench, ollama, email, sent):
+    run = agent_run(bench, ollama, email)
+    bench.compare(create_agent(model(), [email]), [run], variants={"a": wb.Variant()})
     assert sent == ["ada"]
 
 
-def test_a_change_that_replay_hid_is_named_and_fails_the_gate(replaying):
-    def graph(found):
-        search = tool("search", description="Searches.")(lambda query: found)
+def test_arms_share_a_result_only_if_their_tool_and_its_settings_are_the_same(bench, sent):
+    def searching(found):
+        @tool
+        def search(query: str, config: RunnableConfig) -> str:
+            """Searches."""
+            sent.append(query)
+            return config["configurable"].get("found", found)
+
+        return search
+
+    def graph(search):
         return chain(("find", lambda state: {"report": search.invoke(state["topic"])}))
 
-    old, cases = graph("right"), [{"topic": "kelp"}]
-    experiment = replaying.compare(old, cases, variants={"old": old, "new": graph("wrong")})
-    assert "shared the results of 'search'" in experiment.verdict
-    assert experiment.gate(p95=None).checks.query("not passed").check.tolist() == ["tools"]
-    alike = replaying.compare(old, cases, variants={"a": wb.Variant(), "b": wb.Variant()})
-    assert "shared" not in alike.verdict
+    bench.allow, right = ["search"], searching("right")
+    variants = {
+        "old": wb.Variant(),
+        "same tool": graph(right),
+        "other tool": graph(searching("wrong")),
+        "other config": wb.Variant(config={"found": "set"}),
+    }
+    experiment = bench.compare(graph(right), [{"topic": "kelp"}], variants=variants)
+    reports = [experiment.run(name, 0).output["report"] for name in variants]
+    assert (reports, len(sent)) == (["right", "right", "wrong", "set"], 3)
 
 
 def test_asking_afresh_changes_no_other_forks_reply(bench, ollama):
