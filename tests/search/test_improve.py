@@ -2,6 +2,7 @@
 
 import _thread
 import random
+from typing import TypedDict
 
 import pytest
 from langgraph.graph import MessagesState
@@ -12,7 +13,7 @@ from tests.support.learners import KINDS, answer, cases, guesser, learner, sorte
 from tests.support.ollama import Reply, prompt_of
 from workbench.search import examples
 from workbench.search.examples import Example
-from workbench.search.proof import split
+from workbench.search.halves import split
 from workbench.views.improvement import ImprovementView
 
 RIGHT = {"right": wb.scorers.exact_label("text")}
@@ -33,11 +34,12 @@ def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollam
     assert bench.experiments.id.tolist() == [better.experiment.id] and len(bench.runs) == 30
 
     set_aside = set(better.experiment.cases.topic)
-    first = next(n for n, p in enumerate(ollama.prompts) if any(t in p for t in set_aside))
-    for request in ollama.requests[first:-1]:  # From then on: the one test, with no other case.
+    asked_of_them = []
+    for request in ollama.requests:
         *shown, asked = (each["content"] for each in request["messages"])
-        assert any(topic in asked for topic in set_aside)
         assert not any(topic in text for topic in set_aside for text in shown)
+        asked_of_them += [topic for topic in set_aside if topic in asked]
+    assert sorted(asked_of_them) == sorted([*set_aside] * 2)  # As it is, and under the best.
 
     view = ImprovementView(better)
     view.on_tab("Patch")
@@ -203,9 +205,76 @@ def test_an_interrupted_search_leaves_nothing_and_goes_on(bench, ollama):
     assert len({str(request) for request in ollama.requests}) >= len(ollama.requests) - 1
 
 
+class Ticket(TypedDict, total=False):
+    id: str
+    topic: str
+    text: str
+
+
+def by_heart(request):
+    *shown, last = [message["content"].lower().strip() for message in request["messages"]]
+    return dict(zip(shown[::2], shown[1::2], strict=False)).get(last, KINDS[0])
+
+
+def desk(signs=False):
+    """No prompt shows the ticket's id, unless a second node signs it off."""
+    llm = model()
+
+    def sort(state):
+        return {"text": llm.invoke(state["topic"]).text}
+
+    def sign(state):
+        return {"id": llm.invoke(f"Sign {state['id']}").text}
+
+    return chain(sort, *([sign] if signs else []), state=Ticket)
+
+
+def tickets(texts):
+    return [
+        {"id": f"{n}.{copy}", "topic": topic, "text": KINDS[n % 3]}
+        for n in range(texts)
+        for copy, topic in enumerate([f"Note {n}", f"Note {n}", f"note {n} "])
+    ]
+
+
+@pytest.mark.parametrize("signs", [False, True])
+def test_learning_by_heart_proves_nothing(bench, ollama, signs):
+    ollama.script = by_heart
+    better = bench.improve(desk(signs), tickets(12), scorers=RIGHT, node="sort")
+    assert better.candidates.score.max() > better.candidates.score[0]
+    assert not better.proven and better.experiment.changes.empty
+    assert ("is asked what the search saw" in better.verdict) == signs
+
+
+def test_too_few_different_requests_are_refused(bench):
+    with pytest.raises(wb.WorkbenchError, match="5 different sets of requests are too few"):
+        bench.improve(desk(), tickets(5), scorers=RIGHT)
+    assert bench.runs.empty
+
+
+@pytest.mark.parametrize(
+    ("harm", "fault"),
+    [
+        (lambda: False, "it is worse on safe"),
+        (lambda: None, "lacks a score that the baseline had"),
+        (lambda: 1 / 0, "The scorer raised on 1 run"),
+    ],
+)
+def test_one_case_that_would_fail_the_gate_denies_the_proof(bench, ollama, harm, fault):
+    ollama.script = learner
+    unseen = bench.improve(sorter(), cases(30), scorers=RIGHT).experiment.cases.topic[0]
+
+    def safe(output, case, run):
+        return harm() if case["topic"] == unseen and len(run.calls.messages[0]) > 1 else True
+
+    better = bench.improve(sorter(), cases(30), scorers=RIGHT | {"safe": safe})
+    assert not better.experiment.gate(tokens=None, p95=None)
+    assert not better.proven and fault in better.verdict and "settle it" not in better.verdict
+
+
 def test_equal_inputs_fall_on_one_side():
     keys = random.Random(1).choices("abcdefghijklmnop", k=200)
-    searched, set_aside = split(keys, "quality")
+    searched, set_aside = split(keys)
     assert sorted(searched + set_aside) == list(range(200))
     assert not {keys[n] for n in searched} & {keys[n] for n in set_aside}
 

@@ -42,6 +42,9 @@ def compare(
     score: Annotated[
         list[str] | None, typer.Option(help="A limit on a scorer's mean: NAME=0.9. Repeatable.")
     ] = None,
+    margin: Annotated[
+        float, typer.Option(min=0, help="How much worse a scorer's mean may be: 0.05 is 5 points.")
+    ] = 0,
     stop_early: Annotated[
         bool, typer.Option("--stop-early", help="End once the first scorer's verdict is settled.")
     ] = False,
@@ -88,7 +91,12 @@ def compare(
             setup=set_up,
         )
         gate = experiment.gate(
-            earlier, success=success, tokens=token_limit, p95=time_limit, scores=score_limits
+            earlier,
+            success=success,
+            tokens=token_limit,
+            p95=time_limit,
+            scores=score_limits,
+            margin=margin,
         )
         typer.echo(f"Experiment {experiment.id}\n\n{experiment.verdict}\n\n{gate!r}")
         if blame:

@@ -17,7 +17,8 @@ from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.node_path import NodePath
 from workbench.search import economy, improve_verdict, quality
-from workbench.search.proof import CURRENT, IMPROVED, Goal, Proof, split
+from workbench.search.halves import Halves
+from workbench.search.proof import CURRENT, IMPROVED, Goal, Proof
 from workbench.search.spending import Meter, OverBudget
 from workbench.search.trials import Trials
 from workbench.variant import Variant
@@ -61,16 +62,24 @@ def improve(
     """`plan` has all the cases, and the current graph as its one arm."""
     graph = plan.arms[CURRENT].graph
     _check(plan, node, goal)
-    searched, set_aside = split(plan.cases.keys, goal)
     owner = f"search {key_of(plan.call_key(name, None), node, goal, teacher)}"
     with registry.store.locks.hold(owner), Meter(budget, "Improve") as meter:
-        seen = replace(plan, cases=plan.cases.subset(searched))
-        trials = Trials(registry, seen, owner, meter, reserve=len(set_aside))
+        trials = Trials(registry, plan, owner, meter)
         try:
+            halves = Halves(trials, goal)
+            trials.keep_only(halves.searched)
             notes = list(_search(trials, node, goal, teacher))
+            unseen = halves.new_to(trials.best.variant)
+            if recalled := len(halves.set_aside) - len(unseen):
+                notes.append(
+                    f"In {recalled} of the {len(halves.set_aside)} cases that were set aside, "
+                    "that node is asked what the search saw, so they prove nothing."
+                )
+            if not unseen:
+                trials.best, unseen = trials.current, halves.set_aside
             best = trials.best
             arms = {CURRENT: Arm(graph, Variant()), IMPROVED: Arm(graph, best.variant)}
-            test = replace(plan, arms=arms, cases=plan.cases.subset(set_aside))
+            test = replace(plan, arms=arms, cases=plan.cases.subset(unseen))
             left = None if budget is None else max(0, budget - meter.spent.tokens)
             meter.show("testing the best on the cases that were set aside")
             experiment = run_experiment(registry, test, Options(name, left, progress=False))
@@ -82,7 +91,7 @@ def improve(
     found = best is not trials.current
     proven = found and not list(proof.faults())
     tried = wording.count(len(trials.tried) - 1, "candidate")
-    notes.append(f"The search tried {tried} on {len(searched)} cases, for {meter.spent}.")
+    notes.append(f"The search tried {tried} on {len(trials.cases)} cases, for {meter.spent}.")
     verdict = improve_verdict.verdict(proof, best if found else None, notes)
     return Improvement(
         verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph

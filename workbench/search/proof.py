@@ -1,38 +1,16 @@
 """What the one test on the cases that were set aside shows."""
 
 import math
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.errors import WorkbenchError
 from workbench.experiments import regression, statistics
 from workbench.experiments.analysis import Analysis, Comparison
 
 Goal = Literal["quality", "tokens"]
 CURRENT, IMPROVED = "current", "improved"
 USUAL_MARGIN, WIDEST_MARGIN = 0.1, 0.25
-
-
-def split(keys: Sequence[str], goal: Goal) -> tuple[list[int], list[int]]:
-    """The positions of the cases to search on and to test on. Equal inputs go to one side."""
-    inputs = sorted(set(keys))
-    random.Random(0).shuffle(inputs)
-    half = len(inputs) // 2
-    fewest = statistics.FEWEST_CASES
-    while goal == "tokens" and margin_for(fewest) > WIDEST_MARGIN:
-        fewest += 1
-    if half < fewest:
-        raise WorkbenchError(
-            f"{len(inputs)} different inputs are too few to prove anything. Half of them are set "
-            f"aside, and no test can succeed on fewer than {fewest}. Bring at least {2 * fewest} "
-            "cases, and 60 or more if you can. Nothing was spent."
-        )
-    rank = {key: position for position, key in enumerate(inputs)}
-    cases = sorted(range(len(keys)), key=lambda case: rank[keys[case]])
-    searched = [case for case in cases if rank[keys[case]] < half]
-    return searched, sorted(cases[len(searched) :])
 
 
 def margin_for(cases: int) -> float:

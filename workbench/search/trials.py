@@ -76,19 +76,28 @@ class Candidate:
 
 
 class Trials:
-    """Runs hidden experiments under `owner`. `plan` holds no case that was set aside."""
+    """Runs hidden experiments under `owner`."""
 
-    def __init__(
-        self, registry: Registry, plan: Plan, owner: str, meter: Meter, reserve: int
-    ) -> None:
-        """`reserve` is the number of cases that the final test needs the budget for."""
+    def __init__(self, registry: Registry, plan: Plan, owner: str, meter: Meter) -> None:
         self.registry, self.plan, self.owner, self.meter = registry, plan, owner, meter
         self.graph = next(iter(plan.arms.values())).graph
         self.aim, *self.guards = plan.scorers
         self.cases = range(len(plan.cases.cases))
         self.current = self.best = Candidate("no change", Variant())
         self.tried = [self.current]
-        self._reserve = reserve
+        self._reserve = 0  # the cases that the final test needs the budget for
+
+    def keep_only(self, cases: Sequence[int]) -> None:
+        """The others are set aside: from now on, neither the plan nor an outcome has them."""
+        known = self.current.outcomes
+        self.current.outcomes = {
+            place: replace(known[case], case=place)
+            for place, case in enumerate(cases)
+            if case in known
+        }
+        self._reserve = len(self.cases) - len(cases)
+        self.plan = replace(self.plan, cases=self.plan.cases.subset(cases))
+        self.cases = range(len(cases))
 
     def delete_runs(self) -> None:
         """Their replies stay in the cache, which is how an interrupted search goes on."""
@@ -111,7 +120,8 @@ class Trials:
 
     def measure_current(self) -> None:
         for cases in self._rounds(first=1):
-            self._extend(self.current, cases)
+            if new := [case for case in cases if case not in self.current.outcomes]:
+                self._extend(self.current, new)
 
     def race(self, candidate: Candidate, rival: Candidate) -> bool:
         """Whether it got through every case without falling clearly behind."""
@@ -141,7 +151,7 @@ class Trials:
         if self.current.outcomes:
             known = [self.current, self.best, *([candidate] if candidate.outcomes else [])]
             dearest = max(each.tokens for each in known)
-            final_test = self._reserve * (self.current.tokens + dearest)
+            final_test = self._reserve * dearest  # The current graph has been paid for.
             self.meter.check(runs * max(dearest, candidate.expected_tokens) + final_test)
 
     def run(self, variant: Variant, cases: Sequence[int], repeats: int = 1) -> list[Outcome]:
