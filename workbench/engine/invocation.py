@@ -12,7 +12,7 @@ from langgraph.types import Command
 from workbench.applying import merged_context
 from workbench.engine.memories import Memories
 from workbench.engine.program import Program
-from workbench.errors import WorkbenchError
+from workbench.history import settings
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph
@@ -37,10 +37,12 @@ class Invocation:
         cls, graph: Graph, program: Program, policy: Policy, history: History, position: Position
     ) -> "Invocation":
         config = given_or_stored(program, history, "config")
+        again = configurable_in(program.given.get("config") or {})
+        variant = settings.variant_of(history, again, program.given.get("context"))
         configurable = {
             "thread_id": history.id,
             **configurable_of(graph, config),
-            **history.variant.overrides().get("config", {}),
+            **variant.overrides().get("config", {}),
         }
         if policy.permissions:
             configurable["side_effects"] = False
@@ -50,7 +52,7 @@ class Invocation:
             graph,
             _input(history, position),
             _with_configurable(config, configurable),
-            context_for(graph, context, history.variant),
+            context_for(graph, context, variant),
             Memories(history, graph, program.given.get("store"), copies),
             program.replaced,
         )
@@ -91,15 +93,7 @@ def _with_configurable(config: Mapping[str, Any], configurable: dict[str, Any]) 
 
 
 def given_or_stored(program: Program, history: History, part: str) -> Any:
-    if part in program.given:
-        value = program.given[part]
-    else:
-        value = history.setup(part, lost := list[str]())
-        if lost:
-            raise WorkbenchError(
-                f"This run's {part} held a {lost[0]}, which could not be stored. Give it "
-                f"again: bench.open({history.id!r}, graph, {part}=...)."
-            )
+    value = settings.given_or_stored(history, program.given, part)
     return {} if value is None and part == "config" else value
 
 

@@ -10,6 +10,7 @@ from workbench.engine.invocation import configurable_in, given_or_stored
 from workbench.errors import WorkbenchError
 from workbench.experiments.keys import value_key
 from workbench.history.history import History
+from workbench.history.settings import lost_in
 from workbench.run import Run, driver_of, history_of
 
 # They name the user's thread, which has moved on since.
@@ -47,11 +48,14 @@ class Shadowed:
 
 
 def _kept(run: Run, part: str) -> Any:
-    """None for a config or context that could not be stored, which `compare` must be given."""
+    """Without what could not be stored, such as a key, which `compare` must be given."""
     try:
         return given_or_stored(driver_of(run).program, history_of(run), part)
     except WorkbenchError:
-        return None
+        if part == "context":
+            return None
+        stored = configurable_in(history_of(run).setup(part))
+        return {name: value for name, value in stored.items() if not lost_in(value)}
 
 
 def _given_to(history: History, node: str) -> Any:

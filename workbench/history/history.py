@@ -7,6 +7,7 @@ from langgraph.constants import START
 
 from workbench.caching import cached_property
 from workbench.errors import WorkbenchError
+from workbench.history import foreign
 from workbench.history.channels import field_value
 from workbench.history.position import Position as Position
 from workbench.history.position import Status as Status
@@ -21,6 +22,7 @@ from workbench.store.records import (
     RunRecord,
     StepRecord,
 )
+from workbench.store.secrets import SETTINGS, with_settings
 from workbench.store.values import Values
 from workbench.variant import Variant, restored
 
@@ -55,12 +57,17 @@ class History:
 
     @cached_property
     def variant(self) -> Variant:
-        return restored(self.values.get(self.origin.variant))
+        overrides = self.values.get(self.origin.variant)
+        if self.origin.setup.get(foreign.PART) == self.origin.variant:
+            overrides = with_settings(overrides, foreign.without_addresses)
+        return restored(overrides)
 
     def setup(self, part: str, lost: list[str] | None = None) -> Any:
         """Such as the run's "input", "config" or "context". None if it has no such part."""
         ref = self.origin.setup.get(part)
-        return None if ref is None else self.values.get(ref, lost)
+        value = None if ref is None else self.values.get(ref, lost)
+        is_foreign = part in SETTINGS and foreign.PART in self.origin.setup
+        return foreign.without_addresses(value, lost) if is_foreign else value
 
     @property
     def step(self) -> int:

@@ -192,6 +192,7 @@ class ToolUse:
             "status": self.status,
             "source": "stubbed" if self._is_stubs_result else source,
             "seconds": time.monotonic() - started,
+            "only_reads": marks.effect_of(self._call.tool) == "reads",
             "call": self._key,
             "slot": self._slot,
             "id": self._id,

@@ -1,0 +1,22 @@
+"""A task waits out an outage, unless to run its node again could repeat an act."""
+
+import pytest
+from langchain_core.tools import tool
+
+import workbench as wb
+from tests.service.test_approvals import Service
+from tests.support.graphs import chain
+
+
+@pytest.mark.parametrize(
+    ("marks", "state"), [(None, "queued"), ({"readOnlyHint": True}, "queued"), ({}, "dead")]
+)
+def test_an_outage_is_waited_out_unless_a_tool_may_have_acted(bench, ollama, marks, state):
+    def answer(state):
+        if marks is not None:
+            used = tool("used", description="Does something.")(lambda: "done")
+            used.model_copy(update={"metadata": marks}).invoke({})
+        return {"report": wb.chat_model().invoke("x").text}
+
+    ollama.close()
+    assert Service(bench, chain(answer)).work()["status"] == state
