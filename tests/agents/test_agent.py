@@ -93,7 +93,9 @@ def test_a_side_effect_keeps_its_key_after_a_failure_and_is_off_in_shadow(bench,
     assert failing.step().status == "finished"
     shadow = bench.compare(graph, [failing], variants={"new": wb.Variant()})
     assert keys == [keys[0]] * 2
-    assert shadow.run("new", 0).tools.status.tolist() == ["skipped"]
+    assert shadow.run("new", 0).tools.source.tolist() == ["replayed"]
+    other = bench.compare(graph, [{"topic": "x"}], variants={"new": wb.Variant()})
+    assert (other.run("new", 0).tools.source.tolist(), len(keys)) == (["skipped"], 2)
 
 
 def test_three_identical_outputs_stop_a_loop(bench):

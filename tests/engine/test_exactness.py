@@ -34,7 +34,6 @@ def check_stepping(bench, build, edit):
     return run
 
 
-@pytest.mark.filterwarnings("ignore:.*it runs again")
 @pytest.mark.parametrize("name", SHAPES)
 def test_stepping_and_forking_from_any_step_end_as_invoke_does(bench, name):
     run = check_stepping(bench, SHAPES[name], edit=False)

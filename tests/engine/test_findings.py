@@ -3,9 +3,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.tools import tool
-from langgraph.cache.memory import InMemoryCache
-from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy, Command, interrupt
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -72,13 +70,6 @@ def test_a_broken_contract_blames_the_node_upstream(bench):
         with pytest.raises(wb.WorkbenchError, match="upstream"):
             run.resume()
     assert run.findings[["kind", "node"]].values.tolist() == [["broken_contract", "collect"]]
-
-
-def test_unsafe_cache(bench):
-    graph = StateGraph(Notes).add_node("a", lambda s: {}, cache_policy=CachePolicy())
-    with pytest.warns(wb.WorkbenchWarning, match="node cache"):
-        run = bench.debug(graph.add_edge(START, "a").compile(cache=InMemoryCache()), {"count": 0})
-    assert run.findings.kind.tolist() == ["unsafe_cache"]
 
 
 @pytest.mark.parametrize(

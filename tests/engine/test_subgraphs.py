@@ -70,7 +70,6 @@ def test_an_inner_task_runs_again_and_its_siblings_and_what_came_before_do_not(b
 
 
 @pytest.mark.parametrize("name", NESTED)
-@pytest.mark.filterwarnings("ignore:.*it runs again")
 def test_running_any_task_again_ends_as_the_original_did(bench, name):
     run = bench.debug(*SHAPES[name](Counter())).resume()
     for execution in history_of(run).results():

@@ -41,7 +41,8 @@ def effect_of(tool: Any) -> Effect | None:
     if mark := next(filter(None, marks), None):
         return cast(Effect, mark)
     is_reader = isinstance(tool, BaseRetriever) or metadata.get("readOnlyHint") is True
-    return "reads" if is_reader or _wraps_retriever(tool) else None
+    only_routes = "__handoff_destination" in metadata  # LangGraph's supervisor and swarm
+    return "reads" if is_reader or only_routes or _wraps_retriever(tool) else None
 
 
 def function_of(tool: Any) -> Any:

@@ -19,6 +19,7 @@ from workbench.rehearsal.tool_use import ToolCall, ToolUse
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+_COUNTERS = ("remaining_steps", "is_last_step")  # which LangGraph adds to an agent's state
 # A tool whose call is decided and recorded already, by a Toolbox.
 DECIDED: ContextVar[object] = ContextVar("workbench_decided", default=None)
 
@@ -45,6 +46,8 @@ def _data_in(injected: Kwargs, call_id: str | None) -> Kwargs:
     for name, value in injected.items():
         is_chat = isinstance(value, list) and any(isinstance(each, BaseMessage) for each in value)
         is_call_id = isinstance(value, str) and value == call_id
+        if name in _COUNTERS:
+            continue
         if isinstance(value, dict):
             data[name] = _data_in(value, call_id)
         elif not (is_chat or is_call_id or isinstance(value, ToolRuntime | BaseStore)):
