@@ -208,6 +208,16 @@ def test_a_judge_is_shown_an_image_once_and_as_an_image(ollama, picture):
     assert shown["content"].count("[image 1]") == 2 and len(shown["content"]) < 150
 
 
+@pytest.mark.parametrize("sees", [True, False])
+def test_a_judge_that_cannot_see_an_image_says_so(compare, ollama, sees):
+    ollama.capabilities += ["vision"] * sees
+    ollama.script = lambda request: '{"reason": "Fine.", "yes": true}'
+    given = {"good": scorers.model_judge("Good?", "answer", model="other")}
+    cases = questions(1, picture=URL)
+    results = compare(cases, answering(str), variants={"a": wb.Variant()}, scorers=given).results
+    assert results.good_reason[0] == ("Fine." if sees else "[other cannot see the images.] Fine.")
+
+
 def test_a_judge_is_shown_what_was_said_and_not_who_said_it(ollama):
     about = {"id": "run-1", "response_metadata": {"model": "large"}}
     chat = [

@@ -88,7 +88,6 @@ class Result(BaseModel):
     leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
     rewrote_case: list[OverrideKey] = []  # replacements that changed the case's own text
     settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
-    borrowed: dict[str, str] = {}  # by tool, the variant of other code or settings that ran it
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_defaults=True)

@@ -3,8 +3,12 @@
 import functools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import httpx
+from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
 
 from workbench.errors import ModelError
@@ -131,13 +135,17 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     """
     usual = {"temperature": 0, "num_predict": 400, "format": _ANSWER_SCHEMA}
     judge = chat_model(**{**usual, **options})
+    is_blind = functools.cache(lambda: _is_blind(judge))
     rules = (
         f"{question}\nYou are given a case, and then the output to judge. Answer as JSON, with "
         'one sentence as "reason", and then "yes" as true or false.'
     )
 
     def score(output: Any, case: Any) -> _Judgement:
-        reply = judge.invoke([("system", rules), ("user", _to_judge(case, field, output[field]))])
+        text, images = _to_judge(case, field, output[field])
+        blocks = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+        shown: Any = [{"type": "text", "text": text}, *blocks] if images else text
+        reply = judge.invoke([SystemMessage(rules), HumanMessage(shown)])
         try:
             answer = _Answer.model_validate(json_in(reply.text))
         except ValueError:
@@ -145,20 +153,33 @@ def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
                 f"The judge gave no yes or no, but {reply.text!r:.60}. If it was cut off, raise "
                 "num_predict."
             ) from None
+        if images and is_blind():
+            answer.reason = f"[{judge.model} cannot see the images.] {answer.reason}".strip()
         return _Judgement(answer.yes, answer.reason)
 
     return _marked(score, judge=True)
 
 
-def _to_judge(case: Any, field: str, judged: Any) -> Any:
+def _to_judge(case: Any, field: str, judged: Any) -> tuple[str, list[str]]:
+    """The text, and the images that it names."""
     exhibits, lines = Exhibits(), ["The case:"]
     for name, value in case.items():
         # A column with the output's own name must not pass for the output.
         remark = " (as the case has it)" if plain(name) == plain(field) else ""
         lines.append(f"{name}{remark}: {exhibits.text(value)}")
-    shown = "\n".join([*lines, "", "The output to judge:", exhibits.text(judged)])
-    images = [{"type": "image_url", "image_url": {"url": url}} for url in exhibits.images]
-    return [{"type": "text", "text": shown}, *images] if images else shown
+    lines += ["", "The output to judge:", exhibits.text(judged)]
+    return "\n".join(lines), exhibits.images
+
+
+def _is_blind(judge: ChatOllama) -> bool:
+    """Whether its server says so. Ollama drops the images of such a model with no error."""
+    with (
+        suppress(httpx.HTTPError, ValueError),
+        httpx.Client(base_url=judge.base_url or "", **judge.client_kwargs or {}) as client,
+    ):
+        about = client.post("/api/show", json={"model": judge.model}).json()
+        return "vision" not in about.get("capabilities", ["vision"])
+    return False
 
 
 def _marked(scorer: Scorer, **marks: Any) -> Scorer:

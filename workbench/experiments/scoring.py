@@ -15,6 +15,7 @@ from workbench.experiments.cases import Case, plain
 from workbench.experiments.outages import Patience
 from workbench.experiments.records import Score, ScorerTraits
 from workbench.experiments.scorers import Scorer
+from workbench.models.policy import Policy
 from workbench.models.scope import CURRENT, NodeScope, RunScope
 from workbench.run import Run, registry_of
 from workbench.store.records import judging
@@ -51,8 +52,8 @@ def _arguments(scorer: Scorer, output: Any, case: Any, run: Run | None) -> inspe
     return signature.bind(**dict(zip(others, (output, case), strict=False)), run=run)
 
 
-def judging_scope(run: Run) -> RunScope:
-    return RunScope(registry_of(run).gateway, judging(run.id), Variant())
+def judging_scope(run: Run, policy: Policy | None = None) -> RunScope:
+    return RunScope(registry_of(run).gateway, judging(run.id), Variant(), policy or Policy())
 
 
 def score(scorer: Scorer, run: Run, case: Mapping[str, Any], name: str = "scorer") -> Score:
