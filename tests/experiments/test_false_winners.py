@@ -120,7 +120,7 @@ def searching():
 
 def test_with_replayed_tools_every_arm_gets_the_same_result():
     graph, hits = searching()
-    with wb.Bench("replaying.db", replay_tools=True) as bench:
+    with wb.Bench("replaying.db", allow=["search"]) as bench:
         experiment = bench.compare(graph, CASES[:3], variants=VARIANTS)
         assert (experiment.warnings, next(hits)) == ([], 3)
         for case in range(3):
