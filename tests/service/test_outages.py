@@ -2,9 +2,9 @@
 
 import pytest
 from langchain_core.tools import tool
-from tests.service.test_approvals import Service
 
 import workbench as wb
+from tests.service.test_approvals import Service
 from tests.support.graphs import chain
 
 
