@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import warnings
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
@@ -15,7 +14,7 @@ from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
-from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean
 from workbench.node_path import NodePath
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
@@ -27,6 +26,7 @@ class Applied(NamedTuple):
 
     variant: Any  # a Variant, whose module imports this one
     depth: int  # how many nodes of other graphs are around its own
+    refusals: list[Exception]  # of its overrides, in this run of the graph
 
     @property
     def node(self) -> NodePath:
@@ -56,12 +56,17 @@ def applied(graph: G, variant: Any) -> G:
         )
 
     @contextmanager
-    def in_force(depth: int) -> Iterator[None]:
-        token = APPLIED.set((Applied(variant, depth), *APPLIED.get()))
+    def in_force(carried: Applied) -> Iterator[None]:
+        token = APPLIED.set((carried, *APPLIED.get()))
         try:
             yield
+        except Exception:
+            if not carried.refusals:
+                raise
         finally:
             APPLIED.reset(token)
+        if carried.refusals:  # whatever the node or its client made of it
+            raise carried.refusals[0]
 
     def arguments(config: Any, options: dict[str, Any]) -> dict[str, Any]:
         overrides = variant.overrides()
@@ -82,10 +87,10 @@ def applied(graph: G, variant: Any) -> G:
     # the graph works, and not in the caller's loop over its events.
     class WithVariant(type(graph)):  # type: ignore[misc]
         def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-            depth = len(_running_nodes())
+            carried = Applied(variant, len(_running_nodes()), [])
             with closing(super().stream(input, **arguments(config, options))) as events:
                 while True:
-                    with in_force(depth):
+                    with in_force(carried):
                         event = next(events, _END)
                     if event is _END:
                         return
@@ -94,10 +99,10 @@ def applied(graph: G, variant: Any) -> G:
         async def astream(
             self, input: Any, config: Any = None, **options: Any
         ) -> AsyncIterator[Any]:
-            depth = len(_running_nodes())
+            carried = Applied(variant, len(_running_nodes()), [])
             async with aclosing(super().astream(input, **arguments(config, options))) as events:
                 while True:
-                    with in_force(depth):
+                    with in_force(carried):
                         event = await anext(events, _END)
                     if event is _END:
                         return
@@ -109,19 +114,20 @@ def applied(graph: G, variant: Any) -> G:
     return carrier
 
 
-def warn_of_missing(graph: Pregel[Any, Any, Any, Any], nodes: Iterable[str]) -> None:
+def check_nodes(graph: Pregel[Any, Any, Any, Any], nodes: Iterable[str]) -> None:
     """With no Bench, nothing would say later that an override reached no call."""
     if not isinstance(graph, CompiledStateGraph):  # An entrypoint's tasks cannot be listed.
         return
-    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
-    known = {name for each in graphs for name in getattr(each, "nodes", ())} - {START}
-    for node in sorted(nodes):
-        if NodePath(node).name not in known:
-            warnings.warn(
-                f"The graph has no node {node!r}, so its override changes nothing, unless a node "
-                f"builds a graph that has one. {did_you_mean(NodePath(node).name, sorted(known))}",
-                WorkbenchWarning,
-                stacklevel=3,
+    inner = {NodePath(path.replace("|", "/")): each for path, each in graph.get_subgraphs(recurse=True)}
+    graphs = {NodePath(): graph, **inner}
+    known = {path.child(name) for path, each in graphs.items() for name in getattr(each, "nodes", ())}
+    names = {path.name for path in known} - {START}
+    opaque = known - {path for path, each in inner.items() if isinstance(each, CompiledStateGraph)}
+    for node in map(NodePath, sorted(nodes)):
+        if node not in known and node not in names and opaque.isdisjoint(node.ancestors):
+            raise WorkbenchError(
+                f"The graph has no node {str(node)!r}. {did_you_mean(node.name, sorted(names))} "
+                "If one of its nodes builds a graph that has it, name it as 'outer/inner'."
             )
 
 

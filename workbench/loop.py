@@ -1,18 +1,27 @@
 """The one background event loop, on which every run executes."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context
 from functools import cache
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
 from workbench.errors import WorkbenchError
 
 T = TypeVar("T")
+IDLE_SECONDS = 1  # after which a thread with no work ends
 _starting = threading.Lock()
+
+
+def after_fork(reset: Callable[[], object]) -> None:
+    """Call this in a forked child, which has its parent's memory and none of its other threads."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
 
 
 class _DaemonThreads(ThreadPoolExecutor):
@@ -20,6 +29,9 @@ class _DaemonThreads(ThreadPoolExecutor):
 
     def __init__(self) -> None:
         super().__init__()
+        self.clear()
+
+    def clear(self) -> None:
         self._jobs = SimpleQueue[Callable[[], None]]()
         self._idle = threading.Semaphore(0)
 
@@ -35,13 +47,18 @@ class _DaemonThreads(ThreadPoolExecutor):
 
         self._jobs.put(job)
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, daemon=True).start()
+            # It will work for others too, so it must not pass for a thread of the caller's.
+            Context().run(threading.Thread(target=self._serve, daemon=True).start)
         return future
 
     def _serve(self) -> None:
         while True:
-            self._jobs.get()()
-            self._idle.release()
+            try:
+                self._jobs.get(timeout=IDLE_SECONDS)()
+                self._idle.release()
+            except Empty:
+                if self._idle.acquire(blocking=False):  # Or else a job is on its way to this one.
+                    return
 
 
 THREADS = _DaemonThreads()
@@ -59,6 +76,16 @@ def _start() -> asyncio.AbstractEventLoop:
 
     threading.Thread(target=run_forever, name="workbench", daemon=True).start()
     return loop
+
+
+def _start_afresh() -> None:
+    global _starting
+    _starting = threading.Lock()
+    _start.cache_clear()
+    THREADS.clear()
+
+
+after_fork(_start_afresh)
 
 
 def get_loop() -> asyncio.AbstractEventLoop:

@@ -1,14 +1,15 @@
 """A frozen set of overrides."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from langgraph.pregel import Pregel
 from ollama import Options
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from workbench.applying import applied, warn_of_missing
+from workbench.applying import applied, check_nodes
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.node_path import NodePath
 from workbench.patching.patch import patch
@@ -99,7 +100,7 @@ class Variant(BaseModel):
     def apply(self, graph: G) -> G:
         """A copy of a compiled graph that runs with these overrides, with no Bench and no store."""
         carrier = applied(graph, self)
-        warn_of_missing(graph, {each.node for each in each_override(self.overrides()) if each.node})
+        check_nodes(graph, {each.node for each in each_override(self.overrides()) if each.node})
         return carrier
 
     def __repr__(self) -> str:
@@ -133,7 +134,7 @@ def _refusal(error: ValidationError) -> WorkbenchError:
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
-    for name in options:
+    for name, value in options.items():
         if name in IGNORED_OPTIONS:
             raise WorkbenchError(
                 f"Ollama no longer reads the option {name!r}, so it would change nothing. "
@@ -141,6 +142,23 @@ def _check_options(options: Mapping[str, Any]) -> None:
             )
         if name not in _OPTIONS:
             raise WorkbenchError(f"Ollama has no option {name!r}. {did_you_mean(name, _OPTIONS)}")
+        if value is not None and (wanted := _wanted_instead(name, value)):
+            raise WorkbenchError(f"The option {name!r} takes {wanted}, not {value!r:.60}.")
+
+
+def _wanted_instead(name: str, value: Any) -> str | None:
+    """A server refuses a value of another type, or ignores it."""
+    field = Options.model_fields.get(name)
+    kind = get_args(field.annotation)[0] if field else float
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if kind is bool:
+        return None if isinstance(value, bool) else "True or False"
+    if kind is int:
+        return None if is_number and value % 1 == 0 else "a whole number"
+    if kind is float:
+        return None if is_number and math.isfinite(value) else "a number"
+    is_texts = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    return None if is_texts else "a list of texts"
 
 
 def _rebuilt(value: Any, kind: type) -> Any:

@@ -3,37 +3,45 @@
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import closing, nullcontext, suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
 
-from workbench.errors import ModelUnavailableError, StoreError
-from workbench.models import volatile
+from workbench.errors import StoreError
+from workbench.models import finishes, refusals, routes, volatile
 from workbench.models.cache import Asker
-from workbench.models.connection import Connection, is_local
-from workbench.models.exchange import Exchange
-from workbench.models.failures import Busy, Failure, Unreachable, is_outage
+from workbench.models.connection import Connection, Head, is_local
+from workbench.models.exchange import Asked, Exchange, Piece, Relay
+from workbench.models.failures import Busy, Unreachable, may_be_the_requests
 from workbench.models.overrides import Varied, varied
-from workbench.models.protocols.base import Json, ServerFacts
+from workbench.models.protocols.base import ROUTE, Json, Reply
 from workbench.models.queue import Ticket
+from workbench.models.recordings import any_route
 from workbench.models.request import is_sampled, key_of, text_of
 from workbench.models.scope import INSIDE_TOOLS, LiveCall, NodeScope, Outage, Stopped
+from workbench.store.secrets import without_secrets
 
 SAMPLE_TEMPERATURE = 0.8  # Ollama's default, for sampling a request that is made at 0
 REPEATS_PER_SAMPLE = 1_000  # A sample is filed as a repeat that no experiment reaches.
-Chunks = Generator[Json, None, None]
+
+
+@dataclass(frozen=True)
+class _TaskOutage(Outage):
+    task: str
 
 
 class Call:
-    """`chunks` does the work, in whichever thread reads it. `end` may come from any thread."""
+    """`pieces` does the work, in whichever thread reads it. `end` may come from any thread."""
 
-    def __init__(self, scope: NodeScope, connection: Connection, request: Json) -> None:
+    def __init__(self, scope: NodeScope, connection: Connection, asked: Asked) -> None:
         self._scope, self._run = scope, scope.run
-        self._connection = connection
+        self._connection, self._asked, request = connection, asked, asked.request
         self._server = self._run.gateway.servers.at(connection)
         self._varied, self._edited_from = _prepared(scope, request)
         self._request, self._protocol = self._varied.request, self._varied.protocol
+        refusals.check_address(asked.own, self._request, connection.original.url, scope.node)
         self._key = key_of(self._request)
         self._own_key = None if self._request is request else key_of(request)
-        self._asker = Asker(self._request, self._run.group, connection.is_own)
         self._inside_tools = INSIDE_TOOLS.get()
         self._repeat, self._turn, self._has_turn = 0, 0, False
         if self._protocol.generates:
@@ -44,16 +52,20 @@ class Call:
             else:
                 self._turn = self._run.turns.unsampled(self._key, scope.task, scope.lane)
 
-        self._received: list[Json] = []
+        self._exchange = self._new_exchange(self._request)
+        self._replayed: Json | None = None
+        self._gets_past = self._outages_before()
         self._source = "live"
         self._sent: float | None = None
         self._over = threading.Event()
         self._ending = threading.Lock()
 
-        messages, model = self._varied.messages, self._request["model"]
+        messages, model = self._varied.messages, self._exchange.model
         context = self._protocol.options(self._request).get("num_ctx")
         prompt = "".join(map(text_of, messages))
-        self._ticket = Ticket(f"{model} {context}", prompt, scope.priority)
+        self._ticket = Ticket(f"{model} {context}", prompt, scope.priority, self._run.slots)
+        loaded = partial(self._server.context, connection, model)
+        self._asker = Asker(self._request, self._run.group, connection.is_own, loaded)
         self._live = LiveCall(scope.step, scope.node, model, messages)
         self._run.streaming.append(self._live)
         self._run.changed()
@@ -62,14 +74,14 @@ class Call:
     def is_stopped(self) -> bool:
         return self._scope.stopped.is_set()
 
-    def chunks(self) -> Chunks:
-        """The last chunks come after the call is stored, since a caller may leave on them."""
+    def pieces(self) -> Generator[Piece, None, None]:
+        """The last pieces come after the call is stored, since a caller may leave on them."""
         try:
             last = yield from self._find()
         except BaseException as error:
             self.end(error)
             raise
-        self.end()
+        self.end(self._exchange.failure)
         yield from last
 
     def _take_turn(self, known: Callable[[int], object] | None = None) -> None:
@@ -81,33 +93,48 @@ class Call:
         else:
             self._turn = earlier
 
-    def _find(self) -> Generator[Json, None, list[Json]]:
+    def _find(self) -> Relay:
         run, cache = self._run, self._run.gateway.cache
         if run.replay_only:
             return self._replay(self._earlier_response(), "cache")
         if not run.fresh and (recording := self._recorded(self._turn)):
             return self._replay(recording, "recording")
 
-        digest = self._server.digest(self._connection, self._request["model"])
-        weights = digest or [self._connection.server, self._asker.sharing]
+        connection, model, body = self._connection, self._exchange.model, self._asked.body
+        # Where no weights are named, a gateway may choose the model by the key that it is given.
+        weights = self._server.digest(connection, model) or [
+            connection.server,
+            self._asker.sharing,
+            routes.credentials_of(connection.original),
+            {name: value for name, value in body.items() if value != self._asked.own.get(name, value)},
+        ]
+        manner = [connection.ending, weights, *self._protocol.delivery(body)]
 
         def cache_key(turn: int) -> str:
-            return key_of(self._key, self._repeat, turn, self._connection.ending, weights)
+            return key_of(self._key, self._repeat, turn, *manner)
 
         if run.fresh:
             self._take_turn(lambda n: self._recorded(n) or cache.get(cache_key(n), self._asker))
         key = cache_key(self._turn)
-        with self._connection.waiting_for(cache.alone(key, self._over)):
+        with connection.waiting_for(cache.alone(key, self._over)):
             if not run.fresh and (response := cache.get(key, self._asker)):
                 return self._replay(response, "cache")
             last = yield from self._ask()
-            if last:
-                cache.put(key, self._asker, self._protocol.joined(self._received))
+            response = self._exchange.transcript.response
+            is_whole = finishes.is_whole(self._protocol.reply(response).finish)
+            if is_whole and not self._exchange.failure:
+                wanted = self._protocol.options(self._request).get("num_ctx")
+                context = self._server.context(connection, model, after=(wanted,))
+                cache.put(key, self._asker, response, context)
             return last
 
     def _recorded(self, turn: int) -> Json | None:
         recordings = self._run.recordings
-        return recordings.get(key_of(self._key, self._repeat, turn)) if recordings else None
+        if not recordings:
+            return None
+        keys = [self._key, any_route(self._request)] if ROUTE in self._request else [self._key]
+        found = (recordings.get(key_of(key, self._repeat, turn)) for key in keys)
+        return next(filter(None, found), None)
 
     def _earlier_response(self) -> Json:
         if call := self._run.earlier_answers.get((self._key, self._turn)):
@@ -118,53 +145,39 @@ class Call:
     def _volatile_part(self) -> str | None:
         return volatile.explanation(self._scope, self._request, self._own_key or self._key)
 
-    def _replay(self, response: Json, source: str) -> list[Json]:
-        self._source, self._sent = source, time.monotonic()
-        self._received = self._protocol.split(response)
-        return self._received
+    def _replay(self, response: Json, source: str) -> list[Piece]:
+        protocol, body, node = self._protocol, self._asked.body, self._scope.node
+        said = protocol.reply(response)
+        refusals.check_reply(self._asked.own, self._request, said, self._server.program, node)
+        self._source, self._sent, self._replayed = source, time.monotonic(), response
+        kind = protocol.content_type if protocol.is_streamed(body) else "application/json"
+        head = Head(200, {"content-type": kind}, self._connection.original)
+        return [head, protocol.encoded(response, body)]
 
-    def _ask(self) -> Generator[Json, None, list[Json]]:
+    def _ask(self) -> Relay:
         if warning := self._volatile_part():
             self._run.warn(warning)
-        exchange = self._exchange(self._server.facts(self._connection))
-        self._ticket.slots = self._run.slots or self._server.slots
+        self._server.facts(self._connection)  # They say how many calls the queue admits.
+        self._exchange = self._new_exchange(self._seeded())
         try:
             if not self._connection.holds_loop and not self._server.queue.enter(self._ticket):
                 raise Stopped
-            return (yield from self._receive(exchange))
+            if self._over.is_set() or self.is_stopped:
+                raise Stopped
+            self._sent, self._live.sent = time.monotonic(), True
+            last = yield from self._exchange.relay(self._hear)
+            self._exchange.check_prompt(self._run.warn)
+            return last
         finally:
             self._server.queue.leave(self._ticket)
 
-    def _exchange(self, facts: ServerFacts) -> Exchange:
-        return Exchange(self._connection, self._protocol, facts, self._scope.node, self._run.warn)
+    def _new_exchange(self, request: Json) -> Exchange:
+        return Exchange(self._connection, self._server, self._asked, request, self._scope.node)
 
-    def _receive(self, exchange: Exchange) -> Generator[Json, None, list[Json]]:
-        """Yields the reply as it is written, and returns the chunks from its end on."""
-        self._check_wanted()
-        self._sent, self._live.sent = time.monotonic(), True
-        last: list[Json] = []
-        with closing(exchange.chunks(self._seeded())) as chunks:
-            for chunk in chunks:
-                self._check_wanted()  # Leaving closes the connection, which stops the model.
-                self._received.append(chunk)
-                said = self._protocol.reply(chunk)
-                self._live.reply += said.text
-                self._live.thinking += said.thinking
-                if last or said.finish != "aborted":
-                    last.append(chunk)
-                else:
-                    self._run.changed()
-                    yield chunk
-        if last:
-            exchange.check(self._request, last[-1])
-        else:  # The caller keeps the part that came, as with its own client.
-            cut_short = ModelUnavailableError("The model server broke off in mid-reply.")
-            self._run.outages.append(Outage(cut_short, self._key, self._probe))
-        return last
-
-    def _check_wanted(self) -> None:
-        if self._over.is_set() or self.is_stopped:
-            raise Stopped
+    def _hear(self, said: Reply) -> None:
+        self._live.reply += said.text
+        self._live.thinking += said.thinking
+        self._run.changed()
 
     def _seeded(self) -> Json:
         """Repeat 0 is the request itself. Each later one has its own seed."""
@@ -180,6 +193,7 @@ class Call:
             if self._over.is_set():
                 return
             self._over.set()
+            self._exchange.line.hang_up()  # That stops the model.
             self._server.queue.leave(self._ticket)
             try:
                 with suppress(StoreError) if error else nullcontext():
@@ -190,14 +204,16 @@ class Call:
 
     def _account(self, error: Exception | None) -> None:
         scope, now = self._scope, time.monotonic()
-        response = self._protocol.joined(list(self._received))
+        response = self._replayed or self._exchange.transcript.response
         reply = self._protocol.reply(response)
         scope.queued += (self._sent or now) - self._ticket.since
-        if self._has_turn and (error or reply.finish == "aborted"):
+        is_answered = error is None and finishes.is_whole(reply.finish)
+        if self._has_turn and not is_answered:
             self._run.turns.give_back(self._key, self._turn)
-        if error and is_outage(error):
-            self._server.went_down()
-            self._run.outages.append(Outage(error, self._key, self._probe))
+        if outage := self._exchange.outage:
+            self._note_outage(outage)
+        elif is_answered:
+            self._note_answer()
 
         was_stopped_in_queue = self._sent is None and error is None
         was_counted_before = scope.again and self._source != "live"
@@ -206,7 +222,7 @@ class Call:
         reached_no_model = self._sent is None or isinstance(error, Busy | Unreachable)
         self._run.gateway.store.calls.add(
             scope.place,
-            model=self._request["model"],
+            model=self._exchange.model,
             key=self._key,
             request=self._request,
             response=response or None,
@@ -216,12 +232,13 @@ class Call:
             seconds=now - (self._sent or now),
             model_seconds=reply.model_seconds,
             source=self._source,
-            finish="error" if error else reply.finish,
-            error=str(error) if error else None,
-            details=self._details(error),
+            finish=finishes.ERROR if error else reply.finish,
+            error=without_secrets(str(error)) if error else None,
+            details=self._details(is_answered),
         )
 
-    def _details(self, error: Exception | None) -> Json:
+    def _details(self, is_answered: bool) -> Json:
+        outage = self._exchange.outage
         always = {
             "repeat": self._repeat,
             "turn": self._turn,
@@ -233,16 +250,56 @@ class Call:
             "own_key": self._own_key,  # of the request before it was changed
             "edited_from": self._edited_from,
             "inside_tools": list(self._inside_tools),
-            "outage": is_outage(error),
+            "outage": outage is not None,
+            "turned_away": outage and not may_be_the_requests(outage) and _status(outage),
+            "retry_after": outage and outage.retry_after,
+            "retried": is_answered and bool(self._gets_past),
             "remote": self._source != "recording" and not is_local(self._connection.url),
         }
         return always | {name: value for name, value in if_any.items() if value}
 
+    def _outages_before(self) -> list[Outage]:
+        """Those that this call is another try at. A sampled request may recur for a second sample."""
+        retries = self._connection.original.headers.get("x-stainless-retry-count", "0")
+        if retries == "0" and is_sampled(self._request):
+            return []
+        return [
+            each
+            for each in list(self._run.outages)
+            if isinstance(each, _TaskOutage)
+            and (each.task, each.key) == (self._scope.task, self._key)
+        ]
+
+    @property
+    def _model(self) -> tuple[str, str | None]:
+        return self._exchange.model, self._request.get(ROUTE)
+
+    def _note_outage(self, outage: Exception) -> None:
+        if isinstance(outage, Unreachable):
+            self._server.went_down()
+        self._run.outages.append(_TaskOutage(outage, self._key, self._probe, self._scope.task))
+
+    def _note_answer(self) -> None:
+        for outage in self._gets_past:
+            with suppress(ValueError):  # Another thread's call has got past it too.
+                self._run.outages.remove(outage)
+        server, size = self._server, len(self._ticket.prompt)
+        if self._model not in server.witnesses or size < server.witnesses[self._model][0]:
+            again = partial(Exchange, self._connection, server, self._asked, self._request, "")
+            server.witnesses[self._model] = size, lambda: again().succeeds()
+
     def _probe(self) -> bool:
-        try:
-            return self._exchange(self._server.facts(self._connection)).answers(self._request)
-        except Failure:
-            return False
+        """Does the model answer other requests? Only Ollama is sent one that no node has made."""
+        server, connection = self._server, self._connection
+        smallest = self._protocol.smallest(self._request)
+        if smallest and (answer := connection.ask(connection.ending, smallest)):
+            return answer.status == 200 and "done" in answer.page
+        witness = server.witnesses.get(self._model)
+        return witness is not None and witness[1]()
+
+
+def _status(outage: Exception) -> int:
+    return int(getattr(outage, "status_code", 503))
 
 
 def _prepared(scope: NodeScope, request: Json) -> tuple[Varied, str | None]:
@@ -257,6 +314,5 @@ def _prepared(scope: NodeScope, request: Json) -> tuple[Varied, str | None]:
     if run.sample and call.protocol.generates and not is_sampled(call.request):
         warmer = call.protocol.with_option(call.request, "temperature", SAMPLE_TEMPERATURE)
         call.request = warmer or call.request
-    for warning in call.warnings:
-        run.warn(warning)
+    refusals.check_varied(call)
     return call, edited_from

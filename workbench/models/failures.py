@@ -1,9 +1,15 @@
 """The ways in which a model call fails.
 
-Each is also what Ollama's client would have raised, for the node that catches or retries that.
+A `chat_model` raises these. Any other client gets its own error, and the call is stored with ours.
+Each is also what Ollama's client would have raised, for the code that catches or retries that.
 """
 
-from typing import NamedTuple
+import json
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
 from ollama import ResponseError
@@ -12,18 +18,8 @@ from workbench.errors import ModelError, ModelUnavailableError, WorkbenchError
 from workbench.models.protocols.base import Json
 
 
-class Answer(NamedTuple):
-    """A server's own answer to a request that failed."""
-
-    status: int
-    headers: list[tuple[bytes, bytes]]
-    content: bytes
-
-
 class Failure(ModelError):
-    """Another client than Ollama's has errors of its own, so it is given `original` instead."""
-
-    original: Exception | Answer | None = None
+    retry_after: float | None = None  # seconds, if the server said how long to wait
 
 
 class Refused(Failure, ResponseError):
@@ -31,24 +27,22 @@ class Refused(Failure, ResponseError):
         return str(self.error)
 
 
-class PromptTooLong(Refused):
-    pass
+class PromptCut(Refused):
+    """The server answered, but had dropped a part of the prompt."""
 
 
 class Busy(ModelUnavailableError, Refused):
+    """The request was turned away, for no fault of its own."""
+
     def __init__(self, message: str, status: int) -> None:
         ResponseError.__init__(self, message, status)
 
 
-class Unreachable(Failure, ModelUnavailableError):
+class Unreachable(Failure, ModelUnavailableError, httpx.ConnectError):
     """Nothing listens there, so every other call would fail too."""
 
 
-class UnreachableStream(Unreachable, httpx.ConnectError):
-    """Only for a stream. Elsewhere Ollama's client would swap a ConnectError for its own words."""
-
-
-class Broken(Failure, ModelUnavailableError, httpx.RemoteProtocolError):
+class Broken(Failure, ModelUnavailableError, httpx.RemoteProtocolError, httpx.ReadError):
     pass
 
 
@@ -70,54 +64,106 @@ class OverrideRefused(WorkbenchError):
 
 MID_REPLY = -1  # the status of an error that comes in a stream
 LINK = "workbench_failure"  # Under this name, a client's error or response holds our failure.
+RATE_LIMITED = 429
+_NOT_THE_REQUESTS = (401, 402, 407, 408, RATE_LIMITED, 502, 503, 529)
+_IN_PLAIN_TEXT = (400, 413, 422, 500)  # A web framework words these for its model server.
 
 
-def refusal(cause: str, status: int, request: Json, node: str, server: str) -> Refused:
-    """What a server's error means for the user."""
-    model, cause = request.get("model"), cause[:300]
+def refusal(text: str, status: int, request: Json, node: str, server: str) -> Refused:
+    """What it means for the user that this text came in place of a reply."""
     is_ollama = not request.get("protocol", "").startswith("openai")
-    name = "Ollama" if is_ollama else "The server"
-    if status == 404 and is_ollama:
+    model, name = request["model"], "Ollama" if is_ollama else "The server"
+    cause, code = _error_in(text, status)
+    if cause is None:
+        return Busy(
+            f"What answered at {server} is not {'Ollama' if is_ollama else 'a model server'}: it "
+            f"sent {' '.join(text.split())[:80]!r}. Check the address and any proxy on the way. "
+            "Then try again.",
+            status,
+        )
+    if code == 404 and is_ollama:
         return Refused(
             f"Ollama has no model {model!r}. Get it with `workbench model get {model}`, or set "
             "OLLAMA_MODEL. If `workbench lab` is still downloading it, wait for that.",
-            status,
+            code,
         )
-    if status in (401, 403):
+    if code in (401, 403):
         return Refused(
             f"{name} at {server} did not accept the credentials of node {node!r} ({cause}). "
             "Check the API key, or the user and password in the address.",
-            status,
+            code,
         )
-    if status in (429, 502, 503):
-        return Busy(f"{name} at {server} is busy ({cause}). Try again soon.", status)
-    if "context" in cause and "exceed" in cause:
-        return too_long(request, node, status)
-    return Refused(f"{name} could not answer node {node!r} with {model}: {cause}", status)
+    if code in _NOT_THE_REQUESTS:
+        return Busy(f"{name} at {server} is busy ({cause}). Try again soon.", code)
+    if is_about_length(cause):
+        return Refused(too_long(request, node, (request.get("options") or {}).get("num_ctx")), code)
+    return Refused(f"{name} could not answer node {node!r} with {model}: {cause}", code)
 
 
-def too_long(request: Json, node: str, status: int = 400) -> PromptTooLong:
-    size = (request.get("options") or {}).get("num_ctx")
-    context = f"{size:,}-token context" if size else "context"
-    setting = "the server's context size" if "protocol" in request else "num_ctx"
-    return PromptTooLong(
-        f"Node {node!r} sent more than fits in the {context} of {request['model']}. "
-        f"Raise {setting} or pass it fewer fields.",
-        status,
+def _error_in(text: str, status: int) -> tuple[str | None, int]:
+    """A model server's own words, or None if they are not one's, and the status that they mean."""
+    try:
+        content = json.loads(text)
+    except ValueError:
+        is_page = text.lstrip().startswith("<")
+        return (None if is_page or status not in _IN_PLAIN_TEXT else text[:300]), status
+    error = content.get("error") if isinstance(content, dict) else None
+    if not error:
+        return (text[:300] if status >= 400 else None), status
+    if not isinstance(error, dict):
+        return str(error)[:300], status
+    code = error.get("code") if status == MID_REPLY else None  # A stream has sent its 200.
+    return str(error.get("message", error))[:300], code if isinstance(code, int) else status
+
+
+def unreachable(name: str, server: str) -> Unreachable:
+    advice = "Start it, or check the address."
+    if name == "Ollama":
+        advice = "Start it with `ollama serve` or `workbench lab`, or set OLLAMA_BASE_URL."
+    return Unreachable(
+        f"{name} does not answer at {server}, and this request needs it. {advice} Then try again."
     )
 
 
-def is_outage(error: BaseException | None) -> bool:
-    """Whether the server was down, hung or broke, so that the same request may yet succeed."""
-    while error is not None:
-        if isinstance(error, ModelUnavailableError | TimedOut):
-            return True
-        if isinstance(error, Refused):
-            return error.status_code >= 500 or error.status_code == MID_REPLY
-        # Another client's error has ours as its cause, or with its response.
-        extensions = getattr(getattr(error, "response", None), "extensions", {})
-        error = extensions.get("workbench_failure") or error.__cause__
+def is_about_length(cause: str) -> bool:
+    return "context" in cause and ("exceed" in cause or "longer" in cause)
+
+
+def too_long(request: Json, node: str, size: int | None) -> str:
+    context = f"{size:,}-token context" if size else "context"
+    setting = "the server's context size" if "protocol" in request else "num_ctx"
+    return (
+        f"Node {node!r} sent more than fits in the {context} of {request['model']}. "
+        f"Raise {setting} or pass it fewer fields."
+    )
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks us to wait."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(number := float(headers[name])):
+                return number * unit
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+def is_outage(failure: BaseException | None) -> bool:
+    """Whether the server was down, hung, busy or broke, so that the request may yet succeed."""
+    if isinstance(failure, ModelUnavailableError | TimedOut):
+        return True
+    if isinstance(failure, Refused):
+        status = failure.status_code
+        return status >= 500 or status in (MID_REPLY, *_NOT_THE_REQUESTS)
     return False
+
+
+def may_be_the_requests(outage: BaseException) -> bool:
+    """Whether a request can cause it, as one can crash or stall a model."""
+    if isinstance(outage, Busy | Unreachable):
+        return False
+    return getattr(outage, "status_code", None) not in _NOT_THE_REQUESTS
 
 
 def explained(error: Exception) -> Exception:
@@ -129,7 +175,8 @@ def explained(error: Exception) -> Exception:
     is_clients = type(error) in (ResponseError, ConnectionError) or isinstance(
         error, httpx.TransportError
     )
-    if isinstance(ours, OverrideRefused) or (is_clients and isinstance(ours, type(error))):
+    is_unknown_to_client = isinstance(ours, OverrideRefused | PromptCut)
+    if ours and (is_unknown_to_client or (is_clients and isinstance(ours, type(error)))):
         return ours.with_traceback(error.__traceback__)
     return error
 

@@ -38,14 +38,6 @@ class Varied:
     def messages(self) -> list[Json]:
         return self.protocol.messages(self.request)
 
-    @property
-    def warnings(self) -> list[str]:
-        return [
-            f"The request of node {self.node!r} has no place for {what}, so that part of the "
-            "Variant was left out. ChatOllama takes every override."
-            for what in self.unsent
-        ]
-
     def change(self, request: Json | None, key: OverrideKey, what: str = "") -> None:
         if request is None:
             self.unsent.append(what or key[0])

@@ -15,7 +15,7 @@ class Ticket:
     model: str  # with its context size, since a change of either reloads the model
     prompt: str
     priority: bool = False
-    slots: int = 1  # It is admitted while fewer calls than this are under way.
+    slots: int | None = None  # in place of the server's own number
     since: float = field(default_factory=time.monotonic)
     decided: threading.Event = field(default_factory=threading.Event)
 
@@ -24,6 +24,7 @@ class CallQueue:
     """Admits a few calls at a time, in the order that spares the server most work."""
 
     def __init__(self) -> None:
+        self.slots = 1  # A call is admitted while fewer than this are under way.
         self._waiting: list[Ticket] = []
         self._inside: set[Ticket] = set()
         self._last = Ticket("", "")
@@ -60,8 +61,9 @@ class CallQueue:
             self._last.decided.set()
 
     def _has_room(self, ticket: Ticket, ordinary: int) -> bool:
-        unreserved = ticket.slots - int(ticket.slots * RESERVED_SHARE)
-        return len(self._inside) < ticket.slots and (ticket.priority or ordinary < unreserved)
+        slots = ticket.slots or self.slots
+        unreserved = slots - int(slots * RESERVED_SHARE)
+        return len(self._inside) < slots and (ticket.priority or ordinary < unreserved)
 
     def _merit(self, ticket: Ticket) -> tuple[bool, int, bool]:
         # Ollama keeps the last prompt, and reads only what follows the part that is the same.

@@ -1,4 +1,4 @@
-"""Hands a call's chunks to its caller, with as few threads as will do.
+"""Hands a call's answer to its caller, with as few threads as will do.
 
 A blocking caller does the call's work itself. A thread reads ahead only for a caller on an event
 loop, or for one that has stopped reading while its call holds a slot that others wait for.
@@ -10,21 +10,22 @@ import time
 import typing
 from collections.abc import Generator
 from contextlib import suppress
+from contextvars import Context, copy_context
 from queue import SimpleQueue
 
-from workbench.loop import THREADS
-from workbench.models.protocols.base import Json
-from workbench.models.scope import Stopped
+from workbench.loop import THREADS, after_fork
+from workbench.models.exchange import Piece
+from workbench.models.scope import Stopped, unwatched
 
 WATCH_SECONDS = 0.1
-Item = Json | BaseException | None  # a chunk, an error, or the end
+Item = Piece | BaseException | None  # None is the end.
 
 
 class Source(typing.Protocol):
     @property
     def is_stopped(self) -> bool: ...
 
-    def chunks(self) -> Generator[Json, None, None]: ...
+    def pieces(self) -> Generator[Piece, None, None]: ...
 
     def end(self, error: BaseException | None = None) -> None: ...
 
@@ -33,7 +34,8 @@ class Reader:
     """For a caller that blocks."""
 
     def __init__(self, call: Source, *, ahead: bool = False) -> None:
-        self._call, self._chunks = call, call.chunks()
+        self._call, self._pieces = call, call.pieces()
+        self._context = copy_context()  # The client's hooks run in it, in whichever thread.
         self._inbox = SimpleQueue[Item]()
         self._is_ahead = False
         self._reading = threading.Lock()
@@ -43,24 +45,25 @@ class Reader:
             if ahead:
                 self._read_ahead()
 
-    def read(self) -> Json | None:
-        """The next chunk, or None at the end."""
-        with self._reading:
+    def read(self) -> Piece | None:
+        """The next piece, or None at the end."""
+        with unwatched(), self._reading:
             if not self._is_ahead:
-                chunk = next(self._chunks, None)
+                piece = next(self._pieces, None)
                 if self._call.is_stopped:
                     raise Stopped
                 self._last_read = time.monotonic()
-                return chunk
+                return _opened(piece)
         return _opened(self._inbox.get())
 
+    @unwatched()
     def close(self) -> None:
         _WATCH.discard(self)
         self._call.end(GeneratorExit())
         if self._reading.acquire(blocking=False):
             try:
                 if not self._is_ahead:
-                    self._chunks.close()
+                    self._pieces.close()
             finally:
                 self._reading.release()
 
@@ -81,13 +84,13 @@ class Reader:
 
     def _read_ahead(self) -> None:
         self._is_ahead = True
-        THREADS.submit(self._pump)
+        THREADS.submit(self._context.run, self._pump)
 
     def _pump(self) -> None:
         outcome: Item = None
         try:
-            for chunk in self._chunks:
-                self._post(chunk)
+            for piece in self._pieces:
+                self._post(piece)
         except BaseException as error:
             outcome = error
         _WATCH.discard(self)
@@ -100,7 +103,7 @@ class AsyncReader(Reader):
         self._arrived = asyncio.Queue[Item]()
         super().__init__(call, ahead=True)
 
-    async def aread(self) -> Json | None:
+    async def aread(self) -> Piece | None:
         return _opened(await self._arrived.get())
 
     def _post(self, item: Item) -> None:
@@ -108,7 +111,7 @@ class AsyncReader(Reader):
             self._loop.call_soon_threadsafe(self._arrived.put_nowait, item)
 
 
-def _opened(item: Item) -> Json | None:
+def _opened(item: Item) -> Piece | None:
     if isinstance(item, BaseException):
         raise item
     return item
@@ -118,6 +121,9 @@ class _Watch:
     """One thread checks all open calls, and ends when there are none."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self._readers: set[Reader] = set()
         self._is_running = False
         self._mutex = threading.Lock()
@@ -127,7 +133,7 @@ class _Watch:
             self._readers.add(reader)
             if not self._is_running:
                 self._is_running = True
-                THREADS.submit(self._run)
+                Context().run(THREADS.submit, self._run)  # It works for no one node.
 
     def discard(self, reader: Reader) -> None:
         self._readers.discard(reader)
@@ -146,3 +152,4 @@ class _Watch:
 
 
 _WATCH = _Watch()
+after_fork(_WATCH.clear)

@@ -5,9 +5,10 @@ request passes untouched.
 """
 
 import asyncio
-import json
+import re
 import warnings
 from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
@@ -18,42 +19,53 @@ from typing import Any
 
 from workbench.applying import APPLIED
 from workbench.errors import WorkbenchWarning
-from workbench.loop import running_loop
-from workbench.models import callbacks, thinking, unseen
+from workbench.loop import after_fork, running_loop
+from workbench.models import callbacks, refusals, responses, routes, thinking, unseen
 from workbench.models.call import Call
-from workbench.models.clients import SENDING, Sender
-from workbench.models.connection import OWN_CLIENT, Connection, without
-from workbench.models.exchange import Exchange
+from workbench.models.clients import SENDING, Sender, watch_sockets
+from workbench.models.connection import Connection, json_object, with_body
+from workbench.models.exchange import Asked, Exchange, Piece
+from workbench.models.failures import OverrideRefused, PromptCut
 from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_at
 from workbench.models.protocols.base import Json, Protocol
 from workbench.models.reader import AsyncReader, Reader, Source
-from workbench.models.responses import Responder
-from workbench.models.scope import CURRENT, Stopped
+from workbench.models.scope import ACTIVE, CURRENT, Stopped, unwatched
 from workbench.models.servers import Servers
+from workbench.store import secrets
 
 # The name of the Agent that is calling. Its guards hold with no Bench, too.
 AGENT: ContextVar[str | None] = ContextVar("workbench_agent", default=None)
 _SERVERS_OUTSIDE_RUNS = Servers()
-
-
-@dataclass
-class _Asked:
-    """A request that an adapter can read."""
-
-    protocol: Protocol
-    ending: str  # of the URL's path
-    body: Json  # as the client wrote it
-    request: Json  # as it is stored, and under the Variants that graphs carry
+# A Variant leaves a model alone that only scores, speaks or draws.
+_WRITES_NO_TEXT = re.compile(r"rerank|embed|moderation|/audio/|/images/|tokenize", re.IGNORECASE)
 
 
 @cache
 def install() -> None:
-    for name in ("httpx", "httpx2"):
+    for name, core in (("httpx", "httpcore"), ("httpx2", "httpcore2")):
         if find_spec(name):
             _hook(import_module(name))
+            watch_sockets(import_module(core))
     callbacks.install()
     unseen.install()
+    after_fork(_leave_the_run)
+
+
+def _leave_the_run() -> None:
+    """A process that a node forks has the run's variables, and none of its threads or its store."""
+    CURRENT.set(None)
+    callbacks.WATCHER.set(None)
+    ACTIVE.clear()
+    _SERVERS_OUTSIDE_RUNS.clear()
+
+
+@dataclass
+class _Passing:
+    """A request that goes its usual way."""
+
+    request: Any
+    manner: AbstractContextManager[None]
 
 
 def _hook(library: ModuleType) -> None:
@@ -61,26 +73,34 @@ def _hook(library: ModuleType) -> None:
 
     @wraps(plain_send)
     def send(client: Any, request: Any, *, stream: bool = False, **arguments: Any) -> Any:
-        asked = _read(library, request)
-        if asked is None or not _is_watched():
-            request = _rewritten(library, request, asked)
-            return plain_send(client, request, stream=stream, **arguments)
-        sender = Sender(library, client, arguments, holds_loop=running_loop() is not None)
-        call, responder = _begin(sender, request, asked)
-        response = responder.respond(Reader(call, ahead=sender.holds_loop))
+        try:
+            found = _read(library, client, request)
+            if isinstance(found, _Passing):
+                with found.manner:
+                    return plain_send(client, found.request, stream=stream, **arguments)
+            sender = Sender(library, client, arguments, holds_loop=running_loop() is not None)
+            with unwatched():
+                reader = Reader(_begin(sender, request, found), ahead=sender.holds_loop)
+                response = responses.respond(library, reader)
+        except (OverrideRefused, PromptCut) as error:
+            return responses.refused(library, request, error)
         if not stream:
             response.read()
         return response
 
     @wraps(plain_asend)
     async def asend(client: Any, request: Any, *, stream: bool = False, **arguments: Any) -> Any:
-        asked = _read(library, request)
-        if asked is None or not _is_watched():
-            request = _rewritten(library, request, asked)
-            return await plain_asend(client, request, stream=stream, **arguments)
-        sender = Sender(library, client, arguments, asyncio.get_running_loop())
-        call, responder = _begin(sender, request, asked)
-        response = await responder.arespond(AsyncReader(call))
+        try:
+            found = _read(library, client, request)
+            if isinstance(found, _Passing):
+                with found.manner:
+                    return await plain_asend(client, found.request, stream=stream, **arguments)
+            sender = Sender(library, client, arguments, asyncio.get_running_loop())
+            with unwatched():
+                reader = AsyncReader(_begin(sender, request, found))
+            response = await responses.arespond(library, reader)
+        except (OverrideRefused, PromptCut) as error:
+            return responses.refused(library, request, error)
         if not stream:
             await response.aread()
         return response
@@ -88,89 +108,86 @@ def _hook(library: ModuleType) -> None:
     library.Client.send, library.AsyncClient.send = send, asend
 
 
-def _is_watched() -> bool:
-    return CURRENT.get() is not None or AGENT.get() is not None
-
-
-def _read(library: ModuleType, request: Any) -> _Asked | None:
+def _read(library: ModuleType, client: Any, request: Any) -> Asked | _Passing:
     """The request, if it is ours to handle. One that we should handle and cannot is reported."""
-    if request.method != "POST" or SENDING.get():
-        return None
-    is_ours = _is_watched() or APPLIED.get() or OWN_CLIENT in request.headers
-    if not is_ours:
-        return None
+    untouched = _Passing(request, nullcontext())
+    if request.method != "POST" or SENDING.get() or client.is_closed:
+        return untouched
+    is_watched = CURRENT.get() is not None or AGENT.get() is not None
+    is_own = routes.OWN_CLIENT in request.headers
+    if not (is_watched or is_own or APPLIED.get()):
+        return untouched
     try:
-        body = json.loads(request.content)
-    except (library.RequestNotRead, ValueError):  # an upload, or a form
-        body = None
-    body = body if isinstance(body, dict) else {}
+        body = json_object(request.content) or {}
+    except library.RequestNotRead:  # an upload
+        body = {}
 
-    found = protocol_at(request.url.path)
-    if not found or not isinstance(body.get("model"), str):
-        if unseen.is_model_request(request.url.path, body):
-            unseen.report(request.url.host, request.url.path)
-        return None
-    protocol, ending = found
-    if not any(body.get(name) for name in protocol.prompt_fields):  # It only loads the model.
-        return None
-    stored = protocol.request_of(body)
+    host, path = request.url.host, request.url.path
+    found = protocol_at(path)
+    if found and not any(body.get(name) for name in found[0].prompt_fields):
+        # With a model and no prompt, it only loads the model.
+        return _Passing(request, unwatched()) if "model" in body else untouched
+    if not found or not found[0].can_read(body):
+        if not unseen.is_model_request(path, body):
+            return untouched
+        if not _WRITES_NO_TEXT.search(path):
+            refusals.check_unread(f"a model at {host}{path}", has_tools=bool(body.get("tools")))
+        unseen.report(host, path)
+        return _Passing(request, unwatched())
+
+    asked = _asked(request, body, *found)
+    # Whether another protocol's server heeds a change shows only in its reply.
+    if is_watched or (asked.request is not asked.own and asked.protocol.name):
+        return asked
+    changed = asked.request
+    if is_own and asked.protocol.generates:
+        changed = thinking.as_sent(changed)
+    if changed is asked.own and not is_own:
+        return untouched
+    return _Passing(with_body(request, asked.body_for(changed)), nullcontext())
+
+
+def _asked(request: Any, body: Json, protocol: Protocol, ending: str) -> Asked:
+    secrets.learn([dict(request.headers), str(request.url)])
+    stored = own = protocol.request_of(body, routes.route_of(request))
     for applied in APPLIED.get():
         call = varied(stored, applied.variant, applied.node)
+        refusals.check_varied(call)
+        refusals.check_address(own, call.request, request.url, applied.node)
         stored = call.request
-        for warning in call.warnings:
-            _warn(warning)
-    return _Asked(protocol, ending, body, stored)
+    return Asked(protocol, ending, body, own, stored)
 
 
-def _rewritten(library: ModuleType, request: Any, asked: _Asked | None) -> Any:
-    """A request that goes its usual way, with our changes to its body if there are any."""
-    if asked is None:
-        return request
-    is_own = OWN_CLIENT in request.headers
-    changed = thinking.as_sent(asked.request) if is_own else asked.request
-    if not is_own and changed == asked.protocol.request_of(asked.body):
-        return request
-    body = asked.protocol.body_like(changed, asked.body)
-    return library.Request(
-        request.method,
-        request.url,
-        headers=without(request.headers, "content-length", OWN_CLIENT),
-        content=json.dumps(body).encode(),
-        extensions=request.extensions,
-    )
-
-
-def _begin(sender: Sender, request: Any, asked: _Asked) -> tuple[Source, Responder]:
+def _begin(sender: Sender, request: Any, asked: Asked) -> Source:
     connection = Connection(sender, request, asked.ending)
-    responder = Responder(sender.library, request, asked.body, asked.protocol, connection)
     scope = CURRENT.get()
     if scope is None:
-        return _CallOutsideRuns(connection, asked, AGENT.get() or ""), responder
+        node = AGENT.get() or APPLIED.get()[0].node
+        server = _SERVERS_OUTSIDE_RUNS.at(connection)
+        exchange = Exchange(connection, server, asked, asked.request, node)
+        return _CallOutsideRuns(exchange, is_agents=AGENT.get() is not None)
     if scope.stopped.is_set():
         raise Stopped
     callbacks.saw_request()
-    return Call(scope, connection, asked.request), responder
+    return Call(scope, connection, asked)
 
 
 @dataclass
 class _CallOutsideRuns:
-    """An Agent's call with no Bench: it only forbids truncation, times out and explains."""
+    """With no Bench there is nothing to look up, queue or store."""
 
-    connection: Connection
-    asked: _Asked
-    agent: str
+    exchange: Exchange
+    is_agents: bool
     is_stopped: bool = False
 
-    def chunks(self) -> Generator[Json, None, None]:
-        facts = _SERVERS_OUTSIDE_RUNS.at(self.connection).facts(self.connection)
-        exchange = Exchange(self.connection, self.asked.protocol, facts, self.agent, _warn)
-        last: Json = {}
-        for last in exchange.chunks(self.asked.request):
-            yield last
-        exchange.check(self.asked.request, last)
+    def pieces(self) -> Generator[Piece, None, None]:
+        last = yield from self.exchange.relay()
+        if self.is_agents:
+            self.exchange.check_prompt(_warn)
+        yield from last
 
     def end(self, error: BaseException | None = None) -> None:
-        """There is nothing to store."""
+        self.exchange.line.hang_up()
 
 
 def _warn(message: str) -> None:

@@ -2,15 +2,21 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from workbench.models.finishes import ABORTED
+from workbench.store.secrets import without_secrets
 from workbench.variant import Think
 
 Json = dict[str, Any]
-Finish = Literal["stop", "length", "aborted"]
+Program = Literal["ollama", "llama.cpp", "other"]
+ROUTE = "workbench_route"  # In a stored request, a digest of its headers and its query.
 _DELIVERY = ("stream", "stream_options")
+# These are for the model, where a word such as "password" names no secret.
+_CONTENT = {"model", "messages", "prompt", "input", "system", "suffix", "template", "images"}
+_CONTENT |= {"tools", "functions", "format", "response_format", "options", "stop"}
 
 
 @dataclass(frozen=True)
@@ -26,23 +32,42 @@ class Reply:
     text: str = ""
     thinking: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    finish: Finish = "aborted"
+    finish: str = ABORTED  # in the server's own word
     input_tokens: int | None = None
     output_tokens: int | None = None
     model_seconds: float | None = None
+    model: str | None = None  # that answered, where a server may ignore the one that is named
+
+    @property
+    def has_finished(self) -> bool:
+        return self.finish != ABORTED
 
 
 @dataclass(frozen=True)
 class ServerFacts:
     """What a server says of itself."""
 
-    program: Literal["ollama", "llama.cpp", "other"] = "other"
+    program: Program = "other"
     version: tuple[int, ...] | None = None
     slots: int | None = None
 
 
-def _without_name(request: Json) -> Json:
-    return {key: value for key, value in request.items() if key != "protocol"}
+def kept(request: Json) -> Json:
+    """Without the keys that some gateways take in the body."""
+    settings = {name: value for name, value in request.items() if name not in _CONTENT}
+    return request | without_secrets(settings) if settings else request
+
+
+def _changed(given: Any, before: Any, after: Any) -> Any:
+    """`given`, changed as `before` was to make `after`."""
+    if after is before or after == before:
+        return given
+    if not all(isinstance(each, dict) for each in (given, before, after)):
+        return after
+    return {
+        name: _changed(given[name], before[name], value) if name in given else value
+        for name, value in after.items()
+    }
 
 
 class Protocol(ABC):
@@ -56,31 +81,47 @@ class Protocol(ABC):
     prompt_fields: tuple[str, ...]  # A request with none of these asks nothing.
     generates = False  # It makes text, so a Variant applies to it.
     content_type = "application/json"  # of a stream
-    end_of_stream = b""
 
     # Requests
 
-    def request_of(self, body: Json) -> Json:
-        """What is stored of a body: all that can change the reply."""
-        request = {key: value for key, value in body.items() if key not in _DELIVERY}
-        return {**request, "protocol": self.name} if self.name else request
+    def can_read(self, body: Json) -> bool:
+        messages = body.get("messages") or []
+        has_form = isinstance(messages, list) and all(isinstance(each, dict) for each in messages)
+        return has_form and isinstance(body.get("model"), str | None)
 
-    def body_of(self, request: Json, server: ServerFacts) -> Json:
-        """What is sent for a request."""
-        return _without_name(request)
+    def request_of(self, body: Json, route: str | None = None) -> Json:
+        """What is stored of a body: all that can change the reply, and no secret."""
+        request = kept({key: value for key, value in body.items() if key not in _DELIVERY})
+        ours = {"protocol": self.name, ROUTE: route}
+        return request | {key: value for key, value in ours.items() if value}
 
-    def body_like(self, request: Json, original: Json) -> Json:
-        """A body for `request` that is answered in the same manner as `original`."""
-        delivery = {key: original[key] for key in _DELIVERY if key in original}
-        return _without_name(request) | delivery
+    def body_for(self, request: Json, own: Json, body: Json) -> Json:
+        """The client's `body`, changed as its `own` request was to make this one."""
+        if request is own:
+            return body
+        changed = _changed({key: body[key] for key in own if key in body}, own, request)
+        delivery = {key: body[key] for key in _DELIVERY if key in body}
+        return {k: v for k, v in changed.items() if k not in ("protocol", ROUTE)} | delivery
+
+    def addressed(self, body: Json, original: Json, server: ServerFacts) -> Json:
+        """With what we have added to the `original` under the names that this server reads."""
+        return body
+
+    def delivery(self, body: Json) -> list[Any]:
+        """How the reply is to come, where that makes it another reply."""
+        return []
 
     @abstractmethod
     def messages(self, request: Json) -> list[Json]:
         """The prompt, as dicts with `role` and `content`."""
 
-    @abstractmethod
-    def smallest(self, request: Json) -> Json:
-        """The cheapest request that the same model could answer."""
+    def smallest(self, request: Json) -> Json | None:
+        """The cheapest body that the same model could answer, if its server may be sent one."""
+        return None
+
+    def for_ollama(self, request: Json) -> Json:
+        """The same prompt in Ollama's own protocol."""
+        return {key: value for key, value in request.items() if key != ROUTE}
 
     def options(self, request: Json) -> Mapping[str, Any]:
         """The request's options, by Ollama's names."""
@@ -95,36 +136,32 @@ class Protocol(ABC):
     def with_think(self, request: Json, think: Think) -> Json | None:
         return None
 
-    def ignored(self, request: Json, server: ServerFacts) -> list[str]:
-        """The fields of the request that this server is known not to read."""
-        return []
-
-    def may_cut_prompts(self, server: ServerFacts) -> bool:
-        """Whether this server shortens a prompt that does not fit, and says nothing."""
-        return False
+    def ignored(self, program: str) -> tuple[str, ...]:
+        """The fields that this program is known not to read."""
+        return ()
 
     # Responses
-
-    @abstractmethod
-    def reply(self, response: Json) -> Reply:
-        """What a whole response says, or one chunk."""
-
-    def decode(self, lines: Iterable[bytes]) -> Iterator[Json]:
-        """The chunks in what the server sends."""
-        yield json.loads(b"\n".join(lines))
-
-    def joined(self, chunks: list[Json]) -> Json:
-        """The response that the server would have given without streaming."""
-        return chunks[-1] if chunks else {}
-
-    def split(self, response: Json) -> list[Json]:
-        """A whole response as chunks."""
-        return [response]
 
     def is_streamed(self, body: Json) -> bool:
         """Whether the caller that sent `body` expects chunks."""
         return False
 
-    def encode(self, chunk: Json, body: Json) -> bytes:
-        """A chunk as the caller that sent `body` expects it."""
-        return json.dumps(chunk).encode() + b"\n"
+    def data_in(self, line: bytes) -> bytes | None:
+        """The chunk in a line of a stream, if it is meant to hold one."""
+        return line if line.strip() else None
+
+    @abstractmethod
+    def is_reply(self, response: Json, amid_stream: bool) -> bool:
+        """Whether a whole response, or one chunk, is this protocol's."""
+
+    @abstractmethod
+    def reply(self, response: Json) -> Reply:
+        """What a whole response says, or one chunk."""
+
+    def joined(self, chunks: list[Json]) -> Json:
+        """What is stored of a stream."""
+        return chunks[-1] if chunks else {}
+
+    def encoded(self, response: Json, body: Json) -> bytes:
+        """A stored response, as the caller that sent `body` expects it."""
+        return json.dumps(response).encode()

@@ -1,17 +1,15 @@
 """Ollama's own protocol."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from workbench.models.protocols.base import Finish, Json, Protocol, Reply, ServerFacts, ToolCall
+from workbench.models.finishes import ABORTED
+from workbench.models.protocols.base import Json, Protocol, Reply, ToolCall
 from workbench.variant import Think
 
 # Where /api/generate, which takes no messages, has the text of each role.
 _GENERATE_FIELDS = {"system": "system", "user": "prompt"}
-_READS_TRUNCATE = (0, 12, 6)
-# From this version on `shift` belongs to the loaded model, and another value reloads it.
-_RELOADS_FOR_SHIFT = (0, 30)
 
 
 class OllamaChat(Protocol):
@@ -23,22 +21,16 @@ class OllamaChat(Protocol):
     generates = True
     content_type = "application/x-ndjson"
 
-    def body_of(self, request: Json, server: ServerFacts) -> Json:
-        # Without `truncate` and `shift`, Ollama drops what does not fit and says nothing.
-        body = {**request, "stream": True, "truncate": False}
-        if server.version is None or server.version < _RELOADS_FOR_SHIFT:
-            body["shift"] = False
-        return body
-
-    def may_cut_prompts(self, server: ServerFacts) -> bool:
-        return server.version is not None and server.version < _READS_TRUNCATE
+    def can_read(self, body: Json) -> bool:
+        return super().can_read(body) and bool(body.get("model"))
 
     def smallest(self, request: Json) -> Json:
         hello = [{"role": "user", "content": "Hi"}]
         prompt: Json = {"messages": hello} if "messages" in request else {"prompt": "Hi"}
         # Another context size would reload the model.
         options = {name: size for name, size in self.options(request).items() if name == "num_ctx"}
-        return {"model": request["model"], **prompt, "options": {**options, "num_predict": 1}}
+        options["num_predict"] = 1
+        return {"model": request["model"], **prompt, "options": options, "stream": False}
 
     def messages(self, request: Json) -> list[Json]:
         if "messages" in request:
@@ -74,14 +66,14 @@ class OllamaChat(Protocol):
             text=message.get("content") or response.get("response") or "",
             thinking=message.get("thinking") or response.get("thinking") or "",
             tool_calls=[ToolCall(each["name"], each.get("arguments", {})) for each in functions],
-            finish=_finish(response),
+            finish=str(response.get("done_reason") or "stop") if response.get("done") else ABORTED,
             input_tokens=response.get("prompt_eval_count"),
             output_tokens=response.get("eval_count"),
             model_seconds=nanoseconds / 1e9 if nanoseconds else None,
         )
 
-    def decode(self, lines: Iterable[bytes]) -> Iterator[Json]:
-        return (json.loads(line) for line in lines if line.strip())
+    def is_reply(self, response: Json, amid_stream: bool) -> bool:
+        return isinstance(response.get("done"), bool)
 
     def joined(self, chunks: list[Json]) -> Json:
         whole = _joined(chunks, "response", "thinking", "logprobs")
@@ -89,7 +81,9 @@ class OllamaChat(Protocol):
             whole["message"] = _joined(messages, "content", "thinking", "tool_calls")
         return whole
 
-    def split(self, response: Json) -> list[Json]:
+    def encoded(self, response: Json, body: Json) -> bytes:
+        if not self.is_streamed(body):
+            return super().encoded(response, body)
         content = ("message", "response", "thinking", "logprobs")
         first = {key: response[key] for key in ("model", "created_at", *content) if key in response}
         last = {key: value for key, value in response.items() if key not in content}
@@ -97,7 +91,7 @@ class OllamaChat(Protocol):
             last["message"] = {"role": "assistant", "content": ""}
         else:
             last["response"] = ""
-        return [{**first, "done": False}, last]
+        return f"{json.dumps({**first, 'done': False})}\n{json.dumps(last)}\n".encode()
 
     def is_streamed(self, body: Json) -> bool:
         return body.get("stream") is not False
@@ -110,9 +104,3 @@ def _joined(parts: list[Json], *growing: str) -> Json:
             texts = isinstance(pieces[0], str)
             whole[key] = "".join(pieces) if texts else [item for each in pieces for item in each]
     return whole
-
-
-def _finish(response: Json) -> Finish:
-    if not response.get("done"):
-        return "aborted"
-    return "length" if response.get("done_reason") == "length" else "stop"
