@@ -19,10 +19,8 @@ from tests.support.calling import (
     OLLAMA_WAYS,
     OPENAI_WAYS,
     ask,
-    by_ainvoke,
     by_async_sdk,
     by_bare_client,
-    by_blocking_the_loop,
     by_invoke,
     by_openai,
     openai_model,
@@ -34,8 +32,15 @@ from tests.support.calling import (
 from tests.support.graphs import Notes, chain, looping, model, writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn
-from workbench.models.failures import is_outage
 from workbench.models.request import reply_of
+
+
+async def by_a_hooked_async_client(state):
+    async def hook(request):
+        pass
+
+    llm = model(async_client_kwargs={"event_hooks": {"request": [hook]}})
+    return {"report": (await llm.ainvoke("one two", stream=False)).text}
 
 
 @pytest.mark.parametrize("node", OLLAMA_WAYS + OPENAI_WAYS)
@@ -115,14 +120,14 @@ def test_a_recording_that_cannot_be_written_leaves_the_old_one(bench, monkeypatc
         (Reply("the input length exceeds the context length", status=400), "Raise num_ctx"),
         (Reply("model not found", status=404), "workbench model get stand-in"),
         (Reply("server busy", status=503), "Try again soon"),
-        (Reply(wait=2), "raise OLLAMA_TIMEOUT"),
+        (Reply(wait=2), "raise the client's timeout"),
     ],
 )
-def test_a_bad_day_says_what_to_do_and_the_run_goes_on(bench, ollama, monkeypatch, reply, message):
-    run, healthy = bench.debug(writer(), {"topic": "x"}).step(), ollama.script
+def test_a_bad_day_says_what_to_do_and_the_run_goes_on(bench, ollama, reply, message):
+    graph = writer(client_kwargs={"timeout": 1 if reply.wait else 30})
+    run, healthy = bench.debug(graph, {"topic": "x"}).step(), ollama.script
     ollama.script = lambda request: reply
-    with monkeypatch.context() as patch, pytest.raises(wb.ModelError, match=message):
-        patch.setenv("OLLAMA_TIMEOUT", "0.5" if reply.wait else "30")
+    with pytest.raises(wb.ModelError, match=message):
         run.step()
     assert (run.status, len(run.state["facts"])) == ("failed", 1)
     ollama.script = healthy
@@ -139,14 +144,14 @@ def test_a_run_goes_on_when_ollama_comes_back(bench, ollama):
     again.close()
 
 
-@pytest.mark.parametrize("node", [by_invoke, by_ainvoke, by_blocking_the_loop, by_openai])
+@pytest.mark.parametrize("node", [*OLLAMA_WAYS, *OPENAI_WAYS, by_a_hooked_async_client])
 @pytest.mark.parametrize("how", ["stop", "kernel interrupt"])
 def test_stopping_reaches_the_model(bench, ollama, node, how):
     ollama.script = lambda request: Reply("word " * 5000, pace=0.01)
     run = ask(bench, node)
 
     def stop():
-        eventually(lambda: any(call.reply for call in scope_of(run).streaming))
+        eventually(lambda: ollama.requests)
         run.stop() if how == "stop" else signal.pthread_kill(
             threading.main_thread().ident, signal.SIGINT
         )
@@ -200,15 +205,14 @@ def test_our_timeout_is_retried_as_the_clients_own_would_be(bench, ollama, monke
     monkeypatch.setenv("OLLAMA_TIMEOUT", "1")
     ollama.script = lambda request: Reply(wait=30 if len(ollama.requests) == 1 else 0)
     policy = RetryPolicy(initial_interval=0, jitter=False)
-    graph = StateGraph(Notes).add_node(by_invoke, retry_policy=policy).add_edge(START, "by_invoke")
-    run = bench.debug(graph.compile(), {"topic": ""}).resume()
+    graph = StateGraph(Notes).add_node(saying(wb.chat_model()), retry_policy=policy)
+    run = bench.debug(graph.add_edge(START, "say").compile(), {"topic": ""}).resume()
+    assert "raise OLLAMA_TIMEOUT" in run.calls.error[0]
     assert run.calls.finish.tolist() == ["error", "stop"]
 
 
-@pytest.mark.parametrize(
-    "llm", [lambda: model(client_kwargs={"timeout": 60}), lambda: openai_model(timeout=60)]
-)
-def test_a_longer_timeout_of_the_client_is_kept(bench, ollama, monkeypatch, llm):
+@pytest.mark.parametrize("llm", [model, openai_model, lambda: openai_model(timeout=60)])
+def test_our_timeout_does_not_reach_the_users_client(bench, ollama, monkeypatch, llm):
     monkeypatch.setenv("OLLAMA_TIMEOUT", "0.01")
     ollama.script = lambda request: Reply(wait=0.2)
     assert ask(bench, saying(llm())).resume().output["report"] == "ok"
@@ -218,21 +222,24 @@ def test_a_longer_timeout_of_the_client_is_kept(bench, ollama, monkeypatch, llm)
 @pytest.mark.parametrize("trouble", ["down", 500, 400])
 def test_an_outage_is_told_from_a_refusal(bench, ollama, node, trouble):
     ollama.script = lambda request: Reply("no", status=trouble) if "one" in str(request) else "ok"
+    ask(bench, saying(openai_model(), "Answered before.")).resume()
     if trouble == "down":
         ollama.close()
     run = ask(bench, node)
-    with pytest.raises(openai.APIError if node in OPENAI_WAYS else wb.ModelError) as caught:
+    with pytest.raises(openai.APIError if node in OPENAI_WAYS else wb.ModelError):
         run.resume()
-    assert is_outage(caught.value) == (trouble != 400)
     probes = [outage.probe() for outage in scope_of(run).outages]
     assert probes == {"down": [False], 500: [True], 400: []}[trouble]
 
 
 @pytest.mark.parametrize("kind", ["sync", "async"])
-def test_a_clients_own_transport_is_used(bench, kind):
+def test_a_clients_own_transport_gets_its_request_and_nothing_else(bench, kind):
+    seen = []
+
     def serve(request):
-        said = {"message": {"role": "assistant", "content": "mock\x85ed"}, "done": True}
-        return httpx.Response(200, json=said if request.method == "POST" else {})
+        seen.append(request.url.path)
+        said = {"message": {"role": "assistant", "content": "mocked"}, "done": True}
+        return httpx.Response(200, json=said)
 
     llm = model(client_kwargs={"transport": httpx.MockTransport(serve)})
 
@@ -240,7 +247,8 @@ def test_a_clients_own_transport_is_used(bench, kind):
         return {"report": (await llm.ainvoke("hi")).text}
 
     run = ask(bench, saying(llm) if kind == "sync" else say).resume()
-    assert run.calls.reply.tolist() == [run.output["report"]] == ["mock\x85ed"]
+    assert run.calls.reply.tolist() == [run.output["report"]] == ["mocked"]
+    assert seen == ["/api/chat"]
 
 
 def test_embeddings_are_counted_cached_recorded_and_not_varied(bench, ollama):
@@ -273,10 +281,10 @@ def test_tool_calls_over_the_openai_protocol_arrive_whole_live_and_cached(bench,
         first, *rest = openai_model().stream("Pay.")
         return {"facts": sum(rest, first).tool_calls}
 
-    for node in (whole, streamed, whole):
+    for node in (whole, streamed) * 2:
         run = ask(bench, node).resume()
         assert [(call["name"], call["args"]) for call in run.output["facts"]] == wanted
     (call,) = stored_calls(run)
     reply = reply_of(call.request, call.response)
     assert (reply.thinking, reply.tool_calls[1].arguments) == ("Two bills.", {"euros": 7})
-    assert len(ollama.requests) == 1
+    assert len(ollama.requests) == 2

@@ -85,14 +85,6 @@ def test_a_nodes_own_options_and_thinking_reach_it_alone(bench, ollama):
     assert sent == [(1, None), (1, None), (9, False)]
 
 
-def test_what_the_openai_protocol_cannot_carry_is_said(bench, ollama):
-    options = {"num_predict": 5, "num_ctx": 99, "top_k": 2}
-    with pytest.warns(wb.WorkbenchWarning) as caught:
-        ask(bench, by_openai, options=options, think=False).resume()
-    assert ["num_ctx" in str(caught[0].message), "top_k" in str(caught[1].message)] == [True, True]
-    assert (ollama.requests[0]["max_tokens"], ollama.requests[0]["reasoning_effort"]) == (5, "none")
-
-
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -100,6 +92,11 @@ def test_what_the_openai_protocol_cannot_carry_is_said(bench, ollama):
         ({"options": {"temprature": 1}}, "Did you mean 'temperature'"),
         ({"options": {"write": {"temprature": 1}}}, "Did you mean 'temperature'"),
         ({"options": {"mirostat": 1}}, "no longer reads"),
+        ({"options": {"temperature": "0.7"}}, "takes a number, not '0.7'"),
+        ({"options": {"write": {"min_p": float("nan")}}}, "takes a number"),
+        ({"options": {"seed": True}}, "takes a whole number"),
+        ({"options": {"num_ctx": 0.5}}, "takes a whole number"),
+        ({"options": {"stop": "END"}}, "takes a list of texts"),
         ({"think": "hard"}, "'low', 'medium' or 'high'"),
         ({"examples": {"write": ["asked", "answered"]}}, "asked, answered"),
     ],
@@ -159,9 +156,16 @@ def test_an_applied_variant_stays_inside_its_graph(ollama):
     assert [request["model"] for request in ollama.requests] == ["other", "stand-in"] * 2
 
 
-def test_applying_an_override_for_a_misspelt_node_is_warned_of():
-    with pytest.warns(wb.WorkbenchWarning, match="no node 'wirte'.*Did you mean 'write'"):
-        wb.Variant(system={"wirte": "Hm."}).apply(writer())
+@pytest.mark.parametrize("node", ["wirte", "outer/wirte"])
+def test_applying_an_override_for_a_misspelt_node_is_refused(node):
+    with pytest.raises(wb.WorkbenchError, match=f"no node '{node}'.*Did you mean 'write'"):
+        wb.Variant(system={node: "Hm."}).apply(chain(("outer", writer())))
+
+
+def test_an_applied_variant_reaches_a_graph_that_a_node_builds(ollama):
+    graph = chain(("outer", lambda state: writer().invoke(state)))
+    wb.Variant(system={"outer/write": "Hm."}).apply(graph).invoke({"topic": "x"})
+    assert ollama.prompts[-1].startswith("Hm.")
 
 
 def test_an_applied_graph_can_be_debugged_and_varied_again(bench):

@@ -11,6 +11,7 @@ from tests.support.graphs import chain, model
 from workbench.run import driver_of, history_of
 
 HELLO = [{"role": "user", "content": "one two"}]
+COUNTED = {"include_usage": True}
 
 
 def v1():
@@ -46,13 +47,14 @@ def by_openai(state):
 
 
 async def by_openai_astream(state):
-    return {"report": "".join([chunk.text async for chunk in openai_model().astream("one two")])}
+    chunks = openai_model(stream_usage=True).astream("one two")
+    return {"report": "".join([chunk.text async for chunk in chunks])}
 
 
 def by_sdk_stream(state):
     create = openai.OpenAI(**v1()).chat.completions.create
-    chunks = create(model="stand-in", messages=HELLO, stream=True)
-    return {"report": "".join(chunk.choices[0].delta.content or "" for chunk in chunks)}
+    chunks = create(model="stand-in", messages=HELLO, stream=True, stream_options=COUNTED)
+    return {"report": "".join(each.delta.content or "" for c in chunks for each in c.choices)}
 
 
 async def by_async_sdk(state):

@@ -1,6 +1,7 @@
 """A stand-in for a model server, on loopback, in both protocols. It counts a word as a token."""
 
 import json
+import select
 import threading
 import time
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ class Reply:
     pace: float = 0  # between words
     thinking: str = ""
     tool_calls: list = field(default_factory=list)  # (name, arguments)
+    headers: dict = field(default_factory=dict)
+    page: str | None = None  # sent as it is, in place of anything in the protocol
+    model: str | None = None  # the one that it says has answered
 
 
 def prompt_of(request):
@@ -23,7 +27,7 @@ def prompt_of(request):
     return "\n".join(map(str, contents)) or request["prompt"]
 
 
-class _Server(ThreadingHTTPServer):
+class QuietServer(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def handle_error(self, request, client_address):
@@ -38,13 +42,14 @@ class StandIn:
         self.requests = []
         self.embedded = []
         self.headers = []  # (path, headers) of every request
-        self.version = "0.0.0"
+        self.version = "0.0.0"  # With None, its replies do not show that it is Ollama.
         self.capabilities = ["completion"]
         self.slots = None  # With a number it is llama.cpp's server, which names no weights.
         self.models = dict.fromkeys(["stand-in", "other", "smollm2-1.7b-instruct"], "digest")
         self.sizes = {}  # in bytes, by model
+        self.context = None  # With a number, it drops what does not fit, as Ollama does.
         self.hung_up = threading.Event()
-        self.server = _Server(("127.0.0.1", port), _handler(self))
+        self.server = QuietServer(("127.0.0.1", port), _handler(self))
         self.port = self.server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
@@ -65,8 +70,13 @@ def _handler(ollama):
         def log_message(self, *args):
             pass
 
-        def begin(self, status):
+        def version_string(self):
+            return "llama.cpp" if ollama.slots else "stand-in"
+
+        def begin(self, status, headers=None):
             self.send_response(status)
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
 
         def line(self, data):
@@ -79,6 +89,7 @@ def _handler(ollama):
                 return self.line({"total_slots": ollama.slots} if self.path == "/props" else {})
             models = [
                 {"model": f"{name}:latest", "digest": digest, "size": ollama.sizes.get(name)}
+                | {"context_length": ollama.context}
                 for name, digest in ollama.models.items()
             ]
             return self.line({"models": models, "version": ollama.version})
@@ -92,7 +103,7 @@ def _handler(ollama):
                     return self.line({"error": "pull model manifest: file does not exist"})
                 ollama.models[request["model"]] = "pulled"
                 return self.line({"status": "success", "total": 10, "completed": 10})
-            if request["model"].removesuffix(":latest") not in ollama.models:
+            if (request["model"] or "stand-in").removesuffix(":latest") not in ollama.models:
                 self.begin(404)
                 return self.line({"error": "model not found"})
             if self.path == "/api/show":
@@ -101,18 +112,31 @@ def _handler(ollama):
             if "embed" in self.path:
                 return self.embed(request)
             ollama.requests.append(request)
+            if ollama.context and len(prompt_of(request).split()) > ollama.context:
+                if request.get("truncate") is False:
+                    self.begin(400)
+                    return self.line({"error": "the input length exceeds the context length"})
+                request = {**request, "messages": request["messages"][-1:]}
             reply = ollama.script(request)
             reply = reply if isinstance(reply, Reply) else Reply(reply)
             time.sleep(reply.wait)
-            self.begin(reply.status)
+            is_openai = "/chat/completions" in self.path
+            is_streamed = request.get("stream", not is_openai)
+            if not is_streamed and self.is_left_within(reply.pace * len(reply.text.split())):
+                return ollama.hung_up.set()
+            self.begin(reply.status, reply.headers)
+            if reply.page is not None:
+                return self.wfile.write(reply.page.encode())
             if reply.status != 200:
-                is_openai = self.path.startswith("/v1/")
                 return self.line({"error": {"message": reply.text} if is_openai else reply.text})
             try:
-                answer = self.complete if self.path.startswith("/v1/") else self.answer
+                answer = self.complete if is_openai else self.answer
                 return answer(request, reply)
             except OSError:
                 return ollama.hung_up.set()
+
+        def is_left_within(self, seconds):
+            return seconds and select.select([self.connection], [], [], seconds)[0]
 
         def answer(self, request, reply):
             def chunk(text, **extra):
@@ -138,13 +162,21 @@ def _handler(ollama):
                 self.line({**last, **counts, "done": True, "done_reason": reply.finish})
 
         def complete(self, request, reply):
-            head = {"id": "1", "created": 1, "model": request["model"]}
+            head = {"id": "1", "created": 1, "model": reply.model or request["model"]}
+            if not ollama.slots and ollama.version:
+                head["system_fingerprint"] = "fp_ollama"
             words, read = reply.text.split(" "), len(prompt_of(request).split())
             usage = {"prompt_tokens": read, "completion_tokens": len(words)}
             usage["total_tokens"] = read + len(words)
             finish = "tool_calls" if reply.tool_calls else reply.finish
             if not request.get("stream"):
                 message = {"role": "assistant", "content": reply.text}
+                if reply.thinking:
+                    message["reasoning_content"] = reply.thinking
+                for index, (name, arguments) in enumerate(reply.tool_calls):
+                    function = {"name": name, "arguments": json.dumps(arguments)}
+                    call = {"id": f"call_{len(ollama.requests)}_{index}", "type": "function"}
+                    message.setdefault("tool_calls", []).append({**call, "function": function})
                 choice = {"index": 0, "message": message, "finish_reason": finish}
                 return self.line({**head, "choices": [choice], "usage": usage})
 

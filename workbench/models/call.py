@@ -106,7 +106,11 @@ class Call:
             connection.server,
             self._asker.sharing,
             routes.credentials_of(connection.original),
-            {name: value for name, value in body.items() if value != self._asked.own.get(name, value)},
+            {
+                name: value
+                for name, value in body.items()
+                if value != self._asked.own.get(name, value)
+            },
         ]
         manner = [connection.ending, weights, *self._protocol.delivery(body)]
 
@@ -259,7 +263,7 @@ class Call:
         return always | {name: value for name, value in if_any.items() if value}
 
     def _outages_before(self) -> list[Outage]:
-        """Those that this call is another try at. A sampled request may recur for a second sample."""
+        """Those that this call tries again. A sampled request may recur as a second sample."""
         retries = self._connection.original.headers.get("x-stainless-retry-count", "0")
         if retries == "0" and is_sampled(self._request):
             return []

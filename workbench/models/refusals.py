@@ -46,7 +46,9 @@ def check_reply(own: Json, request: Json, said: Reply, program: str, node: str) 
             f"Node {node!r} asked for the model {model!r}, and {said.model!r} answered. Serve "
             f"that model, and name it as the server's replies do. {_OTHER_WAY}"
         )
-    if ignored := [name for name in protocol.ignored(program) if request.get(name) != own.get(name)]:
+    if ignored := [
+        name for name in protocol.ignored(program) if request.get(name) != own.get(name)
+    ]:
         _refuse(
             f"Ollama does not read {' or '.join(ignored)} over the OpenAI protocol, by which node "
             f"{node!r} calls it. Leave that out of the Variant, or use ChatOllama."

@@ -31,8 +31,8 @@ async def arespond(library: ModuleType, reader: AsyncReader) -> Any:
 
 
 def refused(library: ModuleType, request: Any, error: OverrideRefused | PromptCut) -> Any:
-    """As a server would refuse it. A client takes an exception for a lost connection, and retries."""
-    if "/api/" in request.url.path and "/v1/" not in request.url.path:  # Ollama's does not.
+    """As a server would refuse it, since an SDK takes an exception for a lost connection."""
+    if request.headers.get("user-agent", "").startswith("ollama-python"):  # That one does not.
         raise error
     content = {"error": {"message": str(error), "type": "invalid_request_error"}}
     response = library.Response(400, json=content, request=request, extensions={LINK: error})

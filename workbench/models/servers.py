@@ -3,6 +3,7 @@
 Only Ollama and llama-server are asked, and only once something has said that it is one of them.
 """
 
+import math
 import re
 import threading
 import time
@@ -17,6 +18,7 @@ from workbench.models.queue import CallQueue
 from workbench.settings import settings
 
 TRUSTED_SECONDS = 5  # for which a list of models is trusted
+SLOW_PAGE_FACTOR = 5
 HOSTED_SLOTS = 8  # for a server elsewhere that is not Ollama and reports no number
 
 
@@ -89,13 +91,15 @@ class Server:
     def _page(
         self, connection: Connection, path: str, about: Hashable = None, since: float | None = None
     ) -> Json | None:
-        """No answer is trusted only by those who waited for it."""
         now = time.monotonic()
         with connection.waiting_for(self._mutex):
-            read_at, page = self._pages.get((path, about), (-1.0, None))
+            read_at, page = self._pages.get((path, about), (-math.inf, None))
             if read_at < (now if page is None else since or now - TRUSTED_SECONDS):
-                page = connection.page(path)
-                self._pages[path, about] = time.monotonic(), page
+                started, page = time.monotonic(), connection.page(path)
+                read_at = time.monotonic()
+                if page is None:  # The longer it kept us waiting, the later it is asked again.
+                    read_at += SLOW_PAGE_FACTOR * (read_at - started)
+                self._pages[path, about] = read_at, page
             return page
 
 
