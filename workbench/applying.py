@@ -118,9 +118,13 @@ def check_nodes(graph: Pregel[Any, Any, Any, Any], nodes: Iterable[str]) -> None
     """With no Bench, nothing would say later that an override reached no call."""
     if not isinstance(graph, CompiledStateGraph):  # An entrypoint's tasks cannot be listed.
         return
-    inner = {NodePath(path.replace("|", "/")): each for path, each in graph.get_subgraphs(recurse=True)}
+    inner = {
+        NodePath(path.replace("|", "/")): each for path, each in graph.get_subgraphs(recurse=True)
+    }
     graphs = {NodePath(): graph, **inner}
-    known = {path.child(name) for path, each in graphs.items() for name in getattr(each, "nodes", ())}
+    known = {
+        path.child(name) for path, each in graphs.items() for name in getattr(each, "nodes", ())
+    }
     names = {path.name for path in known} - {START}
     opaque = known - {path for path, each in inner.items() if isinstance(each, CompiledStateGraph)}
     for node in map(NodePath, sorted(nodes)):

@@ -11,6 +11,7 @@ from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
+from workbench import tracing
 from workbench.errors import WorkbenchError
 
 T = TypeVar("T")
@@ -107,7 +108,8 @@ def on_loop() -> bool:
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Start `work` on the loop and return at once."""
-    return asyncio.run_coroutine_threadsafe(work, get_loop())
+    with tracing.switches_ignored():  # The task gets a copy of this context.
+        return asyncio.run_coroutine_threadsafe(work, get_loop())
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:

@@ -32,6 +32,7 @@ from tests.support.calling import (
 from tests.support.graphs import Notes, chain, looping, model, writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply, StandIn
+from tests.support.wire import Wire, completion, whole
 from workbench.models.request import reply_of
 
 
@@ -162,6 +163,24 @@ def test_stopping_reaches_the_model(bench, ollama, node, how):
     assert ollama.hung_up.wait(20)
     assert (run.status, run.next) == ("paused", (node.__name__,))
     assert eventually(lambda: run.calls.finish.tolist()) == ["aborted"]
+
+
+def test_stopping_closes_a_connection_that_was_kept_alive(bench):
+    def script(body, headers):
+        if len(wire.posts) == 2:
+            run.stop()
+            received.append(wire.connections[1].recv(1))
+        return whole(completion("ok"))
+
+    def say_twice(state):
+        return {"facts": [llm.invoke(prompt).text for prompt in "ab"]}
+
+    with Wire(script) as wire:
+        llm, received = openai_model(base_url=wire.url), []
+        run = ask(bench, say_twice)
+        run.step()
+        assert eventually(lambda: received) == [b""]
+    assert wire.connections[0] is wire.connections[1]
 
 
 def test_cost_is_missing_without_a_price(bench):

@@ -85,9 +85,9 @@ def test_a_tool_runs_once_it_is_approved_and_a_fork_does_not_run_it_again(tmp_pa
         assert (fork.status, set(fork.calls.source), paid) == ("finished", {"cache"}, [50])
 
 
-def once_it_writes(run, action):
+def once_it_writes(run, action, shown="reply"):
     def wait_and_act():
-        eventually(lambda: any(call.reply for call in scope_of(run).streaming), seconds=300)
+        eventually(lambda: any(getattr(call, shown) for call in scope_of(run).streaming), 300)
         action()
 
     threading.Thread(target=wait_and_act, daemon=True).start()
@@ -95,7 +95,7 @@ def once_it_writes(run, action):
 
 def test_stop_ends_a_reply_and_the_server_answers_the_next(bench, llm):
     run = ask(bench, saying(llm(2_000), ENDLESS))
-    once_it_writes(run, run.stop)
+    once_it_writes(run, run.stop, shown="sent")  # A reply that is not streamed shows nothing.
     assert run.step().status == "paused"
     assert eventually(lambda: run.calls.finish.tolist()) == ["aborted"]
     assert "Rome" in ask(bench, saying(llm(), "Name Italy's capital.")).resume().output["report"]
@@ -147,6 +147,18 @@ def test_research_gives_a_grounded_report(bench, real, monkeypatch):
 def test_a_prompt_that_does_not_fit_is_refused_and_not_cut(bench, real):
     with pytest.raises(wb.ModelError, match="512-token context"):
         ask(bench, saying(by_ollama(real, num_ctx=512), "kelp " * 2_000)).resume()
+
+
+@pytest.mark.parametrize("make", [by_ollama, by_openai])
+def test_a_chat_whose_first_turn_ollama_dropped_is_an_error(bench, real, make):
+    turns = [("user", "kelp " * 5_000), ("assistant", "Yes."), ("user", "And now?")]
+    with pytest.raises(wb.ModelError, match="4,096-token context"):
+        ask(bench, saying(make(real, 3), turns)).resume()
+
+
+def test_llama_server_is_not_taken_to_have_changed_its_model(bench, llama):
+    with pytest.raises(wb.WorkbenchError, match=f"'{MODEL}' answered"):
+        ask(bench, saying(by_openai(llama, 3)), model="does-not-exist").resume()
 
 
 def test_a_run_goes_on_after_its_server_was_killed_in_mid_reply(bench):

@@ -1,9 +1,11 @@
 """Generated clients and servers: each sees the same under `invoke()` and on a bench."""
 
 import asyncio
+import gc
 import gzip
 import json
 import random
+from itertools import pairwise
 
 import httpx
 import ollama as ollama_sdk
@@ -80,7 +82,7 @@ def generated_answer(rng, is_openai, is_streamed):
     if fault == "cut":
         content = content[: rng.randrange(len(content) + 1)]
     edges = [0, *sorted(rng.choices(range(len(content) + 1), k=3)), len(content)]
-    pieces = [content[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    pieces = [content[start:end] for start, end in pairwise(edges)]
     return Answer(pieces, headers=headers, is_cut=fault == "cut")
 
 
@@ -195,7 +197,14 @@ def observed(seed, wire, run):
     """What the node and the server saw."""
     rng = random.Random(seed)
     client, wire.posts = Client(rng, wire.url), []
-    wire.script = lambda body, headers: generated_answer(rng, client.is_openai, body["stream"])
+
+    def script(body, headers):
+        answer = generated_answer(rng, client.is_openai, body["stream"])
+        if client.is_async:  # Its open connection would outlast the test.
+            answer.headers["connection"] = "close"
+        return answer
+
+    wire.script = script
     run(chain(("node", client.anode if client.is_async else client.node)), client)
     return client.seen, wire.posts
 
@@ -220,3 +229,4 @@ def test_the_server_and_the_node_see_the_same_on_a_bench(bench, monkeypatch):
             assert len(runs[-1].calls) == len(wire.posts) > 0, f"seed {seed}"
     finishes = {finish for run in runs for finish in run.calls.finish}
     assert finishes == {*FINISHES, "aborted", "error"} - {None}
+    gc.collect()  # The clients' connections, while their warnings are ignored

@@ -23,6 +23,7 @@ class Wire:
         self.script = script
         self.posts = []  # (path, headers, content)
         self.gets = []
+        self.connections = []  # of the POSTs
         self.server = QuietServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
@@ -66,6 +67,7 @@ def _handler(wire):
         def do_POST(self):
             content = self.rfile.read(int(self.headers["Content-Length"]))
             wire.posts.append((self.path, self.headers.items(), content))
+            wire.connections.append(self.connection)
             self.send(wire.script(json.loads(content), self.headers))
 
         def send(self, answer):

@@ -100,19 +100,7 @@ class Call:
         if not run.fresh and (recording := self._recorded(self._turn)):
             return self._replay(recording, "recording")
 
-        connection, model, body = self._connection, self._exchange.model, self._asked.body
-        # Where no weights are named, a gateway may choose the model by the key that it is given.
-        weights = self._server.digest(connection, model) or [
-            connection.server,
-            self._asker.sharing,
-            routes.credentials_of(connection.original),
-            {
-                name: value
-                for name, value in body.items()
-                if value != self._asked.own.get(name, value)
-            },
-        ]
-        manner = [connection.ending, weights, *self._protocol.delivery(body)]
+        connection, manner = self._connection, self._manner()
 
         def cache_key(turn: int) -> str:
             return key_of(self._key, self._repeat, turn, *manner)
@@ -128,9 +116,23 @@ class Call:
             is_whole = finishes.is_whole(self._protocol.reply(response).finish)
             if is_whole and not self._exchange.failure:
                 wanted = self._protocol.options(self._request).get("num_ctx")
-                context = self._server.context(connection, model, after=(wanted,))
+                context = self._server.context(connection, self._exchange.model, after=(wanted,))
                 cache.put(key, self._asker, response, context)
             return last
+
+    def _manner(self) -> list[object]:
+        """What can change the reply, beside the stored request."""
+        run, connection, asked = self._run, self._connection, self._asked
+        weights: object = self._server.digest(connection, self._exchange.model)
+        if weights is None:  # A gateway may then choose the model by the key that it is given.
+            hidden = [
+                value for name, value in asked.body.items() if value != asked.own.get(name, value)
+            ]
+            keys = routes.credentials_of(connection.original), hidden
+            weights = [connection.server, run.group, *keys]
+        if is_sampled(self._request) and run.gateway.store.requests.is_callers(run.group):
+            weights = [weights, run.group]  # Each caller of the service gets a sample of their own.
+        return [connection.ending, weights, *self._protocol.delivery(asked.body)]
 
     def _recorded(self, turn: int) -> Json | None:
         recordings = self._run.recordings

@@ -135,14 +135,19 @@ class Exchange:
 
     def _reconsider(self, body: Json, head: Head, first: Reply) -> None:
         """The first word shows what answers, and whether its model cannot stop thinking."""
-        self._server.notice(head.headers, self.transcript.chunks[0])
+        self._notice(head, self.transcript.chunks[0])
         self._thinks_anyway |= bool(first.thinking)
         if self._body() != body:
             raise _AskAgain
 
+    def _notice(self, head: Head, chunk: Json) -> None:
+        if self._server.notice(head.headers, chunk):
+            self._server.facts(self._connection)
+
     def _refused(self, head: Head, content: bytes) -> list[Piece]:
         self.failure = self._meaning(content, head.status_code, head)
         head.extensions[failures.LINK] = self.failure
+        self._notice(head, {})
         return [head, content]
 
     def _meaning(self, content: bytes, status: int, head: Head) -> Failure:

@@ -40,12 +40,16 @@ class Server:
         """What comes up at this address may be another program."""
         self._pages, self._facts, self.program = {}, None, "other"
 
-    def notice(self, headers: Mapping[str, str], chunk: Json) -> None:
-        """A reply in OpenAI's protocol shows which program gave it."""
+    def notice(self, headers: Mapping[str, str], chunk: Json) -> bool:
+        """A reply in OpenAI's protocol may show which program gave it. True if that is news."""
+        before = self.program
         if chunk.get("system_fingerprint") == "fp_ollama":
             self.program = "ollama"
         elif headers.get("server") == "llama.cpp":
             self.program = "llama.cpp"
+        if self.program != before:
+            self._facts = None
+        return self.program != before
 
     def digest(self, connection: Connection, model: str) -> str | None:
         """What tells one set of weights from another under the same name, if the server says."""
