@@ -30,7 +30,7 @@ from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_at
 from workbench.models.protocols.base import Json, Protocol
 from workbench.models.reader import AsyncReader, Reader, Source
-from workbench.models.scope import ACTIVE, CURRENT, Stopped, unwatched
+from workbench.models.scope import CURRENT, Stopped, unwatched
 from workbench.models.servers import Servers
 from workbench.store import secrets
 
@@ -56,7 +56,6 @@ def _leave_the_run() -> None:
     """A process that a node forks has the run's variables, and none of its threads or its store."""
     CURRENT.set(None)
     callbacks.WATCHER.set(None)
-    ACTIVE.clear()
     _SERVERS_OUTSIDE_RUNS.clear()
 
 
