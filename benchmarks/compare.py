@@ -8,11 +8,20 @@ from functools import partial
 
 from benchmarks.common import stand_in, timed
 
-ROUNDS = 5  # The two take turns, since a shared machine's speed drifts.
+ROUNDS = 5  # They take turns, since a shared machine's speed drifts.
 
 
 def loop(graph, cases):
     return [graph.invoke(case) for case in cases]
+
+
+def experiment(graph, cases, **permissions):
+    plan = {"variants": {"a": wb.Variant()}, "scorers": {"n": lambda output, case: 1}}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        wb.Bench(f"{folder}/bench.db", **permissions) as bench,
+    ):
+        return timed(partial(bench.compare, graph, cases, **plan), time.process_time)
 
 
 if __name__ == "__main__":
@@ -21,17 +30,17 @@ if __name__ == "__main__":
     from tests.support.graphs import writer
 
     graph = writer()
-    plan = {"variants": {"a": wb.Variant()}, "scorers": {"n": lambda output, case: 1}}
     for count in map(int, sys.argv[1:] or (100, 1_000)):
-        cases, bare, ours = [{"topic": f"topic {n}"} for n in range(count)], [], []
+        cases, bare, ours, unheld = [{"topic": f"topic {n}"} for n in range(count)], [], [], []
         for _ in range(ROUNDS):
             bare.append(timed(partial(loop, graph, cases), time.process_time))
-            with tempfile.TemporaryDirectory() as folder, wb.Bench(f"{folder}/bench.db") as bench:
-                ours.append(timed(partial(bench.compare, graph, cases, **plan), time.process_time))
+            ours.append(experiment(graph, cases))
+            unheld.append(experiment(graph, cases, allow=True))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         ratios = sorted(a / b for a, b in zip(ours, bare, strict=True))
         print(
             f"{count} cases: {sum(ours) / ROUNDS / count * 1000:.1f} ms of CPU a case, "
             f"{sum(ours) / sum(bare):.2f} times the bare loop's ({ratios[0]:.1f} to "
-            f"{ratios[-1]:.1f} over {ROUNDS} rounds); peak memory {peak:.0f} MB"
+            f"{ratios[-1]:.1f} over {ROUNDS} rounds), and "
+            f"{sum(ours) / sum(unheld):.2f} times its own with no hold; peak memory {peak:.0f} MB"
         )

@@ -154,8 +154,8 @@ def test_an_outage_of_the_judge_is_no_score(compare, ollama):
     assert (experiment.results.good.tolist(), experiment.warnings) == ([True, True], [])
 
 
-def test_a_tool_of_an_interrupted_run_does_not_run_again(compare, ollama):
-    sent = []
+def test_a_tool_of_an_interrupted_run_does_not_run_again(bench, compare, ollama):
+    sent, bench.allow = [], ["send"]
 
     @tool
     def send(to: str) -> str:
