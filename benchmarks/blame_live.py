@@ -15,7 +15,7 @@ from tests.support.needs import FIXTURES
 from workbench import pipelines
 from workbench.agents.text import numbers
 from workbench.history.plain import as_text, short
-from workbench.run import history_of
+from workbench.store.events import PromptEvent
 
 BROKEN_PROMPT = "Write something about the weather."  # a template that has lost its material
 ACCOUNTS = {"Ana": 912, "Bo": 4470, "Chen": 38, "Dev": 1265, "Eli": 703, "Femi": 5821}  # made up
@@ -64,8 +64,8 @@ def pipeline_failures(bench):
             figures = numbers(as_text(healthy)) <= numbers(as_text(output))
             return figures and output["outcome"] == healthy["outcome"]
 
-        prompts = history_of(good).events(kind="prompt")
-        for name, node in {each.data["name"]: each.node for each in reversed(prompts)}.items():
+        prompts = good._history.events(PromptEvent)
+        for name, node in {each.name: each.node for each in reversed(prompts)}.items():
             run = finished(bench, graph, given, wb.Variant(prompts={name: BROKEN_PROMPT}))
             about = f"{graph.name} on {short(*given.values(), 20)}: prompt {name}"
             yield Failure(about, run, keeps_the_figures, wb.Variant(), node)

@@ -29,7 +29,7 @@ from workbench.history.structure import Graph
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
 from workbench.models.policy import Permissions, Stub, checked_names, checked_stubs
-from workbench.run import Run, driver_of, history_of, prepared, run_of
+from workbench.run import Run, prepared, run_of
 from workbench.search.improve import Improvement, improve
 from workbench.search.proof import CURRENT, Goal
 from workbench.settings import settings
@@ -95,7 +95,7 @@ class Bench:
             context=context,
             store=store,
             name=name,
-            after=history_of(after) if after else None,
+            after=after._history if after else None,
         )
         return prepared(run_of(self._registry, driver.history))
 
@@ -115,7 +115,7 @@ class Bench:
         """
         run = run_of(self._registry, run_id)
         given = {"config": config, "context": context, "store": store}
-        driver_of(run).use(graph, **{part: v for part, v in given.items() if v is not None})
+        run._driver.use(graph, **{part: v for part, v in given.items() if v is not None})
         return run
 
     def compare(
@@ -302,8 +302,3 @@ class Bench:
 
     def __repr__(self) -> str:
         return f"Bench({str(self._store)!r})"
-
-
-def registry_of_bench(bench: Bench) -> Registry:
-    """To reach its store and its gateway, for the parts of the package that build on a Bench."""
-    return bench._registry  # noqa: SLF001

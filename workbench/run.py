@@ -26,6 +26,7 @@ from workbench.history.findings import findings
 from workbench.history.history import History, Status
 from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
+from workbench.store.events import GuardEvent
 from workbench.variant import Variant
 
 if TYPE_CHECKING:
@@ -174,7 +175,7 @@ class Run:
         """
         if not isinstance(other, Run):
             raise WorkbenchError(f"Expected another Run, not a {type(other).__name__}.")
-        return diff(self._history, history_of(other))
+        return diff(self._history, other._history)
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -200,7 +201,7 @@ class Run:
     @property
     def guards(self) -> pd.DataFrame:
         """A row for each time that an Agent's guard acted, and why."""
-        return frames.frame(frames.event_records(self._history, "guard"), frames.GUARDS)
+        return frames.frame(map(vars, self._history.events(GuardEvent)), frames.GUARDS)
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -277,30 +278,15 @@ def run_of(registry: Registry, run: str | History, graph: Graph | None = None) -
         return _runs.setdefault(driver, Run(registry, driver))
 
 
-def history_of(run: Run) -> History:
-    """To read a run."""
-    return driver_of(run).history
-
-
-def driver_of(run: Run) -> Driver:
-    """To follow a run while it moves, and to move it in ways that `Run` does not offer."""
-    return run._driver  # noqa: SLF001
-
-
-def registry_of(run: Run) -> Registry:
-    """To reach the other runs of its bench, with `run_of`."""
-    return run._registry  # noqa: SLF001
-
-
 def prepared(run: Run) -> Run:
     """Bring a new run to its first node, and raise what its input makes the graph raise."""
-    _wait_for(run, driver_of(run).prepare())
+    _wait_for(run, run._driver.prepare())
     return run
 
 
 def _wait_for(run: Run, work: Coroutine[Any, Any, Any]) -> None:
     """Do it on the background loop, and give its warnings in the caller's thread."""
-    driver = driver_of(run)
+    driver = run._driver
     driver.gateway.servers.forget()  # The user may have just replaced a model.
     try:
         loop.wait(work)
@@ -320,8 +306,8 @@ def _forked(
     again: Collection[str] = (),
     edits: tuple[CallEdit, ...] = (),
 ) -> Run:
-    registry = registry_of(run)
-    parent = driver_of(run)
+    registry = run._registry
+    parent = run._driver
     driver = registry.fork(parent, at, variant=variant, graph=graph, again=again, edits=edits)
     fork = run_of(registry, driver.history)
     is_idle = driver.graph is None or fork.status == "finished"
@@ -340,7 +326,7 @@ def fork_before(
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
     for name in [task] if isinstance(task, str) else task:
-        step, id = forking.find_task(history_of(run), name, step, inner=True)
+        step, id = forking.find_task(run._history, name, step, inner=True)
         ids.append(id)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")
@@ -368,8 +354,8 @@ def probe(
         writes: By `StepRecord.address`, what a node writes in place of running.
         owner: The run or experiment with which it is deleted. By default `run`.
     """
-    fork = registry_of(run).probe(
-        driver_of(run),
+    fork = run._registry.probe(
+        run._driver,
         at,
         variant=variant,
         graph=graph,
@@ -378,4 +364,4 @@ def probe(
         writes=writes,
         owner=owner,
     )
-    return run_of(registry_of(run), fork.history)
+    return run_of(run._registry, fork.history)

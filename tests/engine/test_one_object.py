@@ -5,13 +5,12 @@ import weakref
 
 import workbench as wb
 from tests.support.graphs import chain, writer
-from workbench.run import driver_of, history_of
 
 
 class View:
     def __init__(self, run):
         self.changes = 0
-        driver_of(run).listeners.add(self.changed)
+        run._driver.listeners.add(self.changed)
 
     def changed(self):
         self.changes += 1
@@ -60,5 +59,5 @@ def test_a_forks_number_never_changes(bench):
     first, second = run.fork(), run.fork()
     third, fourth = first.fork(), run.fork()
     bench.delete(second.id)
-    numbers = {branch.run.id: branch.number for branch in history_of(third).branches()}
+    numbers = {branch.run.id: branch.number for branch in third._history.branches()}
     assert numbers == {run.id: 0, first.id: 1, third.id: 3, fourth.id: 4}

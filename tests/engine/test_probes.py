@@ -13,13 +13,13 @@ from tests.support.graphs import chain, model, writer
 from tests.support.shapes import SHAPES, Caller, adder, wired
 from workbench.engine.replacing import writes_of
 from workbench.history.diff import comparable
-from workbench.run import history_of, probe
+from workbench.run import probe
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
 
 def address(run, node, visit=0):
-    return history_of(run).executions(node=node)[visit].address
+    return run._history.executions(node=node)[visit].address
 
 
 def test_a_probe_is_hidden_never_pauses_and_has_side_effects_off(bench):
@@ -29,7 +29,7 @@ def test_a_probe_is_hidden_never_pauses_and_has_side_effects_off(bench):
     run = bench.debug(chain(("a", lambda s: {}), report), {}).resume().break_at("report")
     tried = probe(run, 0).resume()
     assert (run.output["report"], tried.output["report"]) == ("None", "False")
-    assert len(bench.runs) == len(history_of(run).branches()) == 1
+    assert len(bench.runs) == len(run._history.branches()) == 1
 
 
 def test_a_probe_gets_the_originals_tool_results(bench):
@@ -69,7 +69,7 @@ def test_a_node_that_raised_inside_a_subgraph_can_be_given_writes_and_a_goto(ben
 @pytest.mark.parametrize("name", sorted(SHAPES.keys() - {"goto_parent", "supervisor"}))
 def test_addresses_are_unique_and_a_nodes_own_writes_change_nothing(bench, name):
     run = bench.debug(*SHAPES[name](ran := Counter())).resume()
-    history = history_of(run)
+    history = run._history
     done = history.results()
     assert len({each.address for each in done}) == len(done)
     holders = {each.address.rpartition(" > ")[0] for each in done}
@@ -79,7 +79,7 @@ def test_addresses_are_unique_and_a_nodes_own_writes_change_nothing(bench, name)
     before = ran.copy()
     tried = probe(run, 0, writes=writes).resume()
     assert comparable(tried.output) == comparable(run.output)
-    assert {each.address for each in history_of(tried).results()} == {e.address for e in done}
+    assert {each.address for each in tried._history.results()} == {e.address for e in done}
     assert set(ran - before) <= {each.node for each in history.executions()} - {
         each.node for each in done if each.address in writes
     }
@@ -89,7 +89,7 @@ def test_a_nodes_own_sends_keep_their_payloads(bench):
     sends = Command(goto=[Send("b", {"messages": [("ai", "sent")]}), "c"])
     nodes = {"a": lambda s: sends, "b": lambda s: s, "c": lambda s: {}}
     run = bench.debug(wired(Counter(), "START>a", MessagesState, nodes).compile(), {"messages": []})
-    history = history_of(run.resume())
+    history = run.resume()._history
     assert writes_of(history, history.executions(node="a")[0]).goto == sends.goto
 
 

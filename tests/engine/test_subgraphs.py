@@ -11,7 +11,7 @@ import workbench as wb
 from tests.support.needs import eventually
 from tests.support.shapes import SHAPES, wired
 from workbench.history.diff import comparable
-from workbench.run import fork_before, history_of
+from workbench.run import fork_before
 from workbench.testing import check_node
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
@@ -46,9 +46,7 @@ def test_a_stop_while_an_inner_node_runs_stays_before_that_node(bench):
     run = bench.debug(wired(ran, "START>sub", nodes={"sub": inner}).compile(), {"n": 0})
     with ThreadPoolExecutor() as pool:
         pool.submit(run.resume)
-        eventually(
-            lambda: ran["j"] and len(history_of(run).store.checkpoints.of(run.id, step=1)) > 2
-        )
+        eventually(lambda: ran["j"] and len(run._history.store.checkpoints.of(run.id, step=1)) > 2)
         run.stop()
     over.set()
     assert (run.next, pending_input(run)["log"]) == (("sub/j",), ["i"])
@@ -72,7 +70,7 @@ def test_an_inner_task_runs_again_and_its_siblings_and_what_came_before_do_not(b
 @pytest.mark.parametrize("name", NESTED)
 def test_running_any_task_again_ends_as_the_original_did(bench, name):
     run = bench.debug(*SHAPES[name](Counter())).resume()
-    for execution in history_of(run).results():
+    for execution in run._history.results():
         fork = run.rerun(execution.task, execution.step).resume()
         assert comparable(fork.output) == comparable(run.output), execution.address
         assert sorted(fork.steps.node) == sorted(run.steps.node), execution.address

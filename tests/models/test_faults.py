@@ -286,7 +286,7 @@ def test_keys_go_to_the_server_and_into_no_call_or_recording(bench, wire):
 
     run = ask(bench, saying(llm("hush")), system={"say": "Hm."}).resume()
     assert (wire.bodies[0]["api_key"], wire.posts[0][0][-9:]) == ("bhush", "key=qhush")
-    wire.script = lambda *_: whole({"error": {"message": f"No route /v1?key=qhush"}}, 400)
+    wire.script = lambda *_: whole({"error": {"message": "No route /v1?key=qhush"}}, 400)
     failed = ask(bench, saying(llm("hush")))
     with pytest.raises(Exception, match="No route"):
         failed.resume()

@@ -28,7 +28,6 @@ from tests.support.calling import (
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.ollama import Reply
 from workbench.agents import side_effect
-from workbench.bench import registry_of_bench
 from workbench.models.failures import NotStored
 from workbench.models.policy import Policy
 from workbench.run import run_of
@@ -253,7 +252,7 @@ def test_an_id_or_a_time_that_defeats_the_cache_is_named(bench, stamp):
 
 
 def under(bench, graph, **policy):
-    registry = registry_of_bench(bench)
+    registry = bench._registry
     policy = Policy(registry.gateway.permissions, **policy)
     return run_of(registry, registry.start(graph, {"topic": "x"}, policy=policy).history)
 

@@ -8,7 +8,7 @@ from langchain_openai import ChatOpenAI
 
 import workbench as wb
 from tests.support.graphs import chain, model
-from workbench.run import driver_of, history_of
+from workbench.store.events import Event
 
 HELLO = [{"role": "user", "content": "one two"}]
 COUNTED = {"include_usage": True}
@@ -81,12 +81,12 @@ def saying(llm, prompt="one two"):
 
 
 def scope_of(run):
-    return driver_of(run).scope
+    return run._driver.scope
 
 
 def stored_calls(run):
-    return history_of(run).store.calls.of(run.id)
+    return run._history.store.calls.of(run.id)
 
 
 def events(run, kind):
-    return [event.data for event in history_of(run).store.events.of(run.id, kind=kind)]
+    return [event for event in run._history.events(Event) if event.kind == kind]

@@ -13,27 +13,27 @@ from langgraph.runtime import get_runtime
 from workbench.agents.guards import GuardError, configurable, record_guard, setting
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, record
+from workbench.store.events import SpentEvent
 
 REMEMBERED_INVOCATIONS = 2_000
 
 
 @dataclass
 class Usage:
-    """What one execution spent. It is stored as an event, so the fields' names are fixed."""
+    """What one execution spent."""
 
     lane: str  # the node, and its subtask where several run side by side
-    task: str  # LangGraph's task id, which is the same after a resume
+    execution: str  # LangGraph's task id, which is the same after a resume
     tokens: int = 0
     calls: int = 0
     stalled: float = 0  # seconds in tools and in calls that timed out
-    fingerprint: str = ""  # of its output
 
 
 @dataclass
 class _Invocation:
     """What the nodes of one call of a graph share."""
 
-    usages: list[Usage] = field(default_factory=list)
+    usages: list[SpentEvent] = field(default_factory=list)
     tool_results: dict[tuple[int, str], Any] = field(default_factory=dict)
 
 
@@ -69,13 +69,13 @@ class NodeExecution:
         self.tool_results = self._invocation.tool_results
         self._earlier = self._earlier_usages()
 
-    def _earlier_usages(self) -> list[Usage]:
+    def _earlier_usages(self) -> list[SpentEvent]:
         scope = CURRENT.get()
         if scope is None:
             return list(self._invocation.usages)
         # From the store, so that the limits hold across a fork or a restart.
-        events = scope.run.gateway.store.events.of(scope.run.run, kind="spent")
-        return [Usage(**event.data) for event in events if event.data["task"] != self.usage.task]
+        events = scope.run.gateway.store.events.of(scope.run.run, SpentEvent)
+        return [each for each in events if each.execution != self.usage.execution]
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
@@ -86,7 +86,7 @@ class NodeExecution:
             EXECUTION.reset(token)
 
     def check_budget(self) -> None:
-        run = [*self._earlier, self.usage]
+        run: list[SpentEvent | Usage] = [*self._earlier, self.usage]
         stalled = sum(each.stalled for each in run)
         for name, used, what in (
             ("max_tokens", sum(each.tokens for each in run), "tokens in this run"),
@@ -103,10 +103,9 @@ class NodeExecution:
 
     def finish(self, fingerprint: str) -> None:
         """Write down what was spent, and see whether this node goes round in circles."""
-        usage = self.usage
-        usage.fingerprint = fingerprint
+        usage = SpentEvent(**asdict(self.usage), fingerprint=fingerprint)
         self._invocation.usages.append(usage)
-        record("spent", **asdict(usage))
+        record(usage)
         repeats = setting("loop_repeats")
         outputs = [each.fingerprint for each in [*self._earlier, usage] if each.lane == usage.lane]
         if repeats and fingerprint and outputs[-repeats:] == [fingerprint] * repeats:

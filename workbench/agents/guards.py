@@ -9,6 +9,7 @@ from langgraph.config import get_config
 
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, NodeScope, record
+from workbench.store.events import GuardEvent, SettingEvent
 
 # Each can be set in `configurable`, and so by `Variant(config=...)`.
 DEFAULTS: dict[str, float | bool | None] = {
@@ -70,9 +71,10 @@ def _record_reading(name: str) -> None:
     names = _settings_read.setdefault(scope, set())
     if name not in names:
         names.add(name)
-        scope.record("setting", name=name)
+        scope.record(SettingEvent(name=name))
 
 
 def record_guard(guard: str, action: str, reason: str, **more: Any) -> None:
     """Add a row to `run.guards`. Outside a Bench this does nothing."""
-    record("guard", guard=guard, action=action, reason=reason, **more)
+    known = {name: more[name] for name in ("field", "recovered") if name in more}
+    record(GuardEvent(guard=guard, action=action, reason=reason, **known))

@@ -21,6 +21,7 @@ from workbench.rehearsal import marks
 from workbench.rehearsal.sameness import arguments_key
 from workbench.rehearsal.tool_hooks import DECIDED
 from workbench.rehearsal.tool_use import DONE, LONGEST_RESULT, ToolCall, ToolUse
+from workbench.store.events import ToolEvent
 
 Tool = Callable[..., Any] | BaseTool
 
@@ -61,7 +62,9 @@ class Toolbox:
         def write_down(result: Any, status: str) -> None:
             text, seconds = str(result)[:LONGEST_RESULT], time.monotonic() - started
             record(
-                "tool", tool=name, arguments=arguments, result=text, status=status, seconds=seconds
+                ToolEvent(
+                    tool=name, arguments=arguments, result=text, status=status, seconds=seconds
+                )
             )
 
         try:
@@ -69,7 +72,7 @@ class Toolbox:
             tool = self.tools[name]
             acts = marks.effect_of(tool) == "acts"
             # Another node that asks for the same action means it again.
-            key = arguments_key([checked, execution.usage.task if acts else None])
+            key = arguments_key([checked, execution.usage.execution if acts else None])
             results = execution.tool_results
             if setting("tool_cache") and (id(tool), key) in results:
                 write_down(results[id(tool), key], "cached")

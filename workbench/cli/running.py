@@ -17,7 +17,7 @@ from workbench.engine.validation import as_input
 from workbench.errors import ModelUnavailableError
 from workbench.history import plain
 from workbench.models import server
-from workbench.run import Run, history_of
+from workbench.run import Run
 
 Pipeline = Annotated[str, typer.Argument(help=f"A shipped pipeline, {loading.OWN_GRAPH}.")]
 
@@ -59,7 +59,7 @@ def run(
         job = bench.debug(graph, given, variant=overrides, context=context)
         say(f"Run {job.id}")
         while job.status != "finished":
-            if job.status == "waiting" or approvals.waits(history_of(job), graph):
+            if job.status == "waiting" or approvals.waits(job._history, graph):
                 if not _answered(job):
                     return
                 continue

@@ -25,9 +25,9 @@ from workbench.history.history import History
 from workbench.history.structure import Graph
 from workbench.models.scope import CURRENT, INSIDE_TOOLS, Stopped
 from workbench.rehearsal import hold
+from workbench.store.events import MemoryChange, MemoryRead
 from workbench.store.records import Place
 
-CHANGE, READ = "memory", "memory_read"  # kinds of event
 _PAGE = 100_000
 
 
@@ -98,14 +98,14 @@ def as_found_by(run: History, now: Snapshot) -> Snapshot:
     """
     began = datetime.fromtimestamp(run.origin.created, UTC)
     older = (each for each in now.entries if each.dates and each.dates[0].astimezone() <= began)
-    seen = [run.store.events.value(event) or () for event in reversed(run.events(kind=READ))]
+    seen = [run.store.events.value(event) or () for event in reversed(run.events(MemoryRead))]
     entries = [*older, *starmap(Entry, chain.from_iterable(seen))]
     return replace(now, entries=list({each[:2]: each for each in entries}.values()))
 
 
 def changes_of(history: History, before: float = inf) -> list[tuple[Any, ...]]:
     """What the run, and those that it follows, did to their store."""
-    events = [event for event in history.events(kind=CHANGE) if event.step < before]
+    events = [event for event in history.events(MemoryChange) if event.step < before]
     own = map(history.store.events.value, events)
     return [*(history.setup("store_changes") or ()), *own]
 
@@ -115,10 +115,12 @@ def contents_before(history: History, step: int) -> list[tuple[Any, ...]]:
     start = history.setup("store")
     stored = (*start["entries"], *changes_of(history, before=step))
     values = {(entry.namespace, entry.key): entry.value for entry in starmap(Entry, stored)}
-    if start.get("reads"):  # A run of an earlier release does not say what it read.
-        reads = (event.data["items"] for event in history.events(kind=READ, step=step))
-        read = {(tuple(namespace), key) for namespace, key in chain.from_iterable(reads)}
-        values = {place: value for place, value in values.items() if place in read}
+    # A run of an earlier release does not say what it read, so it gives only what it wrote.
+    reads = (event.items for event in history.events(MemoryRead, step=step))
+    read = {(tuple(namespace), key) for namespace, key in chain.from_iterable(reads)}
+    if not start.get("reads"):
+        read = {(each[0], each[1]) for each in changes_of(history)}
+    values = {place: value for place, value in values.items() if place in read}
     return [(*place, value) for place, value in values.items() if value is not None]
 
 
@@ -227,17 +229,17 @@ class _RunStore(BaseStore):
     def _record_reads(self, ops: Sequence[Op], results: list[Result]) -> None:
         found = [each for pair in zip(ops, results, strict=False) for each in self._found(*pair)]
         if found:
-            data = {"items": [[list(each.namespace), each.key] for each in found]}
+            read = MemoryRead(items=[[list(each.namespace), each.key] for each in found])
             # The user's store moves on, so a fork needs the items as they were.
             seen = [tuple(each) for each in found] if self._is_users else None
-            self._history.store.events.add(self._place(), READ, data, seen)
+            self._history.store.events.add(self._place(), read, seen)
 
     def _record_changes(self, looks: list[GetOp], results: list[Result]) -> None:
         for look, result in zip(looks, results, strict=True):
-            data = {"namespace": list(look.namespace), "key": look.key}
-            data["inside_tools"] = list(INSIDE_TOOLS.get())
+            tools = list(INSIDE_TOOLS.get())
+            change = MemoryChange(namespace=list(look.namespace), key=look.key, inside_tools=tools)
             entry = tuple(self._found(look, result)[0])
-            self._history.store.events.add(self._place(), CHANGE, data, entry)
+            self._history.store.events.add(self._place(), change, entry)
 
     def _place(self) -> Place:
         node = CURRENT.get()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.history.frames import overrides_used
 from workbench.history.history import History
+from workbench.store.events import Notice, PromptEvent
 from workbench.store.records import Place
 from workbench.variant import each_override
 
@@ -20,13 +21,13 @@ class Notices:
             if not self._silent:
                 self.pending.append(message)
             place = Place(self._history.id, step)
-            self._history.store.events.add(place, "notice", {"message": message})
+            self._history.store.events.add(place, Notice(message=message))
 
 
 def unused_overrides(history: History) -> Iterator[str]:
     if not (overrides := list(each_override(history.variant.overrides()))):
         return
-    used = overrides_used(history.calls(), history.events())
+    used = overrides_used(history.calls(), history.events(PromptEvent))
     ran = {each.node for each in history.executions()}
     not_reached = dict(history.structure.walk()).keys() - ran
     cure = "Check the spelling."

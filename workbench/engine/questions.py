@@ -11,9 +11,8 @@ from workbench.errors import WorkbenchError
 from workbench.history.diff import comparable
 from workbench.history.history import History
 from workbench.history.position import Answer, Position
+from workbench.store.events import AnswerEvent
 from workbench.store.records import Place
-
-EVENT = "answer"
 
 
 def answered(history: History, position: Position, value: Any, id: str | None) -> Position:
@@ -34,18 +33,18 @@ def answered(history: History, position: Position, value: Any, id: str | None) -
         return replace(position, prepared=[*others, replace(withdrawn[id], value=value)])
     asked = _asked(history, position)[id]
     place = Place(history.id, position.step + 1, asked.node)
-    history.store.events.add(place, EVENT, {"address": asked.address}, [asked.question, value])
+    history.store.events.add(place, AnswerEvent(address=asked.address), [asked.question, value])
     return status.waiting_if_asked(replace(position, answers={**position.answers, id: value}))
 
 
 def answers_given(history: History, after_step: int) -> list[Answer]:
     """Those of the later steps. One that was corrected before it was delivered is left out."""
     answers: dict[object, Answer] = {}
-    for event in history.events(kind=EVENT):
+    for event in history.events(AnswerEvent):
         if event.step > after_step:
             question, value = history.store.events.value(event)
             key = (question.id, _text(history, question))
-            answers[key] = Answer(event.node, event.data["address"], question, value)
+            answers[key] = Answer(event.node, event.address, question, value)
     return list(answers.values())
 
 

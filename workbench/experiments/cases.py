@@ -21,7 +21,7 @@ from workbench.experiments.case_text import OUTPUT_COLUMNS, plain, read_bytes
 from workbench.experiments.case_values import data_in, without_arrays
 from workbench.files import write_atomically
 from workbench.reading.growth import Growth, Overgrown, check_depth
-from workbench.run import Run, history_of
+from workbench.run import Run
 
 __all__ = ["Case", "Cases", "add_case", "answer_in", "load", "plain", "read_cases"]
 
@@ -178,7 +178,7 @@ def add_case(path: str | Path, run: Run, **more: Any) -> Path:
 
     `more` fills other columns, such as the expected answer. A case is never added twice.
     """
-    path, history = Path(path).expanduser(), history_of(run)
+    path, history = Path(path).expanduser(), run._history
     given = history.setup("input")
     if isinstance(given, BaseModel) or dataclasses.is_dataclass(given):
         given = dict(vars(given))

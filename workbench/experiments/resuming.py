@@ -10,10 +10,8 @@ from workbench.experiments.records import Result, TrialKey
 from workbench.experiments.wording import count
 from workbench.models.finishes import is_whole
 from workbench.models.policy import Policy
-from workbench.models.scope import RunScope
 from workbench.run import run_of
 from workbench.store.records import TrialRecord, judging
-from workbench.variant import Variant
 
 IN_FLIGHT = 8
 
@@ -91,7 +89,7 @@ class Replay:
         if self.store.runs.get(record.run).revision != before.revision:
             run = run_of(self.attempts.registry, driver.history)
         policy = Policy(earlier=lambda: [judging(record.run)], replay_only=True)
-        scope = RunScope(gateway, judging(driver.history.id), Variant(), policy)
+        scope = scoring.judging_scope(run_of(self.attempts.registry, driver.history), policy)
         for name, scorer in self.plan.scorers.items():
             score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
             is_same = score.value == before.scores.get(name) and not scope.not_stored

@@ -19,18 +19,17 @@ from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWar
 from workbench.experiments import scoring, stopping, trial
 from workbench.experiments.analysis import Analysis
 from workbench.experiments.attempts import Attempts, Workers, in_parallel
-from workbench.experiments.outages import Patience
+from workbench.experiments.outages import Patience, stored
 from workbench.experiments.plan import Arm, Plan, check_count
 from workbench.experiments.progress import Progress
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.resuming import Changed, Replay
 from workbench.models.finishes import is_whole
 from workbench.models.policy import Policy
-from workbench.models.scope import Outage, RunScope
+from workbench.models.scope import Outage
 from workbench.run import run_of
 from workbench.store.records import ExperimentRecord, TrialRecord, judging
 from workbench.store.values import Values
-from workbench.variant import Variant
 
 # With many runs waiting at once, the queue can send calls that share a prefix one after another.
 IN_FLIGHT = 32
@@ -286,11 +285,8 @@ class Runner:
         done_before = len(self.done)
         await self.options.workers.execute(driver.history, self.plan.arms[key.variant].graph)
         # The workers' server cannot be asked from here, but other runs show whether it answers.
-        return [
-            Outage(WorkbenchError(call.error), call.key or "", lambda: len(self.done) > done_before)
-            for call in self.store.calls.of(driver.history.id)
-            if call.details.get("outage")
-        ]
+        calls = self.store.calls.of(driver.history.id)
+        return stored(calls, lambda: len(self.done) > done_before)
 
     async def _keep(self, key: TrialKey, driver: Driver, *, refused: bool) -> None:
         history, plan = driver.history, self.plan
@@ -304,7 +300,7 @@ class Runner:
         result.refused, result.wasted = refused, self._wasted(key)
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]
-            scope = RunScope(self.gateway, judging(run.id), Variant(), self._scorers_policy)
+            scope = scoring.judging_scope(run, self._scorers_policy)
             for name, scorer in plan.scorers.items():
                 score = await scoring.score_patiently(scorer, run, case, name, scope, Patience())
                 trial.add_score(result, name, score)

@@ -17,7 +17,7 @@ from workbench.experiments.records import Score, ScorerTraits
 from workbench.experiments.scorers import Scorer
 from workbench.models.policy import Policy
 from workbench.models.scope import CURRENT, NodeScope, RunScope
-from workbench.run import Run, registry_of
+from workbench.run import Run
 from workbench.store.records import judging
 from workbench.variant import Variant
 
@@ -53,7 +53,7 @@ def _arguments(scorer: Scorer, output: Any, case: Any, run: Run | None) -> inspe
 
 
 def judging_scope(run: Run, policy: Policy | None = None) -> RunScope:
-    return RunScope(registry_of(run).gateway, judging(run.id), Variant(), policy or Policy())
+    return RunScope(run._registry.gateway, judging(run.id), Variant(), policy or Policy())
 
 
 def score(scorer: Scorer, run: Run, case: Mapping[str, Any], name: str = "scorer") -> Score:

@@ -11,7 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.experiments.keys import value_key
 from workbench.history.history import History
 from workbench.history.settings import lost_in
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
 
 # They name the user's thread, which has moved on since.
 _THREAD = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -27,7 +27,7 @@ class Shadowed:
 
     @classmethod
     def of(cls, run: Run, node: str | None) -> "Shadowed":
-        history = history_of(run)
+        history = run._history
         configurable = configurable_in(_kept(run, "config") or {})
         has_past = node is None and history.checkpoint(threads.EARLIER) is not None
         return cls(
@@ -50,11 +50,11 @@ class Shadowed:
 def _kept(run: Run, part: str) -> Any:
     """Without what could not be stored, such as a key, which `compare` must be given."""
     try:
-        return given_or_stored(driver_of(run).program, history_of(run), part)
+        return given_or_stored(run._driver.program, run._history, part)
     except WorkbenchError:
         if part == "context":
             return None
-        stored = configurable_in(history_of(run).setup(part))
+        stored = configurable_in(run._history.setup(part))
         return {name: value for name, value in stored.items() if not lost_in(value)}
 
 

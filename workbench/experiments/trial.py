@@ -11,6 +11,7 @@ from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
 from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
+from workbench.store.events import Event, GuardEvent, SettingEvent, ToolEvent, UnseenCallEvent
 from workbench.store.records import CallRecord, StepRecord
 from workbench.variant import OverrideKey
 
@@ -50,16 +51,16 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
     """`given` is the run's input."""
     store, output = history.store, position.output
     with store.transaction():
-        calls, events = store.calls.of(history.id), store.events.of(history.id)
+        calls, events = store.calls.of(history.id), history.events(Event)
         steps = history.executions()
     longest: dict[int, float] = {}
     for row in steps:  # Parallel nodes overlap, and inner nodes are part of outer ones.
         longest[row.step] = max(longest.get(row.step, 0), row.seconds or 0)
     seconds = sum(longest.values())
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
-    guards_retries = sum(e.kind == "guard" and e.data["action"] == "retry" for e in events)
+    guards_retries = sum(isinstance(e, GuardEvent) and e.action == "retry" for e in events)
     has_outcome = isinstance(output, dict) and "outcome" in output
-    unseen = any(event.kind == "unseen_call" for event in events)
+    unseen = any(isinstance(event, UnseenCallEvent) for event in events)
     echoed, overwritten = echoes(given, output, steps)
     return Result(
         status=position.status,
@@ -70,7 +71,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         usage=usage_of(calls),
         nodes=len(steps),
         failed_nodes=sum(row.status == "failed" for row in steps),
-        tool_calls=sum(event.kind == "tool" for event in events),
+        tool_calls=sum(isinstance(event, ToolEvent) for event in events),
         retries=guards_retries or sum(call.finish == "error" for call in calls),
         cut=sum(is_cut(call.finish) for call in calls),
         sampled=any(is_sampled(call.request) for call in calls) if calls and repeats > 1 else None,
@@ -84,7 +85,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         echoed=echoed,
         overwritten=overwritten,
         rewrote_case=_rewrote_case(history, calls, given),
-        settings=sorted({event.data["name"] for event in events if event.kind == "setting"}),
+        settings=sorted({event.name for event in events if isinstance(event, SettingEvent)}),
     )
 
 

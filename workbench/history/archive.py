@@ -20,6 +20,7 @@ from workbench.models.request import key_of
 from workbench.store import secrets
 from workbench.store.codec import SECRET, Lost
 from workbench.store.database import Store
+from workbench.store.events import MemoryChange, MemoryRead, Notice
 from workbench.store.records import Place, RunRecord
 from workbench.store.transfer import copy_run
 
@@ -41,7 +42,7 @@ def export(history: History, path: Path) -> Path:
         with closing(Store(scratch)) as target, history.store.writing():  # The run must not move.
             copy_run(history.store, target, history.id, _as_foreign(_shared(history)))
             if reads_are_unknown:
-                target.events.add(Place(history.id, 0), "notice", {"message": _READS_UNKNOWN})
+                target.events.add(Place(history.id, 0), Notice(message=_READS_UNKNOWN))
         shutil.copyfile(scratch, draft)
     if reads_are_unknown:
         warnings.warn(_READS_UNKNOWN, WorkbenchWarning, stacklevel=3)
@@ -69,8 +70,8 @@ def _shared(history: History) -> RunRecord:
 
 def _used_memory(history: History) -> dict[str, str]:
     """The parts of the setup that hold memory. They are cut as JSON, so no class is needed."""
-    places = [place for read in history.events(kind="memory_read") for place in read.data["items"]]
-    places += [(put.data["namespace"], put.data["key"]) for put in history.events(kind="memory")]
+    places = [place for read in history.events(MemoryRead) for place in read.items]
+    places += [(put.namespace, put.key) for put in history.events(MemoryChange)]
     used = {(tuple(namespace), key) for namespace, key in places}
 
     def is_used(entry: Any) -> bool:

@@ -12,7 +12,8 @@ from workbench.history.plain import short
 from workbench.models.finishes import ABORTED, is_cut, is_whole
 from workbench.models.request import is_sampled, key_of, messages_of, text_of
 from workbench.node_path import NodePath
-from workbench.store.records import CallRecord, EventRecord, StepRecord
+from workbench.store.events import GuardEvent, ToolEvent
+from workbench.store.records import CallRecord, Entry, StepRecord
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -113,7 +114,7 @@ def repeated_call(run: Evidence) -> Iterator[Fault]:
     yield from _repeated_tool_calls(run)
 
 
-def _last_attempts(run: Evidence) -> Callable[[CallRecord | EventRecord], bool]:
+def _last_attempts(run: Evidence) -> Callable[[CallRecord | Entry], bool]:
     """A node that runs again after a question or a failure repeats itself through no fault."""
     broken_off = {each.task: each.time for each in run.attempts if each.status != "finished"}
     return lambda entry: entry.time > broken_off.get(entry.task, 0)
@@ -138,15 +139,15 @@ def _repeated_requests(run: Evidence) -> Iterator[Fault]:
 
 
 def _repeated_tool_calls(run: Evidence) -> Iterator[Fault]:
-    def identity(use: EventRecord) -> str:  # Polling repeats a call, but gets other results.
-        return repr([use.data[part] for part in ("tool", "arguments", "result")])
+    def identity(use: ToolEvent) -> str:  # Polling repeats a call, but gets other results.
+        return repr([use.tool, use.arguments, use.result])
 
-    events = filter(_last_attempts(run), run.history.events(kind="tool"))
-    for uses in _grouped((e for e in events if e.data["status"] != "waiting"), identity).values():
+    events = filter(_last_attempts(run), run.history.events(ToolEvent))
+    for uses in _grouped((e for e in events if e.status != "waiting"), identity).values():
         if len(uses) >= REPEATS:
             use = uses[REPEATS - 1]
             message = (
-                f"{use.node!r} called {use.data['tool']} with {use.data['arguments']!r:.80} "
+                f"{use.node!r} called {use.tool} with {use.arguments!r:.80} "
                 f"{len(uses)} times, with the same result."
             )
             yield Fault(use.step, use.node, message)
@@ -247,17 +248,16 @@ def swollen_state(run: Evidence) -> Iterator[Fault]:
 
 def broken_contract(run: Evidence) -> Iterator[Fault]:
     """The last word on each task, however often it was tried."""
-    guards = run.history.events(kind="guard")
-    broken = [e for e in guards if e.data["guard"] == "contract" and not e.data.get("recovered")]
+    guards = run.history.events(GuardEvent)
+    broken = [e for e in guards if e.guard == "contract" and not e.recovered]
     for event in {event.task: event for event in broken}.values():
-        side, blamed = event.data["action"].split()[0], event.node
+        side, blamed = event.action.split()[0], event.node
         if side == "input":
             earlier = [each for each in run.results if each.step < event.step]
-            writers = [each.node for each in earlier if event.data.get("field") in each.writes]
+            writers = [each.node for each in earlier if event.field in each.writes]
             blamed = writers[-1] if writers else "(input)"
         message = (
-            f"The {side} of {event.node!r} broke its contract: {event.data['reason']} "
-            f"Blame {blamed!r}."
+            f"The {side} of {event.node!r} broke its contract: {event.reason} Blame {blamed!r}."
         )
         yield Fault(event.step, blamed, message)
 

@@ -11,7 +11,8 @@ from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
 from workbench.models.request import messages_of, reply_of
 from workbench.node_path import NodePath
-from workbench.store.records import CallRecord, EventRecord, StepRecord
+from workbench.store.events import Event, PromptEvent, ToolEvent
+from workbench.store.records import CallRecord, StepRecord
 from workbench.store.values import SharedValues
 
 PLACE = {"step": "int64", "node": "str"}
@@ -132,30 +133,13 @@ def call_record(call: CallRecord, gateway: Gateway) -> dict[str, Any]:
     }
 
 
-def event_records(history: History, kind: str, **where: Any) -> list[dict[str, Any]]:
-    events = history.events(kind=kind, **where)
-    return [
-        {**each.data, "step": each.step, "node": each.node, "task": each.task} for each in events
-    ]
-
-
-def tool_source(data: Mapping[str, Any]) -> str | None:
-    """Where a tool call's result came from. None if the call was refused before it could run."""
-    if "source" in data:
-        return str(data["source"])
-    if data.get("replayed") or data["status"] == "cached":
-        return "replayed"
-    return "skipped" if data["status"] == "skipped" else "real" if "call" in data else None
-
-
 def tools(history: History) -> pd.DataFrame:
-    records = event_records(history, "tool")
-    return frame(({**each, "source": tool_source(each)} for each in records), TOOLS)
+    return frame(({**vars(e), "source": e.origin} for e in history.events(ToolEvent)), TOOLS)
 
 
-def overrides_used(calls: list[CallRecord], events: list[EventRecord]) -> set[tuple[str, ...]]:
-    used = {tuple(each) for call in calls for each in (call.details or {}).get("used", ())}
-    return used | {("prompts", event.data["name"]) for event in events if event.kind == "prompt"}
+def overrides_used(calls: list[CallRecord], events: Iterable[Event]) -> set[tuple[str, ...]]:
+    used = {tuple(each) for call in calls for each in call.details.get("used", ())}
+    return used | {("prompts", event.name) for event in events if isinstance(event, PromptEvent)}
 
 
 def origin(history: History, field: str) -> pd.DataFrame:

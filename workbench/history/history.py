@@ -1,7 +1,7 @@
 """What the store holds of one run. Nothing here needs the graph."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph.constants import START
 
@@ -15,10 +15,10 @@ from workbench.history.structure import GraphStructure
 from workbench.node_path import NodePath
 from workbench.store.codec import Codec
 from workbench.store.database import Store
+from workbench.store.events import Event, Notice
 from workbench.store.records import (
     CallRecord,
     CheckpointRecord,
-    EventRecord,
     RunRecord,
     StepRecord,
 )
@@ -26,6 +26,7 @@ from workbench.store.secrets import SETTINGS, with_settings
 from workbench.store.values import Values
 from workbench.variant import Variant, restored
 
+E = TypeVar("E", bound=Event)
 EDIT = "(edit)"  # the `node` of an edit's record
 
 
@@ -138,9 +139,9 @@ class History:
         """Its model calls, or those of one `step`, `node` or `task`."""
         return self.store.calls.of(self.id, **where)
 
-    def events(self, **where: Any) -> list[EventRecord]:
-        """Its events, or those of one `kind`, `step`, `node` or `task`."""
-        return self.store.events.of(self.id, **where)
+    def events(self, kind: type[E], **where: Any) -> list[E]:
+        """Its events of that class, or those of one `step`, `node` or `task`."""
+        return self.store.events.of(self.id, kind, **where)
 
     def executions(self, with_start: bool = False, **where: Any) -> list[StepRecord]:
         """The journal of nodes and edits, by default without LangGraph's own hidden first node."""
@@ -158,7 +159,7 @@ class History:
         return list({each.task or each.id: each for each in done}.values())
 
     def notices(self) -> list[str]:
-        return [event.data["message"] for event in self.events(kind="notice")]
+        return [notice.message for notice in self.events(Notice)]
 
     def ancestors(self) -> list[str]:
         """The ids of the runs that this one was forked from, the nearest first."""

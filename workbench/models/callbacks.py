@@ -12,6 +12,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from workbench.models import refusals
 from workbench.models.scope import CURRENT, NodeScope
 
 
@@ -88,6 +89,8 @@ class Watcher(BaseCallbackHandler):
         asking.is_open = False
         if not asking.made_request and not asking.is_ollama:
             _store(asking, generation, error)
+            if error is None:
+                refusals.check_unread(asking.model)
 
 
 def _store(asking: _Asking, generation: Any, error: BaseException | None) -> None:

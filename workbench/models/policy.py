@@ -81,6 +81,7 @@ class Policy:
     replay_only: bool = False
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0
+    notes_acts: bool = False  # of a real run: whether a node that reaches outside leaves an event
     edits: tuple[CallEdit, ...] = ()
     # Runs with the same value share the replies of a server that cannot name its weights.
     # By default, a run shares with its forks.

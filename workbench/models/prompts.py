@@ -9,6 +9,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from workbench.applying import APPLIED
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, record
+from workbench.store.events import PromptEvent
 from workbench.variant import Variant
 
 JINJA = ImmutableSandboxedEnvironment(
@@ -25,7 +26,7 @@ def prompt(name: str, default: str, /, **values: Any) -> str:
     template = default
     for variant in _variants():
         template = variant.prompts.get(name, template)
-    record("prompt", name=name, template=template, values=sorted(values))
+    record(PromptEvent(name=name, template=template, values=sorted(values)))
     try:
         return compiled(template).render(values)
     except jinja2.TemplateSyntaxError as error:

@@ -16,6 +16,7 @@ from workbench.models.gateway import Gateway
 from workbench.models.policy import CallEdit, Hold, Policy, Stub
 from workbench.models.request import key_of
 from workbench.models.turns import Turns, is_answered
+from workbench.store.events import Event
 from workbench.store.records import CallRecord, Json, Place
 from workbench.variant import OverrideKey, Variant
 
@@ -181,9 +182,8 @@ class NodeScope:
         """The same in each attempt at this execution."""
         return f"{self.step} {self.lane} {self.node}"
 
-    def record(self, kind: str, **data: Any) -> None:
-        """Keep an event with this node, as JSON."""
-        self.run.gateway.store.events.add(self.place, kind, data)
+    def record(self, event: Event, *value: Any) -> None:
+        self.run.gateway.store.events.add(self.place, event, *value)
         self.run.changed()
 
 
@@ -203,7 +203,7 @@ def unwatched() -> Iterator[None]:
         UNWATCHED.reset(token)
 
 
-def record(kind: str, **data: Any) -> None:
-    """Keep an event with the current node, as JSON. Outside a run this does nothing."""
+def record(event: Event) -> None:
+    """Keep an event with the current node. Outside a run this does nothing."""
     if scope := CURRENT.get():
-        scope.record(kind, **data)
+        scope.record(event)

@@ -6,11 +6,13 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
-from workbench.models import callbacks
+from workbench.applying import APPLIED
+from workbench.models import callbacks, refusals
 from workbench.models.connection import is_local
 from workbench.models.protocols import protocol_at
 from workbench.models.protocols.base import Json
 from workbench.models.scope import CURRENT
+from workbench.store.events import UnseenCallEvent
 
 _MODEL_PATH = re.compile(
     r"(/v1/(completions|responses|rerank)|/completion"
@@ -40,7 +42,7 @@ def report(host: str, path: str) -> None:
         raise scope.run.missing(f"{reason} Such a call cannot be replayed.")
     is_remote = not is_local(f"//[{host}]" if ":" in host else f"//{host}")
     if not callbacks.will_count(is_remote):
-        scope.record("unseen_call", reason=reason, remote=is_remote)
+        scope.record(UnseenCallEvent(reason=reason, remote=is_remote))
         scope.run.warn(
             f"{reason} Such a call is not counted, cached or varied. Call it with ChatOllama, "
             "ChatOpenAI or their SDKs."
@@ -53,7 +55,8 @@ def install() -> None:
     @wraps(plain_putrequest)
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         """`requests`, `urllib` and `boto3` all come this way, with the body still unknown."""
-        if CURRENT.get() and is_model_url(method, url):
+        if (CURRENT.get() or APPLIED.get()) and is_model_url(method, url):
+            refusals.check_unread(f"{connection.host}{urlsplit(url).path}")
             report(connection.host, urlsplit(url).path)
         plain_putrequest(connection, method, url, *args, **kwargs)
 

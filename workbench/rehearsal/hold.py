@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from workbench.models.policy import Hold
 from workbench.models.scope import UNWATCHED, NodeScope, Stopped
 from workbench.rehearsal import actions
+from workbench.store.events import ActEvent
 
 
 class Held(Stopped):
@@ -29,9 +30,20 @@ class Watch:
         self.scope, self.on_loop = scope, on_loop
         self.own = actions.Belongings(scope.run.temporary)
 
-    def stop_before(self, action: str) -> NoReturn:
+    def reached(self, action: str) -> None:
         node = self.scope.node
         stop(self.scope, Hold("node", node, node, action, self.scope.address))
+
+
+class Lookout(Watch):
+    """It holds nothing, and notes whether the node has acted."""
+
+    has_acted = False
+
+    def reached(self, action: str) -> None:
+        if not self.has_acted:
+            self.has_acted = True
+            self.scope.record(ActEvent())
 
 
 WATCH: ContextVar[Watch | None] = ContextVar("workbench_watch", default=None)
@@ -58,7 +70,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     elif (watch := WATCH.get()) and not UNWATCHED.get():
         action = actions.of_event(event, args, watch.own)
         if action and not actions.goes_unasked(sys._getframe(1)):
-            watch.stop_before(action)
+            watch.reached(action)
 
 
 def _profile(frame: FrameType, event: str, function: Any) -> None:
@@ -84,12 +96,12 @@ def _look(watch: Watch, frame: FrameType, event: str, function: Any) -> None:
         name, target = frame.f_code.co_name, frame.f_locals.get(names[0]) if names else None
     else:
         name, target = function.__name__, getattr(function, "__self__", None)
-    if connection := watch.own.connection_of(target):
+    if type(watch) is Watch and (connection := watch.own.connection_of(target)):
         action = _guard(connection, name, event, watch)
     else:
         action = actions.of_method(name, target, watch.own) if event.endswith("call") else None
     if action and not actions.goes_unasked(frame):
-        watch.stop_before(action)
+        watch.reached(action)
 
 
 def _guard(connection: sqlite3.Connection, method: str, event: str, watch: Watch) -> str | None:

@@ -14,9 +14,10 @@ from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_of
 from workbench.models.scope import INSIDE_TOOLS, NodeScope
 from workbench.rehearsal.sameness import arguments_key
-from workbench.store.records import CallRecord, EventRecord
+from workbench.store.events import MemoryChange, ToolEvent
+from workbench.store.records import CallRecord
 
-Attempts = list[EventRecord]  # at one call. There are several if its node ran again.
+Attempts = list[ToolEvent]  # at one call. There are several if its node ran again.
 
 
 class Obstacle(Exception):
@@ -42,15 +43,15 @@ def attempts_at(scope: NodeScope, key: str, slot: str, instance: str) -> Iterato
         calls = list(_by_slot(scope, other, key).values())
         if position < len(calls):
             attempts = calls[position]
-            if other not in rivals or attempts[-1].data.get("instance") == instance:
+            if other not in rivals or attempts[-1].instance == instance:
                 yield attempts
 
 
 def _by_slot(scope: NodeScope, run: str, key: str) -> dict[tuple[int, str], Attempts]:
     slots: dict[tuple[int, str], Attempts] = {}
-    for event in scope.run.gateway.store.events.of(run, kind="tool"):
-        if event.data.get("call") == key:
-            slots.setdefault((event.step, event.data["slot"]), []).append(event)
+    for event in scope.run.gateway.store.events.of(run, ToolEvent):
+        if event.call == key:
+            slots.setdefault((event.step, event.slot), []).append(event)
     return slots
 
 
@@ -59,18 +60,17 @@ class Earlier:
 
     def __init__(self, scope: NodeScope, attempts: Attempts) -> None:
         self._scope, self._run, self._store = scope, scope.run, scope.run.gateway.store
-        ended = [each for each in attempts if each.data["status"] not in ("waiting", "stopped")]
+        ended = [each for each in attempts if each.status not in ("waiting", "stopped")]
         self._attempts, self._event = attempts, (ended or attempts)[-1]
-        self._data = self._event.data
-        self.status: str = self._data["status"]
-        self.source = "skipped" if self.status == "skipped" else self._data.get("source")
+        self.status = self._event.status
+        self.source = self._event.origin
         self.is_stubs = self.source == "stubbed"
 
     def check(self, code: str) -> None:
         """Raises Obstacle. It may ask the tool's own questions, as `interrupt` does."""
         if self.status in ("waiting", "stopped"):
             raise Obstacle("that call did not end")
-        if self._data.get("code", code) != code:
+        if self._event.code not in (None, code):
             raise Obstacle("its code has changed")
         result = self._store.events.value(self._event, lost := list[str]())
         if lost and not self._has_raised:
@@ -90,32 +90,33 @@ class Earlier:
         for call in self._inner_calls():
             self._count_again(call)
         events = self._store.events
-        changes = events.of(self._event.run, kind="memory", step=self._event.step)
-        puts = [PutOp(*events.value(each)[:3]) for each in changes if self._holds(each.data)]
+        changes = events.of(self._event.run, MemoryChange, step=self._event.step)
+        puts = [
+            PutOp(*events.value(each)[:3])
+            for each in changes
+            if self._event.use in each.inside_tools
+        ]
         if puts and (memory := get_store()):
             memory.batch(puts)
         value = events.value(self._event)
         if not self._has_raised:
             return _readdressed(value, call_id)
         errors = [each for each in reversed(value or ()) if isinstance(each, Exception)]
-        raise errors[0] if errors else RuntimeError(self._data["result"])
+        raise errors[0] if errors else RuntimeError(self._event.result)
 
     @property
     def _has_raised(self) -> bool:
-        return self._event.value is None or bool(self._data.get("raised"))
-
-    def _holds(self, details: dict[str, Any]) -> bool:
-        return self._data["id"] in details.get("inside_tools", ())
+        return self._event.value is None or self._event.raised
 
     def _inner_calls(self) -> list[CallRecord]:
         calls = self._store.calls.of(self._event.run, step=self._event.step)
-        return [call for call in calls if self._holds(call.details)]
+        return [call for call in calls if self._event.use in call.details.get("inside_tools", ())]
 
     def _ask_its_questions(self) -> None:
         """The result holds if each `interrupt()` in the tool gets the answer that it got then."""
-        waits = [each for each in self._attempts if each.data["status"] == "waiting"]
-        answers = self._data.get("answers", [])
-        asked = {len(w.data.get("answers", ())): self._store.events.value(w) for w in waits}
+        waits = [each for each in self._attempts if each.status == "waiting"]
+        answers = self._event.answers
+        asked = {len(w.answers): self._store.events.value(w) for w in waits}
         questions = [asked.get(number) for number in range(len(answers))]
         if (waits and not answers) or not all(isinstance(each, Interrupt) for each in questions):
             raise Obstacle("it asks a question, and the answer may differ")
@@ -130,7 +131,7 @@ class Earlier:
             return False
         if self._run.policy.sample:
             return True
-        if self._data["variant"] == self._run.variant_key:
+        if self._event.variant == self._run.variant_key:
             return False
         used = call.details.get("used") or varied(call.request, self._run.variant, call.node).used
         return bool(used)

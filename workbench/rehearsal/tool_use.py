@@ -20,7 +20,7 @@ from workbench.rehearsal import hold, marks
 from workbench.rehearsal.replay import Earlier, Obstacle, attempts_at
 from workbench.rehearsal.sameness import arguments_key, code_key, instance_key
 from workbench.store.codec import Untracked
-from workbench.store.records import Json
+from workbench.store.events import ToolEvent
 
 LONGEST_RESULT = 20_000  # characters that are kept as text, for display
 POLL_SECONDS = 0.02
@@ -159,7 +159,7 @@ class ToolUse:
             self.status = "error" if shown.status == "error" else self.status
             shown = shown.content
         self.status = "skipped" if self.source == "skipped" else self.status
-        self._add(self._data(shown, started), self.result)
+        self._scope.record(self._event(shown, started), self.result)
 
     def _record_failure(self, error: BaseException, started: float) -> None:
         if isinstance(error, hold.Held) and self.source == "held":
@@ -175,29 +175,26 @@ class ToolUse:
             self.status, value = "error", [error, Untracked(error)]
         else:
             self.status = "stopped"
-        self._add(self._data(error, started) | {"raised": True}, value)
+        self._scope.record(self._event(error, started, raised=True), value)
 
-    def _add(self, data: Json, value: Any) -> None:
-        self._run.gateway.store.events.add(self._scope.place, "tool", data, value=value)
-        self._run.changed()
-
-    def _data(self, shown: Any, started: float) -> Json:
+    def _event(self, shown: Any, started: float, *, raised: bool = False) -> ToolEvent:
         # A call that was to be held comes here if its arguments were refused first.
         source = "real" if self.source == "held" else self.source
         questions = self._scope.questions
-        return {
-            "tool": self._call.name,
-            "arguments": self._call.arguments,
-            "result": str(shown)[:LONGEST_RESULT],
-            "status": self.status,
-            "source": "stubbed" if self._is_stubs_result else source,
-            "seconds": time.monotonic() - started,
-            "only_reads": marks.effect_of(self._call.tool) == "reads",
-            "call": self._key,
-            "slot": self._slot,
-            "id": self._id,
-            "variant": self._run.variant_key,
-            "code": self._code,
-            "instance": self._instance,
-            "answers": list(map(arguments_key, questions.answers(self._asked_before))),
-        }
+        return ToolEvent(
+            raised=raised,
+            tool=self._call.name,
+            arguments=self._call.arguments,
+            result=str(shown)[:LONGEST_RESULT],
+            status=self.status,
+            source="stubbed" if self._is_stubs_result else source,
+            seconds=time.monotonic() - started,
+            only_reads=marks.effect_of(self._call.tool) == "reads",
+            call=self._key,
+            slot=self._slot,
+            use=self._id,
+            variant=self._run.variant_key,
+            code=self._code,
+            instance=self._instance,
+            answers=list(map(arguments_key, questions.answers(self._asked_before))),
+        )

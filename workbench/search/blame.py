@@ -14,7 +14,7 @@ from workbench.experiments.scorers import Scorer
 from workbench.experiments.scoring import check_scorer
 from workbench.history.frames import frame
 from workbench.history.structure import Graph, GraphStructure
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
 from workbench.search import blame_verdict, causes
 from workbench.search.causes import Cause
 from workbench.search.forks import Forks
@@ -129,19 +129,19 @@ def _check(run: Run, scorer: Scorer) -> None:
     check_scorer("scorer", scorer)
     if run.status not in ("finished", "failed"):
         raise WorkbenchError(f"Run {run.id} is {run.status}. Let it finish or fail, then blame it.")
-    if driver_of(run).graph is None:
+    if run._driver.graph is None:
         raise WorkbenchError(
             f"Run {run.id} was opened without its graph. Use bench.open({run.id!r}, graph)."
         )
 
 
 def _check_same_input(run: Run, other: Run) -> None:
-    if len({value_key(history_of(each).setup("input")) for each in (run, other)}) > 1:
+    if len({value_key(each._history.setup("input")) for each in (run, other)}) > 1:
         raise WorkbenchError(f"Run {other.id} had another input. Give one of the same input.")
 
 
 def _case_of(run: Run) -> Case:
-    given = history_of(run).setup("input")
+    given = run._history.setup("input")
     if isinstance(given, Mapping):
         return Case(given)
     return Case(getattr(given, "__dict__", None) or {"input": given})

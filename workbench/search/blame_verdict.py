@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from workbench.experiments import wording
 from workbench.history.history import EDIT
 from workbench.models.request import is_sampled
-from workbench.run import Run, history_of
+from workbench.run import Run
 from workbench.search.causes import MOST_STEPS_NAMED, Cause
 from workbench.search.forks import Execution, Fork, Forks
+from workbench.store.events import ToolEvent
 from workbench.variant import Variant
 
 NOBODY = "No single step is shown to be the cause"
@@ -67,7 +68,7 @@ def _finding(cause: Cause, forks: Forks, against: object) -> str:
                 f"{NOBODY}: the other graph does not pass under this run's Variant. To try with "
                 "none, give against=wb.Variant(), or a Run that passes."
             )
-        case "never" if history_of(forks.original).events(kind="tool"):
+        case "never" if forks.original._history.events(ToolEvent):
             return (
                 f"{NOBODY}: the reference does not pass with this run's tool results, which forks "
                 "get again. If a tool may be at fault, give a Run that passes as against=."
@@ -85,7 +86,7 @@ def _finding(cause: Cause, forks: Forks, against: object) -> str:
                 "or a Run that passes as against=."
             )
         case "flaky":
-            edited = any(each.node == EDIT for each in history_of(forks.original).executions())
+            edited = any(each.node == EDIT for each in forks.original._history.executions())
             why = "an edit made by hand" if edited else "chance, a side effect or changed code"
             return f"{NOBODY}: a fork with no change passes, so the failure comes from {why}."
         case "budget":
@@ -108,7 +109,7 @@ def _certainty(cause: Cause, forks: Forks, against: object) -> Iterator[str]:
             yield "One passing fork could be luck."
             return
     assert cause.proof is not None
-    later = [call for call in history_of(cause.proof.run).calls() if call.step > step]
+    later = [call for call in cause.proof.run._history.calls() if call.step > step]
     if any(call.key is None or is_sampled(call.request) for call in later):
         yield "Later steps sample their replies, so one passing fork could be luck."
     if isinstance(against, Run) and cause.hidden:

@@ -14,7 +14,7 @@ from workbench.experiments.scoring import score, traits_of
 from workbench.history.diff import comparable
 from workbench.history.history import EDIT
 from workbench.history.structure import Graph
-from workbench.run import Run, driver_of, history_of, probe
+from workbench.run import Run, probe
 from workbench.search.spending import Meter, tokens_of
 from workbench.variant import Variant
 
@@ -44,7 +44,7 @@ class Fork:
 
 def executions_of(run: Run) -> dict[str, Execution]:
     """By address, as each ended last. A node inside a subgraph comes before the one around it."""
-    history = history_of(run)
+    history = run._history
     found: dict[str, Execution] = {}
     for record in history.executions():
         if record.node != EDIT:
@@ -68,7 +68,7 @@ class Forks:
     def __init__(self, run: Run, scorer: Scorer, case: Mapping[str, Any], meter: Meter) -> None:
         self.original, self.meter = run, meter
         self.executions = executions_of(run)
-        self.calls = history_of(run).calls()
+        self.calls = run._history.calls()
         self._scorer, self._case = scorer, case
         self._lower_is_better = traits_of(scorer).lower_is_better
         self._tried: dict[object, Fork] = {}
@@ -158,7 +158,7 @@ class Forks:
         """Where another run's node wrote something else than the original's did."""
         own = self.executions.get(other.address)
         ours = own.writes if own else {}
-        dumps = history_of(self.original).values.codec.dumps
+        dumps = self.original._history.values.codec.dumps
         return [
             name
             for name in ours | other.writes
@@ -206,7 +206,7 @@ class Forks:
         except Exception:
             if run.status != "failed":
                 raise
-        driver = driver_of(run)
+        driver = run._driver
         if held := driver.history.position().held:
             raise undecided.error(held, [driver.graph], driver.history, driver.gateway.permissions)
         for outage in driver.scope.outages:
@@ -214,4 +214,4 @@ class Forks:
 
 
 def _may_go_on(run: Run) -> bool:
-    return run.status == "paused" and not history_of(run).position().held
+    return run.status == "paused" and not run._history.position().held

@@ -14,7 +14,6 @@ from workbench.experiments.records import Trial
 from workbench.experiments.scoring import Scorers
 from workbench.history.frames import frame
 from workbench.history.history import EDIT
-from workbench.run import history_of
 from workbench.search.blame import Blame, blame_within, not_searched
 from workbench.search.spending import Meter
 
@@ -78,7 +77,7 @@ def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Mete
         )
     runs = [experiment.run(*trial.key) for trial in (loss.lost, loss.won)]
     for run, trial in zip(runs, (loss.lost, loss.won), strict=True):
-        if any(each.node == EDIT for each in history_of(run).executions()):
+        if any(each.node == EDIT for each in run._history.executions()):
             return not_searched(runs[0], f"The run of {trial.variant!r} was edited since.")
         if run.status not in ("finished", "failed"):
             return not_searched(runs[0], f"The run of {trial.variant!r} is {run.status}.")

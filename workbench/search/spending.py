@@ -9,8 +9,9 @@ from typing import Self
 from tqdm import tqdm
 
 from workbench.errors import WorkbenchError
-from workbench.run import Run, history_of
-from workbench.store.records import CallRecord, EventRecord, judging
+from workbench.run import Run
+from workbench.store.events import UnseenCallEvent
+from workbench.store.records import CallRecord, judging
 
 
 class OverBudget(Exception):
@@ -52,22 +53,25 @@ class Meter:
         self._title = title
 
     def take_as_paid(self, run: Run) -> None:
-        history = history_of(run)
-        self._need_budget(history.calls(), history.events(kind="unseen_call"))
+        history = run._history
+        self._need_budget(history.calls(), history.events(UnseenCallEvent))
         self._seen.update(map(_identity, history.calls()))
 
     def count(self, run: Run) -> None:
-        history = history_of(run)
-        self._need_budget([], history.events(kind="unseen_call"))
+        history = run._history
+        self._need_budget([], history.events(UnseenCallEvent))
         self._add(history.calls())
         self.count_judging(run)
 
     def count_judging(self, run: Run) -> None:
-        self._add(history_of(run).store.calls.of(judging(run.id)))
+        self._add(run._history.store.calls.of(judging(run.id)))
 
-    def _need_budget(self, calls: list[CallRecord], unseen: Sequence[EventRecord] = ()) -> None:
-        details = [*(call.details for call in calls), *(event.data for event in unseen)]
-        if self.budget is None and any(each.get("remote") for each in details):
+    def _need_budget(self, calls: list[CallRecord], unseen: Sequence[UnseenCallEvent] = ()) -> None:
+        remote = [
+            *(call.details.get("remote") for call in calls),
+            *(each.remote for each in unseen),
+        ]
+        if self.budget is None and any(remote):
             raise WorkbenchError(
                 f"{self._title} makes many model calls, and the model's server is not on this "
                 "machine, so they may cost money. Give the most tokens to spend, such as "

@@ -12,7 +12,8 @@ from workbench.experiments.plan import Arm, Plan
 from workbench.experiments.records import Result, known_tokens
 from workbench.experiments.runner import Options
 from workbench.experiments.scoring import traits_of
-from workbench.run import Run, history_of
+from workbench.models.failures import OverrideRefused
+from workbench.run import Run
 from workbench.search.spending import Meter
 from workbench.store.records import CallRecord
 from workbench.variant import Variant
@@ -34,7 +35,7 @@ class Outcome:
         return known_tokens(self.result.usage)
 
     def calls(self, node: str | None = None) -> list[CallRecord]:
-        calls = history_of(self.run).calls()
+        calls = self.run._history.calls()
         return [call for call in calls if node in (None, call.node)]
 
 
@@ -128,7 +129,10 @@ class Trials:
         if any(candidate.variant == each.variant for each in self.tried):
             return False
         for cases in self._rounds(FIRST_ROUND):
-            self._extend(candidate, cases)
+            try:
+                self._extend(candidate, cases)
+            except OverrideRefused:  # This graph's way of calling its model has no place for it.
+                return False
             if candidate not in self.tried:
                 self.tried.append(candidate)
             if candidate.trails(rival, self.aim):

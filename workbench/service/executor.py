@@ -6,13 +6,16 @@ from dataclasses import replace
 
 from workbench.engine import approvals
 from workbench.engine.driver import Driver
+from workbench.engine.program import Program
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
 from workbench.history import plain
 from workbench.history.history import History
+from workbench.models.policy import Policy
 from workbench.service.intake import Intake
 from workbench.service.lifecycle import OPEN, lock_of
 from workbench.service.telemetry import Trace, log
+from workbench.store.events import ActEvent, GuardEvent, ToolEvent
 from workbench.store.records import RequestFigures, RequestRecord
 
 LONGEST_BACK_OFF = 30
@@ -43,7 +46,9 @@ class Executor:
         history = History(self.store, request.run)
         # Not through the registry, which would remember each run for as long as the worker lives.
         graph = self.intake.graphs.get(request.pipeline)
-        driver = Driver(self.intake.registry.gateway, history, graph)
+        # A task runs its node again after an outage, so it must know whether that node has acted.
+        program = Program(policy=Policy(notes_acts=True)) if request.kind == "task" else None
+        driver = Driver(self.intake.registry.gateway, history, graph, program)
         with Trace(history, request) as trace:
             work = asyncio.create_task(_drive(driver, is_trial=request.kind == "trial"))
             seconds, timed_out = await self._watch(work, driver, trace, request.seconds)
@@ -112,22 +117,22 @@ def _afterwards(request: RequestRecord, history: History) -> tuple[RequestRecord
 
 
 def _may_have_acted(history: History) -> bool:
-    """Whether a node that did not finish has called a tool, and would now call it again."""
+    """Whether a node that did not finish has acted, or called a tool that may have."""
     step = history.step + 1
     finished = {each.task for each in history.executions(step=step, status="finished")}
-    calls = history.events(kind="tool", step=step)
-    return any(call.task not in finished and not call.data.get("only_reads") for call in calls)
+    calls = (call for call in history.events(ToolEvent, step=step) if not call.only_reads)
+    return any(act.task not in finished for act in (*calls, *history.events(ActEvent, step=step)))
 
 
 def _figures(history: History) -> RequestFigures:
-    position, events = history.position(), history.store.events.of(history.id)
-    tools = [event.data["status"] for event in events if event.kind == "tool"]
+    position = history.position()
+    tools = [call.status for call in history.events(ToolEvent)]
     is_complete = plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE
     return RequestFigures(
         success=position.status == "finished" and is_complete,
         tokens=trial.tokens_of(history),
         tool_calls=len(tools),
         tool_failures=tools.count("error"),
-        loops_stopped=sum(event.data.get("action") == "stopped loop" for event in events),
+        loops_stopped=sum(each.action == "stopped loop" for each in history.events(GuardEvent)),
         writes=sum(len(step.writes) for step in history.executions()),
     )

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.bench import Bench, registry_of_bench
+from workbench.bench import Bench
 from workbench.engine import creation
 from workbench.engine.validation import as_input, conform, input_fields, required_fields
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
@@ -29,7 +29,7 @@ class Intake:
         queues: list[str] | None = None,
     ) -> None:
         self.bench, self.graphs = bench, graphs
-        self.registry = registry_of_bench(bench)
+        self.registry = bench._registry
         self.store = self.registry.store
         self.arms, self.canary_share = arms or {"main": Variant()}, canary_share
         self.queues = queues or ["default", "experiments"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from workbench.bench import Bench, registry_of_bench
+from workbench.bench import Bench
 from workbench.experiments import statistics
 from workbench.history.frames import frame
 from workbench.store.records import RequestRecord
@@ -64,7 +64,7 @@ class Monitor:
     """How the service that uses this bench's store is doing. It needs no Prometheus."""
 
     def __init__(self, bench: Bench) -> None:
-        self._requests = registry_of_bench(bench).store.requests
+        self._requests = bench._registry.store.requests
 
     @property
     def requests(self) -> pd.DataFrame:

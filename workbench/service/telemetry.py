@@ -12,6 +12,7 @@ from opentelemetry import trace
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.settings import settings
+from workbench.store.events import Event, GuardEvent, ToolEvent
 from workbench.store.records import CallRecord, RequestRecord, StepRecord
 from workbench.store.secrets import without_secrets
 
@@ -84,19 +85,19 @@ class Trace:
     def _node(self, row: StepRecord) -> None:
         store = self.history.store
         calls = store.calls.of(row.run, step=row.step, task=row.task)
-        events = store.events.of(row.run, step=row.step, task=row.task)
+        events = store.events.of(row.run, Event, step=row.step, task=row.task)
         span = _span("node", row, self.span, node=row.node, status=row.status)
         for call in calls:
             tokens = {side: getattr(call, side) for side in ("input_tokens", "output_tokens")}
             _span("call", call, span, model=call.model, source=call.source, **tokens)
-        reasons = [event.data["reason"] for event in events if event.kind == "guard"]
+        reasons = [event.reason for event in events if isinstance(event, GuardEvent)]
         log.info(
             "node",
             **self.about,
             node=row.node,
             duration=row.seconds,
             tokens=sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls),
-            tools=[event.data["tool"] for event in events if event.kind == "tool"],
+            tools=[event.tool for event in events if isinstance(event, ToolEvent)],
             error=row.error,
             next=row.routes,
             reason=" ".join(reasons) or None,

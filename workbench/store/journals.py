@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -12,9 +12,11 @@ from workbench.store import lineage, secrets
 from workbench.store.blobs import SMALL, Blobs, is_stored
 from workbench.store.codec import Codec
 from workbench.store.connection import Database
-from workbench.store.records import CallRecord, EventRecord, Json, Place, StepRecord
+from workbench.store.events import Event, restored
+from workbench.store.records import CallRecord, Json, Place, StepRecord
 from workbench.store.tables import as_text, calls, events, steps
 
+E = TypeVar("E", bound=Event)
 NO_VALUE: Any = object()
 REMEMBERED_NODES = 1_000
 
@@ -182,37 +184,30 @@ class Events:
     def __init__(self, db: Database, blobs: Blobs, codecs: Mapping[str, Codec]) -> None:
         self._db, self._blobs, self._codecs = db, blobs, codecs
 
-    def add(self, place: Place, kind: str, data: Json, value: Any = NO_VALUE) -> None:
-        """`data` is kept as JSON, and `value` with its types, as a field's is."""
-        secrets.learn(data.get("error"))
+    def add(self, place: Place, event: Event, value: Any = NO_VALUE) -> None:
+        """`value` is kept with its types, as a field's is."""
         ref = None if value is NO_VALUE else self._codec(place.run).dumps(value)
         with self._db.transaction():
             if ref and len(ref) > SMALL:
                 ref = self._blobs.put(ref.encode())
-            _add(self._db, events, place, kind=kind, data=self._blobs.pack(data), value=ref)
+            data = self._blobs.pack(event.as_data())
+            _add(self._db, events, place, kind=event.kind, data=data, value=ref)
 
-    def of(
-        self,
-        run: str,
-        *,
-        kind: str | None = None,
-        step: int | None = None,
-        node: str | None = None,
-        task: str | None = None,
-    ) -> list[EventRecord]:
-        where = {"kind": kind, "step": step, "node": node, "task": task}
-        return [self.record(row) for row in lineage.rows_of(self._db, events, run, **where)]
+    def of(self, run: str, kind: type[E], **where: Any) -> list[E]:
+        """Those of that class, or of all with `Event`. `where` is a `step`, `node` or `task`."""
+        rows = lineage.rows_of(self._db, events, run, kind=kind.kind or None, **where)
+        return cast(list[E], [self.record(row) for row in rows])
 
-    def value(self, event: EventRecord, lost: list[str] | None = None) -> Any:
+    def value(self, event: Event, lost: list[str] | None = None) -> Any:
         """A new copy of its value, or None. Types that did not survive are added to `lost`."""
         if event.value is None:
             return None
         text = self._blobs.get(event.value) if is_stored(event.value) else event.value
         return self._codec(event.run).loads(text, lost)
 
-    def record(self, row: lineage.Row) -> EventRecord:
+    def record(self, row: lineage.Row) -> Event:
         data = self._blobs.unpack(row["data"]) if is_stored(row["data"]) else row["data"]
-        return EventRecord(**{**row, "data": data})
+        return restored(**{**row, "data": data})
 
     def _codec(self, run: str) -> Codec:
         return self._codecs.get(run) or Codec()

@@ -131,15 +131,6 @@ class CallRecord(Entry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EventRecord(Entry):
-    """A note that a node, a tool or a guard left."""
-
-    kind: str
-    data: Json
-    value: str | None  # ref: a typed value, such as a tool's whole result
-
-
-@dataclass(frozen=True, kw_only=True)
 class ExperimentRecord:
     id: str
     name: str | None = None

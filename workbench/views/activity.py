@@ -6,12 +6,12 @@ from typing import Any
 
 from workbench.engine.tasks import Task
 from workbench.experiments import wording
-from workbench.history.frames import tool_source
 from workbench.history.plain import short
 from workbench.models.finishes import is_complete
 from workbench.models.request import messages_of, reply_of
 from workbench.models.scope import LiveCall
-from workbench.store.records import CallRecord, EventRecord
+from workbench.store.events import GuardEvent, StubEvent, ToolEvent
+from workbench.store.records import CallRecord
 from workbench.views import markup
 from workbench.views.markup import Renderer, button, fold, muted, number, pill, tag, text
 from workbench.views.panels import Panels
@@ -19,7 +19,7 @@ from workbench.views.panels import Panels
 MOST_CARDS = 30
 MOST_STREAMS = 3
 BAR = 160  # pixels, for the node with most tokens
-_SHOWN = ("tool", "guard", "stub")
+Shown = ToolEvent | GuardEvent | StubEvent
 _SOURCES = {"live": "live", "cache": "from the cache", "recording": "recorded"}
 _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
@@ -27,10 +27,10 @@ _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 def calls(panels: Panels, at: int) -> str:
     """The model calls, tool calls and guards of one step."""
     steps = range(panels.reach(at), at - 1, -1)
-    entries: list[CallRecord | EventRecord] = []
+    entries: list[CallRecord | Shown] = []
     for step in steps:
-        events = [event for event in panels.events[step] if event.kind in _SHOWN]
-        theirs: list[CallRecord | EventRecord] = [*panels.calls[step], *events]
+        events = [event for event in panels.events[step] if isinstance(event, Shown)]
+        theirs: list[CallRecord | Shown] = [*panels.calls[step], *events]
         entries += sorted(theirs, key=lambda entry: entry.time)
     cards = [
         _call(panels, entry) if isinstance(entry, CallRecord) else _event(panels, entry)
@@ -83,19 +83,17 @@ def reply(call: CallRecord, request: dict[str, Any]) -> str:
     return markup.message({**message, "tool_calls": tool_calls})
 
 
-def _event(panels: Panels, event: EventRecord) -> str:
-    node, data = tag("b", text(event.node)), event.data
-    if event.kind == "stub":
+def _event(panels: Panels, event: Shown) -> str:
+    node = tag("b", text(event.node))
+    if isinstance(event, StubEvent):
         return tag("div", f"{node} {pill('stubbed')}", "event")
-    if event.kind == "guard":
-        return tag(
-            "div", f"{node} {pill(data['action'], 'guarded')} {text(data['reason'])}", "event"
-        )
-    given = muted(short(markup.spelt(data["arguments"]), 120))
-    labels = dict.fromkeys([tool_source(data), data["status"]])
+    if isinstance(event, GuardEvent):
+        return tag("div", f"{node} {pill(event.action, 'guarded')} {text(event.reason)}", "event")
+    given = muted(short(markup.spelt(event.arguments), 120))
+    labels = dict.fromkeys([event.origin, event.status])
     pills = [pill(each) for each in labels if each not in (None, "ok", "cached")]
-    use = " ".join([node, text(data["tool"]), given, *pills])
-    return tag("div", fold(use, panels.renderer().prose(data["result"], markdown=False)), "event")
+    use = " ".join([node, text(event.tool), given, *pills])
+    return tag("div", fold(use, panels.renderer().prose(event.result, markdown=False)), "event")
 
 
 def tasks(panels: Panels, at: int) -> str:

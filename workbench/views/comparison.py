@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from workbench.caching import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
-from workbench.run import Run, history_of
+from workbench.run import Run
 from workbench.search.blame import Blame
 from workbench.search.losses import Loss, losses_of
 from workbench.views import reports
@@ -199,7 +199,7 @@ class Comparison:
             if rival.repeat == trial.repeat and rival.variant != trial.variant:
                 difference = run.diff(self.experiment.run(*rival.key))
                 steps = difference.step[difference.differs].dropna()
-                is_early = len(steps) > 0 and steps.iloc[0] < history_of(run).step
+                is_early = len(steps) > 0 and steps.iloc[0] < run._history.step
                 return int(steps.iloc[0]) if is_early else None
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.history.history import EDIT
-from workbench.run import Run, driver_of, fork_before, history_of, registry_of, run_of
+from workbench.run import Run, fork_before, run_of
 from workbench.views import controls, holds, markup, page, widgets
 from workbench.views.forms import FieldForm, Form, PayloadForm
 from workbench.views.painter import PAINTER
@@ -51,7 +51,7 @@ class Debugger:
         """Stop following the runs, and let go of the widget."""
         watched, self.showing.watched = self.showing.watched, {}
         for run in watched.values():
-            driver_of(run).listeners.remove(self._changed)
+            run._driver.listeners.remove(self._changed)
         widgets.close(self.widget)
 
     @property
@@ -64,12 +64,12 @@ class Debugger:
 
     @property
     def _is_protected(self) -> bool:
-        return self.run is self._protected or history_of(self.run).is_trial
+        return self.run is self._protected or self.run._history.is_trial
 
     def _watch(self, run: Run) -> None:
         """Follow `run`'s streaming replies, and let Stop reach it."""
         self.showing.watched = {**self.showing.watched, run.id: run}
-        driver_of(run).listeners.add(self._changed)
+        run._driver.listeners.add(self._changed)
 
     def _switch(self, run: Run) -> None:
         self._watch(run)
@@ -114,7 +114,7 @@ class Debugger:
 
     def on_stop(self, _: str) -> None:
         for run in self.showing.running:
-            driver_of(run).interrupt()
+            run._driver.interrupt()
 
     def on_fork(self, _: str) -> None:
         self._start(lambda: self._switch(self.run.fork(self.showing.looking_at)))
@@ -125,14 +125,14 @@ class Debugger:
 
     def on_rerun(self, task: str) -> None:
         def rerun() -> None:
-            step = history_of(self.run).executions(task=task)[0].step
+            step = self.run._history.executions(task=task)[0].step
             self._repeat(step, fork_before(self.run, task, step))
 
         self._start(rerun)
 
     def _repeat(self, step: int, fork: Run) -> None:
         """Take `step` again on a fork, which lacks the edits that were made after that step."""
-        edits = history_of(self.run).executions(step=step, node=EDIT)
+        edits = self.run._history.executions(step=step, node=EDIT)
         if names := ", ".join(dict.fromkeys(repr(name) for row in edits for name in row.writes)):
             self.showing.notice = (
                 f"Your edit of {names} came after step {step}, so this fork does not have it. "
@@ -142,7 +142,7 @@ class Debugger:
         fork.step(fresh=True)
 
     def on_toggle_break(self, node: str) -> None:
-        if node in driver_of(self.run).breakpoints:
+        if node in self.run._driver.breakpoints:
             self.run.clear_break(node)
         else:
             self.run.break_at(node)
@@ -160,7 +160,7 @@ class Debugger:
             decision = holds.decision(self.run, button, self.widget.typed)
             self.showing.looking_at = None
             run = self._here()
-            driver_of(run).decide(*decision)
+            run._driver.decide(*decision)
             run.step()
 
         self._start(decide)
@@ -237,7 +237,7 @@ class Debugger:
 
     def on_branch(self, id: str) -> None:
         self.showing.notice, self.showing.error = "", None
-        self._switch(run_of(registry_of(self.run), id))
+        self._switch(run_of(self.run._registry, id))
         self.paint()
 
     def on_go(self, step: str) -> None:
@@ -288,7 +288,7 @@ class Debugger:
     def _update_still(self) -> None:
         """So that a saved notebook has the last picture. With no browser, a cell keeps its own."""
         run = self.run
-        now = run.id, history_of(run).row().revision
+        now = run.id, run._history.row().revision
         if now != self._still_of and run.status != "running":
             self._still_of = now
             if self._replace_still and self.widget.was_shown:
@@ -296,7 +296,7 @@ class Debugger:
 
 
 def _if_past(run: Run, step: int | None) -> int | None:
-    return step if step is not None and step < history_of(run).step else None
+    return step if step is not None and step < run._history.step else None
 
 
 def show(run: Run) -> None:

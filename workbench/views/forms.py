@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
 from workbench.views import markup
 from workbench.views.editors import Editor, has_orphans
 from workbench.views.markup import button, muted, tag, text
@@ -41,7 +41,7 @@ class FieldForm(Form):
     """Editing the past forks, and so does editing a protected run."""
 
     def __init__(self, run: Run, at: int, field: str, protected: bool) -> None:
-        self.history, self.at, self.field = history_of(run), at, field
+        self.history, self.at, self.field = run._history, at, field
         self.past = at < self.history.step
         self.ref = self.history.refs(at).get(field)
         kind = self.history.structure.fields[field]
@@ -56,7 +56,7 @@ class FieldForm(Form):
                 "The run has moved on since this form was opened, so it shows an old value. "
                 "Copy what you need, and click Edit again."
             )
-        upcoming = driver_of(self.run).preview_edit({self.field: value}, reroute=not self.past)
+        upcoming = self.run._driver.preview_edit({self.field: value}, reroute=not self.past)
         if self.past or self.protected:
             words = f"This will fork the run at step {self.at}."
         else:
@@ -74,7 +74,7 @@ class FieldForm(Form):
 
 class PayloadForm(Form):
     def __init__(self, run: Run, task_id: str, protected: bool) -> None:
-        tasks = driver_of(run).tasks(history_of(run).step + 1)
+        tasks = run._driver.tasks(run._history.step + 1)
         self.task = next(task for task in tasks if task.id == task_id)
         given = self.task.input
         title = (

@@ -5,14 +5,14 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.models.policy import Hold, Stub
 from workbench.models.request import key_of
-from workbench.run import Run, history_of
+from workbench.run import Run
 from workbench.views import parts
 from workbench.views.editors import Typed
-from workbench.views.markup import button, choice, muted, tag, text, text_box
+from workbench.views.markup import button, choice, fold, muted, tag, text, text_box
 
 
 def _held(run: Run) -> Hold | None:
-    return history_of(run).position().held if run.status == "paused" else None
+    return run._history.position().held if run.status == "paused" else None
 
 
 def _id(run: Run, hold: Hold) -> str:
@@ -34,9 +34,9 @@ def card(run: Run) -> str:
     ]
     body = [
         tag("b", text(f"Held: {hold}")),
-        tag("div", muted("A fork is a rehearsal, so this has not happened. To decide for good:")),
-        tag("pre", text(hold.advice())),
+        tag("div", muted("A fork is a rehearsal, so this has not happened.")),
         tag("div", give, "wb-actions"),
+        fold("Decide for every such call", tag("pre", text(hold.advice()))),
     ]
     return f'<div class="wb-form" data-reveal="{id}">{"".join(body)}</div>'
 

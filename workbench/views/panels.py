@@ -12,7 +12,8 @@ from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
 from workbench.history.plain import short
 from workbench.node_path import NodePath
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
+from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
 from workbench.views import markup
@@ -37,14 +38,14 @@ class Panels:
     """Reads the journals once. Make a new one when the run has moved."""
 
     def __init__(self, run: Run, buttons: bool = False, mark: Mark | None = None) -> None:
-        self.run, self.history, self.driver = run, history_of(run), driver_of(run)
+        self.run, self.history, self.driver = run, run._history, run._driver
         self.buttons, self.mark = buttons, mark
         self.room = ROOM  # for each value
         self.position, self.status = self.history.position(), run.status
         self.last = self.position.step
         self.executions = _by_step(self.history.executions(with_start=True))
         self.calls = _by_step(self.history.calls())
-        self.events = _by_step(self.history.events())
+        self.events = _by_step(self.history.events(Event))
         self._items = SharedValues(self.history.values)
 
     def read(self, ref: str | None) -> Stored:
@@ -129,7 +130,9 @@ class Panels:
                         visits[row.node] += row.status == "finished"
                 for call in self.calls[step]:
                     spent[call.node] += known_tokens([call])
-                guarded |= {event.node for event in self.events[step] if event.kind == "guard"}
+                guarded |= {
+                    event.node for event in self.events[step] if isinstance(event, GuardEvent)
+                }
                 entries = (*self.executions[step], *self.calls[step], *self.events[step])
                 touched |= {entry.node for entry in entries}
             upcoming = set(self.position.next if at == self.last else self._nodes(at + 1))
@@ -164,10 +167,10 @@ class Panels:
             if fields:
                 lines.append(f"{muted(verb)} {text(', '.join(fields))}")
         events = (event for events in self.events.values() for event in events)
-        guards = [event for event in events if event.kind == "guard" and event.node == name]
+        guards = [event for event in events if isinstance(event, GuardEvent) and event.node == name]
         for event in guards[-3:]:
             when = button(f"◆ step {event.step}", "go", event.step)
-            lines.append(f"{when} {text(event.data['reason'])}")
+            lines.append(f"{when} {text(event.reason)}")
         return "".join(tag("div", line) for line in lines)
 
     def timeline(self, at: int) -> str:
@@ -213,7 +216,7 @@ class Panels:
         return self.mark is not None and self.mark[0] == step
 
     def _guards(self, step: int) -> str:
-        reasons = (event.data["reason"] for event in self.events[step] if event.kind == "guard")
+        reasons = (event.reason for event in self.events[step] if isinstance(event, GuardEvent))
         return short(" ".join(reasons), 300)
 
     def trouble(self) -> str:

@@ -8,7 +8,8 @@ from workbench.history.history import History
 from workbench.models.overrides import system_position
 from workbench.models.policy import CallEdit
 from workbench.models.request import messages_of
-from workbench.run import Run, fork_before, history_of
+from workbench.run import Run, fork_before
+from workbench.store.events import PromptEvent
 from workbench.store.records import CallRecord
 from workbench.variant import Variant, for_node
 from workbench.views.said import Said
@@ -31,17 +32,17 @@ class Attempt:
     """One model call, and the texts that made its prompt."""
 
     def __init__(self, run: Run, call: CallRecord) -> None:
-        self.run, self.call, self.history = run, call, history_of(run)
+        self.run, self.call, self.history = run, call, run._history
         self.messages = messages_of(call.request)
         self.was_edited = bool(call.details.get("edited_from"))
         self.texts = list(self._templates()) or list(self._messages())
 
     def _templates(self) -> Iterator[Text]:
-        events = self.history.events(kind="prompt", step=self.call.step)
-        prompts = {each.data["name"]: each.data for each in events if each.task == self.call.task}
+        events = self.history.events(PromptEvent, step=self.call.step)
+        prompts = {each.name: each for each in events if each.task == self.call.task}
         for name, prompt in prompts.items():
-            title = f"Template {name!r}, which may use {', '.join(prompt['values'])}"
-            yield Text(title, prompt["template"], "template", template=name)
+            title = f"Template {name!r}, which may use {', '.join(prompt.values)}"
+            yield Text(title, prompt.template, "template", template=name)
 
     def _messages(self) -> Iterator[Text]:
         if self.call.key is None or not self.messages:  # Its request was never ours to change.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from workbench.errors import WorkbenchError
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
 from workbench.views import activity, markup
 from workbench.views.editors import Typed
 from workbench.views.markup import button, fold, muted, pill, tag, text, text_box
@@ -31,7 +31,7 @@ class Tried:
 
     def run(self) -> None:
         """Its step is run to the end, although the fork has the breakpoints of its original."""
-        breakpoints = dict(driver_of(self.fork).breakpoints)
+        breakpoints = dict(self.fork._driver.breakpoints)
         for node in breakpoints:
             self.fork.clear_break(node)
         try:
@@ -117,11 +117,11 @@ def _model_name(attempt: Attempt) -> str:
 
 def _side(attempt: Attempt, name: str, run: Run) -> str:
     parts = [tag("div", tag("b", name))]
-    for call in siblings(history_of(run), attempt.call):
+    for call in siblings(run._history, attempt.call):
         kept = name == "fork" and call.inherited
         parts.append(pill("kept from the original") if kept else activity.facts(call))
         parts.append(activity.reply(call, call.request))
-    if name == "fork" and history_of(run).step < attempt.call.step:
+    if name == "fork" and run._history.step < attempt.call.step:
         how = "has failed" if run.status == "failed" else f"is {run.status}"
         why = run.message or "It has not finished the step."
         parts.append(markup.notice(f"The fork {how}. {why}", run.status))
@@ -131,7 +131,7 @@ def _side(attempt: Attempt, name: str, run: Run) -> str:
 def _remarks(tried: Tried) -> list[str]:
     remarks = []
     calls = [
-        call for call in siblings(history_of(tried.fork), tried.attempt.call) if not call.inherited
+        call for call in siblings(tried.fork._history, tried.attempt.call) if not call.inherited
     ]
     if tried.one_call and any(call.details.get("edited_from") for call in calls):
         words = "The edited message went to this one call. Later calls send what the graph builds."

@@ -16,7 +16,6 @@ from workbench.experiments.problems import problems
 from workbench.experiments.records import Trial, TrialKey
 from workbench.history.plain import PRODUCTS
 from workbench.history.structure import GraphStructure
-from workbench.run import history_of
 from workbench.views import markup, plots
 from workbench.views.case_filters import Filters
 from workbench.views.markup import button, muted, pill, tag, text
@@ -87,7 +86,7 @@ class Report:
 
     def _structure(self, variant: str) -> GraphStructure | None:
         trial = next((each for each in self.analysis.trials if each.variant == variant), None)
-        return history_of(self.experiment.run(*trial.key)).structure if trial else None
+        return self.experiment.run(*trial.key)._history.structure if trial else None
 
     def _as_typed(self, item: Any) -> str:
         return markup.Renderer(self.room, markdown=False).value(item)

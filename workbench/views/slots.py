@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from workbench.errors import WorkbenchError
-from workbench.run import Run, driver_of, history_of
+from workbench.run import Run
 from workbench.views import activity, blackboard, controls, holds, markup, page
 from workbench.views.panels import Mark, Panels
 from workbench.views.prompting import PromptTab
@@ -31,7 +31,7 @@ class Showing:
 
     @property
     def at(self) -> int:
-        return history_of(self.run).step if self.looking_at is None else self.looking_at
+        return self.run._history.step if self.looking_at is None else self.looking_at
 
     @property
     def running(self) -> list[Run]:
@@ -57,15 +57,15 @@ class Slots:
     def changed(self) -> dict[str, str]:
         """The parts that may have changed. While a reply streams, those are few and small."""
         showing, run = self._showing, self._showing.run
-        driver, running = driver_of(run), showing.running
-        revision = history_of(run).row().revision
+        driver, running = run._driver, showing.running
+        revision = run._history.row().revision
         moved = (run, revision, driver.running_tasks, len(driver.streaming), showing.jobs)
         if self._is_new("run", moved):
             self._panels = Panels(run, buttons=True, mark=self._marks.get(run.id))
         panels = self._panels
         at, panels.room = min(showing.at, panels.last), showing.room
         streams = (
-            activity.streaming(driver_of(each).streaming, elsewhere=each is not run)
+            activity.streaming(each._driver.streaming, elsewhere=each is not run)
             for each in running
         )
         slots = {
