@@ -17,12 +17,12 @@ from tests.support.calling import (
     by_openai,
     openai_model,
     saying,
-    scope_of,
     stored_calls,
 )
 from tests.support.graphs import Notes, chain, model, writer
 from workbench.applying import merged_context
 from workbench.models.scope import CallEdit
+from workbench.run import fork_before
 from workbench.variant import restored
 
 BOTH = pytest.mark.parametrize("llm", [model, openai_model])
@@ -118,10 +118,9 @@ def test_a_variant_survives_being_stored(bench):
 def test_an_edit_reaches_one_call_whatever_the_variant(bench, ollama):
     graph = chain(("a", by_invoke), ("b", by_invoke))
     run = bench.debug(graph, {"topic": ""}, variant=wb.Variant(options={"seed": 1})).resume()
-    fork = run.fork(at=0, variant=wb.Variant(model="other"))
-    scope_of(fork).edits.append(
-        CallEdit.of(stored_calls(run)[0], [{"role": "user", "content": "3"}])
-    )
+    call = stored_calls(run)[0]
+    edit = CallEdit.of(call, [{"role": "user", "content": "3"}])
+    fork = fork_before(run, call.task, call.step, variant=wb.Variant(model="other"), edits=(edit,))
     assert fork.resume().calls.reply.tolist() == ["About 3", "About one two"]
 
 

@@ -16,6 +16,8 @@ from workbench.variant import Variant, each_override, for_node
 _OTHER_WAY = "Or make the change in your code, and compare the two graphs."
 # What a server may add to the name that it was given, or leave out: a provider, a tag or a date.
 _TRIMMINGS = re.compile(r"^.*/|(\.gguf|[:-]latest|:free|[-@]\d{4}(-?\d\d-?\d\d)?)+$")
+# A Variant leaves a model alone that only scores, speaks or draws.
+_WRITES_NO_TEXT = re.compile(r"rerank|embed|moderation|/audio/|/images/|tokenize", re.IGNORECASE)
 
 
 def check_varied(call: Varied) -> None:
@@ -57,6 +59,8 @@ def check_reply(own: Json, request: Json, said: Reply, program: str, node: str) 
 
 def check_unread(where: str, has_tools: bool = False) -> None:
     """For a model call that no adapter reads, and that therefore no override can reach."""
+    if _WRITES_NO_TEXT.search(where):
+        return
     for variant, node in _in_force():
         for override in each_override(variant.overrides()):
             field = override.key[0]

@@ -5,7 +5,6 @@ request passes untouched.
 """
 
 import asyncio
-import re
 import warnings
 from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
@@ -37,8 +36,6 @@ from workbench.store import secrets
 # The name of the Agent that is calling. Its guards hold with no Bench, too.
 AGENT: ContextVar[str | None] = ContextVar("workbench_agent", default=None)
 _SERVERS_OUTSIDE_RUNS = Servers()
-# A Variant leaves a model alone that only scores, speaks or draws.
-_WRITES_NO_TEXT = re.compile(r"rerank|embed|moderation|/audio/|/images/|tokenize", re.IGNORECASE)
 
 
 @cache
@@ -129,8 +126,7 @@ def _read(library: ModuleType, client: Any, request: Any) -> Asked | _Passing:
     if not found or not found[0].can_read(body):
         if not unseen.is_model_request(path, body):
             return untouched
-        if not _WRITES_NO_TEXT.search(path):
-            refusals.check_unread(f"a model at {host}{path}", has_tools=bool(body.get("tools")))
+        refusals.check_unread(host + path, has_tools=bool(body.get("tools")))
         unseen.report(host, path)
         return _Passing(request, unwatched())
 
