@@ -2,10 +2,15 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import pytest
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import add_messages
+from langgraph.prebuilt import InjectedState, ToolNode
 
 import workbench as wb
 from tests.support.graphs import chain
@@ -43,7 +48,11 @@ def test_compare_names_what_it_held_and_goes_on_with_the_pasted_lines(bench, sho
         bench.compare(shop.graph, CASES, variants=ARMS, answers=approve)
     lines = [line for line in str(held.value).splitlines() if line.startswith("bench.")]
     exec("\n".join(lines), {"bench": bench})
-    assert sorted(bench.allow) == ["get_order", "refund", "remember"]
+    assert (len(bench.allow), sorted(bench.stubs)) == (1, ["get_order", "refund", "remember"])
+    bench.stubs = {"refund": lambda number: "Paid.", "get_order": lambda order: "Lost."}
+    with pytest.raises(wb.HeldError, match="stub does not take these arguments"):
+        bench.compare(shop.graph, CASES[:1], variants={"a": GENEROUS}, answers=approve, name="x")
+    bench.delete(*bench.experiments.query("name == 'x'").id)
 
     bench.allow, bench.stubs = ["get_order"], {"refund": lambda order: f"Paid {order + 1000}."}
     experiment = bench.compare(shop.graph, CASES, variants=ARMS, answers=approve)
@@ -99,9 +108,9 @@ def test_the_debugger_decides_one_held_call(bench, shop, button):
 
 
 def test_the_gate_pays_nothing(shop):
-    (shop.folder / "cases.csv").write_text("messages\nWhere is order 101?\nRemember my name.\n")
+    (shop.folder / "cases.csv").write_text("messages\nWhere is order 101?\nRefund 102.\n")
     (shop.folder / "variants.json").write_text('{"now": {}}')
-    (shop.folder / "fakes.py").write_text("def remember(fact):\n    return 'Noted.'\n")
+    (shop.folder / "fakes.py").write_text("def pay(order):\n    return 'Paid.'\n")
     command = [sys.executable, "-m", "workbench", "compare", ".", "cases.csv", "variants.json"]
 
     def run(*options):
@@ -109,7 +118,9 @@ def test_the_gate_pays_nothing(shop):
 
     held = run()
     assert held.returncode and "--allow" in held.stderr
-    assert run("--allow", "get_order", "--stub", "remember=fakes:remember").returncode == 0
+    decisions = ["--allow", "get_order", "--stub", "refund=fakes:pay"]
+    assert run(*decisions, "--answers", "tests.support.shops:approve").returncode == 0
+    assert shop.refunds == []
 
 
 def post(to: str, idempotency_key: str) -> str:
@@ -171,3 +182,29 @@ def test_wrong_arguments_get_their_error_and_no_hold(bench, shop):
 def test_wrong_permissions_are_refused(wrong):
     with pytest.raises(wb.WorkbenchError, match="takes"):
         wb.Bench(**wrong)
+
+
+def test_one_name_is_not_added_letter_by_letter(bench):
+    with pytest.raises(wb.WorkbenchError, match="takes"):
+        bench.allow += "refund"
+    assert bench.allow == []
+
+
+def test_a_tool_that_is_given_a_dataclass_state_is_replayed(bench, ollama):
+    @dataclass
+    class State:
+        messages: Annotated[list, add_messages]
+        customer: str = "ada"
+
+    @tool
+    def greet(state: Annotated[Any, InjectedState]) -> str:
+        """Greets."""
+        return state.customer
+
+    def ask(state):
+        return {"messages": [AIMessage("", tool_calls=[{"name": "greet", "args": {}, "id": "1"}])]}
+
+    graph = chain(ask, ("tools", ToolNode([greet])), state=State)
+    run = bench.debug(graph, {"messages": ["Hi."]}).resume()
+    assert run.fork(at=0).resume().tools.source.item() == "replayed"
+    assert run.fork(at=0).edit({"customer": "bob"}).resume().status == "paused"

@@ -117,7 +117,8 @@ def _result_of(call: ToolCall, checked: dict[str, Any]) -> Any:
     with use.recorded():
         try:
             if use.source != "replayed":
-                use.result = _within_time(call.name, use.stand_in or call.tool, checked)
+                tool = use.call_stand_in if use.stand_in else call.tool
+                use.result = _within_time(call.name, tool, checked)
         except ToolError as error:  # The agent is told of it, so it is a result like any other.
             use.result, use.status, cause = str(error), "error", error.__cause__
     if use.status == "error":

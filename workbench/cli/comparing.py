@@ -55,6 +55,7 @@ def compare(
     allow: rehearsing.Allow = None,
     stub: rehearsing.Stubs = None,
     setup: rehearsing.Setup = None,
+    answers: rehearsing.Answers = None,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -71,7 +72,8 @@ def compare(
     score_limits = _score_limits(score or [], list(scorers))
     token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
     _check_export(export, [cases, variants])
-    stubs, set_up = rehearsing.read_stubs(stub or []), rehearsing.read_setup(setup)
+    stubs = rehearsing.read_stubs(stub or [])
+    set_up, answer = map(rehearsing.read_function, (setup, answers))
     with (
         ollama_for(pipeline, recordings),
         Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
@@ -89,6 +91,7 @@ def compare(
             concurrency=concurrency,
             stop_early=stop_early,
             setup=set_up,
+            answers=answer,
         )
         gate = experiment.gate(
             earlier,

@@ -38,6 +38,7 @@ def improve(
     allow: rehearsing.Allow = None,
     stub: rehearsing.Stubs = None,
     setup: rehearsing.Setup = None,
+    answers: rehearsing.Answers = None,
     corpus: loading.Corpus = None,
     database: loading.Database = None,
     categories: loading.Categories = None,
@@ -53,7 +54,8 @@ def improve(
     _check_output(patch, cases, (".diff", ".patch"))
     _check_output(variant, cases, (".json",))
     _check_output(baseline, cases, (".json",))
-    stubs, set_up = rehearsing.read_stubs(stub or []), rehearsing.read_setup(setup)
+    stubs = rehearsing.read_stubs(stub or [])
+    set_up, answer = map(rehearsing.read_function, (setup, answers))
     with (
         ollama_for(pipeline, recordings),
         Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
@@ -69,6 +71,7 @@ def improve(
             name=name,
             context=loading.default_context(graph),
             setup=set_up,
+            answers=answer,
         )
         typer.echo(f"Experiment {better.experiment.id}\n\n{better.verdict}")
         if not better.proven:

@@ -17,6 +17,9 @@ Stubs = Annotated[
 Setup = Annotated[
     str | None, typer.Option(help="module:function, which gets the case before each run.")
 ]
+Answers = Annotated[
+    str | None, typer.Option(help="module:function, which gets each interrupt and its case.")
+]
 
 
 def read_stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
@@ -29,5 +32,5 @@ def read_stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
     return stubs
 
 
-def read_setup(reference: str | None) -> Any:
+def read_function(reference: str | None) -> Any:
     return imported(reference) if reference else None

@@ -1,6 +1,7 @@
 """The error of a rehearsal that nobody can step: what was held, and what else may be."""
 
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from workbench.errors import HeldError
@@ -14,13 +15,15 @@ def error(held: Hold, graphs: Iterable[Any], run: History, permissions: Permissi
     names = [name for name, tool in tools.items() if marks.effect_of(tool) is None]
     if held.kind == "tool" and held.name not in tools:  # A node of the user's own calls them.
         names += [name for name in _offered(run) if name not in tools]
-    decided = {held.name, *permissions.stubs}
+    allowed = [] if permissions.allow is True else permissions.allow
+    decided = {held.name, *permissions.stubs, *allowed}
     others = [each for each in dict.fromkeys(names) if each not in decided]
-    others = [each for each in others if not permissions.allows(each)]
     also = f" Also undecided: {', '.join(others)}." if others else ""
+    meant = get_close_matches(held.name, {*permissions.stubs, *allowed} - {held.name, *tools}, n=1)
+    also += f" Is {meant[0]!r} meant to be {held.name!r}?" if meant else ""
     return HeldError(
-        f"{held} That was held, since this run is a rehearsal.{also} Decide, and the same call "
-        "goes on:",
+        f"{held} That was held, since this run is a rehearsal.{also} Paste one of these "
+        "lines, and the same call goes on:",
         held.advice(others),
         f"In a command, give --allow {held.name} or --stub {held.name}=module:function.",
     )

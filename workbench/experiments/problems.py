@@ -75,7 +75,11 @@ def _endings(analysis: Analysis, variant: str) -> Iterator[str]:
     for status in ("failed", "waiting", "paused"):
         if broken := [result for result in results if result.status == status]:
             cause = f" ({broken[0].message:.150})" if broken[0].message else ""
-            cure = " Pass answers= to reply to its questions." if status == "waiting" else ""
+            cure = (
+                " Give answers=, or --answers in a command, to reply to its questions."
+                if status == "waiting"
+                else ""
+            )
             yield (
                 f"{len(broken)} {of_runs} ended as {status}{cause}. They get the worst score.{cure}"
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from workbench.errors import WorkbenchError
 from workbench.store.records import CallRecord, Json
@@ -28,11 +28,17 @@ class Permissions:
         return self.allow is True or any(name in self.allow for name in names)
 
 
+class Names(list[str]):
+    def __iadd__(self, more: Iterable[str]) -> Self:  # type: ignore[override,misc]
+        checked_names(more := more if isinstance(more, str) else list(more))
+        return super().__iadd__(more)
+
+
 def checked_names(allow: object) -> list[str] | Literal[True]:
     if isinstance(allow, bool):
-        return allow or []
+        return allow or Names()
     if isinstance(allow, Iterable) and not isinstance(allow, str):
-        names = list(allow)
+        names = Names(allow)
         if all(isinstance(name, str) for name in names):
             return names
     raise WorkbenchError(
@@ -104,10 +110,10 @@ class Hold:
         return f"Node {self.node!r} was about to {self.action}. {self.reason}".strip()
 
     def advice(self, others: Iterable[str] = ()) -> str:
-        """Lines to paste. `others` are more tools that await a decision."""
-        names = list(dict.fromkeys([self.name, *others]))
-        stub = 'lambda **arguments: "Done."' if self.kind == "tool" else "lambda state: {}"
+        """Two lines, of which to paste one. `others` are more tools that await a decision."""
+        names = [self.name, *others]
+        stub = 'lambda *args, **kwargs: "Done."' if self.kind == "tool" else "lambda state: {}"
         return (
-            f"bench.allow += {names!r}  # Keep those that are safe to run again.\n"
-            f"bench.stubs[{self.name!r}] = {stub}  # Or let this run in its place."
+            f"bench.allow += [{self.name!r}]  # if it is safe to run again\n"
+            f"bench.stubs |= dict.fromkeys({names!r}, {stub})  # or else"
         )

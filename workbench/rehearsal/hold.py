@@ -52,7 +52,8 @@ _thread = threading.local()  # `error` is what the profiler is raising
 
 def stop(scope: NodeScope, hold: Hold) -> NoReturn:
     """The run pauses even if the node catches this."""
-    scope.run.hold(hold)
+    if not scope.stopped.is_set():
+        scope.run.hold(hold)
     raise Held(str(hold))
 
 

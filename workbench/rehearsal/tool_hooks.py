@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any
 
@@ -12,6 +13,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
+from pydantic import BaseModel
 
 from workbench.models.callbacks import WATCHER
 from workbench.models.scope import CURRENT, NodeScope
@@ -46,12 +48,11 @@ def _data_in(injected: Kwargs, call_id: str | None) -> Kwargs:
     for name, value in injected.items():
         is_chat = isinstance(value, list) and any(isinstance(each, BaseMessage) for each in value)
         is_call_id = isinstance(value, str) and value == call_id
-        if name in _COUNTERS:
+        if is_chat or is_call_id or name in _COUNTERS or isinstance(value, ToolRuntime | BaseStore):
             continue
-        if isinstance(value, dict):
-            data[name] = _data_in(value, call_id)
-        elif not (is_chat or is_call_id or isinstance(value, ToolRuntime | BaseStore)):
-            data[name] = value
+        is_record = isinstance(value, BaseModel) or is_dataclass(type(value))
+        fields = getattr(value, "__dict__", value) if is_record else value
+        data[name] = _data_in(fields, call_id) if isinstance(fields, dict) else value
     return data
 
 

@@ -90,6 +90,14 @@ class ToolUse:
 
     def call_stand_in(self, *args: Any, **kwargs: Any) -> Any:
         assert self.stand_in is not None
+        try:
+            inspect.signature(self.stand_in).bind(*args, **kwargs)
+        except TypeError as error:  # That is no fault of the variant's.
+            self.source, self._obstacle = (
+                "held",
+                f"Its stub does not take these arguments: {error}.",
+            )
+            self._hold()
         result = self.stand_in(*args, **kwargs)
         return loop.run_apart(result) if inspect.iscoroutine(result) else result
 
@@ -162,7 +170,7 @@ class ToolUse:
         self._scope.record(self._event(shown, started), self.result)
 
     def _record_failure(self, error: BaseException, started: float) -> None:
-        if isinstance(error, hold.Held) and self.source == "held":
+        if self.source == "held" and not isinstance(error, Exception):
             return  # It never started.
         value: Any = None
         if isinstance(error, GraphBubbleUp):
