@@ -1,6 +1,7 @@
 """Opening a store's database, and its transactions."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -37,6 +38,7 @@ class Database:
             self.path = Path(self.url.database or "").expanduser().resolve()
             self.url = self.url.set(database=str(self.path))
         self.closed = False
+        self._process = os.getpid()
         self._mutex = threading.RLock()
         self._connection: sa.Connection | None = None
         self._prepared: dict[tuple[sa.Executable, tuple[str, ...]], Prepared] = {}
@@ -64,6 +66,11 @@ class Database:
 
         Never await inside one: the connection is shared.
         """
+        if self._process != os.getpid():
+            raise StoreError(
+                f"The bench at {self} was opened before this process was forked, and its "
+                "connection is the parent's. Open it here with Bench()."
+            )
         with self._mutex:
             if self._in_transaction:
                 yield
@@ -133,6 +140,8 @@ class Database:
                 db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        if self._process != os.getpid():
+            return
         with self._mutex:
             self.closed = True
             self.locks.close()
