@@ -21,7 +21,6 @@ from workbench.history import frames
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph, GraphStructure, classes_of
-from workbench.models.failures import explained
 from workbench.models.gateway import Gateway
 from workbench.models.policy import Hold, Stub
 from workbench.models.scope import LiveCall, RunScope
@@ -306,7 +305,7 @@ class Driver:
         if error := stream.report().error:
             for note in advice.thread_advice(error):
                 error.add_note(note)
-            raise explained(error)
+            raise error
 
     def _settle_questions(self, position: Position) -> Position:
         if any(answer.provisional for answer in position.prepared):

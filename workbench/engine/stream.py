@@ -29,6 +29,7 @@ from workbench.history.structure import Graph
 from workbench.loop import get_loop
 from workbench.models import transport
 from workbench.models.callbacks import WATCHER, Watcher
+from workbench.models.failures import explained
 from workbench.models.scope import CURRENT, RunScope, Stopped
 from workbench.store.saver import Saver
 
@@ -242,7 +243,7 @@ class Stream:
                     elif self.loop.status == "pending" and event["next"] != [START]:
                         await self._hold(self.loop)
         except Exception as error:
-            self._error = None if self._stopped.is_set() else error
+            self._error = None if self._stopped.is_set() else explained(error)
         except (SystemExit, KeyboardInterrupt) as error:
             self._error = WorkbenchError(f"A node raised {error!r}.")
         except Stopped:

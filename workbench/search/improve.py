@@ -124,6 +124,7 @@ def _search(trials: Trials, node: str | None, goal: Goal, teacher: str | None) -
             yield from quality.QualitySearch(trials, node, teacher).run()
     except OverBudget:
         yield "The budget ended the search early. The same call with a higher one goes on."
+    yield from trials.refused[:1]
 
 
 def _calling_nodes(trials: Trials) -> list[str]:

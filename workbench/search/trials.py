@@ -86,6 +86,7 @@ class Trials:
         self.cases = range(len(plan.cases.cases))
         self.current = self.best = Candidate("no change", Variant())
         self.tried = [self.current]
+        self.refused: list[str] = []  # why candidates could not be tried
         self._reserve = 0  # the cases that the final test needs the budget for
 
     def keep_only(self, cases: Sequence[int]) -> None:
@@ -131,7 +132,8 @@ class Trials:
         for cases in self._rounds(FIRST_ROUND):
             try:
                 self._extend(candidate, cases)
-            except OverrideRefused:  # This graph's way of calling its model has no place for it.
+            except OverrideRefused as refusal:
+                self.refused.append(f"It could not try {candidate.about}. {refusal}")
                 return False
             if candidate not in self.tried:
                 self.tried.append(candidate)
