@@ -10,7 +10,7 @@ from tests.support.graphs import chain
 from workbench import pipelines
 from workbench.agents import Corpus
 from workbench.agents.text import sentences
-from workbench.experiments.statistics import t_interval
+from workbench.experiments.results.statistics import t_interval
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 CORPUS = Corpus(FIXTURES / "corpus/en")

@@ -15,7 +15,7 @@ import workbench as wb
 from benchmarks.common import public_data
 from workbench import pipelines
 from workbench.agents import Corpus
-from workbench.figures import citations, numbers, without_sources
+from workbench.common.figures import citations, numbers, without_sources
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 TOPICS = [

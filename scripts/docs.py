@@ -14,9 +14,10 @@ from workbench.views import diagram
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT / "fixtures/corpus/en"
 LAYERS = [
-    ["cli", "service", "views", "bench", "search", "experiments", "run", "engine", "history"],
-    ["history", "models", "store"],
-    ["cli", "pipelines", "agents", "models", "variant", "patching"],
+    ["cli", "service", "views", "bench", "improve", "blame", "experiments", "cases", "run"],
+    ["run", "engine", "history", "models", "store"],
+    ["engine", "rehearsal"],
+    ["cli", "pipelines", "agents", "rehearsal", "models", "variant"],
 ]
 
 

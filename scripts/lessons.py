@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 
 import workbench as wb
 from workbench.cli.setup import copy_course
-from workbench.models import server
+from workbench.models.servers import launcher
 from workbench.settings import STARTER_MODEL
 from workbench.views.widgets import WIDGET_VIEW
 
@@ -72,7 +72,7 @@ def main() -> None:
     numbers = arguments.numbers
     chosen = [each for each in LESSONS if not numbers or int(each.name[:2]) in numbers]
     if not arguments.outputs_only:
-        with server.running():
+        with launcher.running():
             for lesson in chosen:
                 record(lesson)
     for lesson in chosen:  # In a run of its own, to show the replies as recorded.

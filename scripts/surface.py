@@ -10,16 +10,16 @@ import typer
 
 import workbench as wb
 from tests.support.graphs import chain
+from workbench.blame.search import Blame
 from workbench.cli import app
 from workbench.history.frames import frame
-from workbench.search.blame import Blame
-from workbench.search.improve import CANDIDATES, Improvement
+from workbench.improve.search import CANDIDATES, Improvement
 from workbench.service import Monitor, api
 from workbench.service.intake import Intake
 
 MODULES = ["workbench", *(f"workbench.{n}" for n in ("pipelines", "agents", "service", "testing"))]
-RETURNED = ["workbench.views.diagram:Diagram", "workbench.experiments.regression:Gate"]
-RETURNED += ["workbench.search.blame:Blame", "workbench.search.improve:Improvement"]
+RETURNED = ["workbench.views.diagram:Diagram", "workbench.experiments.results.gate:Gate"]
+RETURNED += ["workbench.blame.search:Blame", "workbench.improve.search:Improvement"]
 
 
 def _members(name: str, thing: object) -> Iterator[tuple[str, object]]:

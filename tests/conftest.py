@@ -8,7 +8,7 @@ import workbench as wb
 from tests.support.needs import ROOT, need
 from tests.support.ollama import StandIn
 from tests.support.shops import clerk, opened_shop
-from workbench.models import hub
+from workbench.models.servers import hub
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import workbench as wb
 from workbench.cli import app
-from workbench.models import hub, server
+from workbench.models.servers import hub, launcher
 
 STARTER, READY_MADE = "smollm2-1.7b-instruct", "smollm2:1.7b-instruct-q8_0"
 OFFLINE = 'pull model manifest: Get "https://library.invalid/v2/": dial tcp: no such host'
@@ -144,9 +144,9 @@ def test_the_users_own_ollama_comes_before_the_environments(monkeypatch, tmp_pat
         program.touch(0o755)
     monkeypatch.setattr(sys, "executable", str(ours.parent / "python"))
     monkeypatch.setenv("PATH", f"{ours.parent}:{theirs.parent}")
-    assert server.ollama_program() == str(theirs)
+    assert launcher.ollama_program() == str(theirs)
     theirs.unlink()
-    assert server.ollama_program() == str(ours)
+    assert launcher.ollama_program() == str(ours)
 
 
 def test_every_request_carries_the_credentials(library, monkeypatch):
@@ -158,7 +158,7 @@ def test_every_request_carries_the_credentials(library, monkeypatch):
 
 def test_sizes_are_given_by_full_name_or_not_at_all(library, ollama, monkeypatch):
     library.models.add("Small")
-    assert server.sizes() == {"small:latest": 7}
+    assert launcher.sizes() == {"small:latest": 7}
     monkeypatch.setenv("OLLAMA_BASE_URL", ollama.url)
     ollama.close()
-    assert server.sizes() == {}
+    assert launcher.sizes() == {}

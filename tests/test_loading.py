@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import workbench as wb
-from workbench.cli import app, loading
+from workbench.cli import app, arguments
 
 SOURCE = """
 import os
@@ -189,11 +189,11 @@ def test_loading_again_after_an_edit_says_that_the_code_is_old():
 
 def test_the_commands_load_a_project_and_need_no_ollama_for_it(ollama, monkeypatch):
     ollama.close()
-    monkeypatch.setattr("workbench.models.server.ollama_program", lambda: None)
+    monkeypatch.setattr("workbench.models.servers.launcher.ollama_program", lambda: None)
     result = CliRunner().invoke(app, ["run", "my project", "kelp"], catch_exceptions=False)
     assert result.stdout == "Hello Ada\n"
     describe(agent=f"{FILE}:graph", other=f"{FILE}:plain")
-    served = loading.Sources(None, None, None, None, None).catalogue(["my project"])
+    served = arguments.Sources(None, None, None, None, None).catalogue(["my project"])
     assert list(served) == ["agent", "other"]
 
 

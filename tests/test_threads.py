@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.graphs import chain, model
-from workbench.caching import cached_property
+from workbench.common.properties import cached_property
 
 PATIENCE = 30  # seconds, which only a deadlock uses up
 

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from workbench.bench import Bench
-from workbench.engine.isolate import isolate
+from workbench.cases.case import add_case, read_cases
+from workbench.engine.tasks.isolation import isolate
 from workbench.errors import (
     HeldError,
     ModelError,
@@ -15,13 +16,12 @@ from workbench.errors import (
     WorkbenchWarning,
 )
 from workbench.experiments import scorers
-from workbench.experiments.cases import add_case, read_cases
 from workbench.experiments.experiment import Experiment
-from workbench.loading import load_graph
 from workbench.models.chat import chat_model
 from workbench.models.prompts import prompt
+from workbench.project.loader import load_graph
 from workbench.run import Run
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 if TYPE_CHECKING:
     from workbench.agents import Agent

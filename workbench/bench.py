@@ -8,11 +8,10 @@ import pandas as pd
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
+from workbench.cases.case import Cases
 from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
-from workbench.experiments.attempts import Workers
-from workbench.experiments.cases import Cases
 from workbench.experiments.experiment import Experiment, run_experiment
 from workbench.experiments.plan import (
     Answers,
@@ -22,19 +21,20 @@ from workbench.experiments.plan import (
     arms_of,
     check_scorers,
 )
-from workbench.experiments.runner import Options
-from workbench.experiments.scoring import Scorers
+from workbench.experiments.runner.attempts import Workers
+from workbench.experiments.runner.runner import Options
+from workbench.experiments.scores import Scorers
 from workbench.history import archive, overview
 from workbench.history.structure import Graph
+from workbench.improve.proof import CURRENT, Goal
+from workbench.improve.search import Improvement, improve
 from workbench.models import recordings as recorded
 from workbench.models.gateway import Gateway
 from workbench.models.policy import Permissions, Stub, checked_names, checked_stubs
 from workbench.run import Run, prepared, run_of
-from workbench.search.improve import Improvement, improve
-from workbench.search.proof import CURRENT, Goal
 from workbench.settings import settings
 from workbench.store.database import Store
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 
 class Bench:

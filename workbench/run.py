@@ -12,13 +12,14 @@ from weakref import WeakValueDictionary
 import pandas as pd
 from langgraph.types import Command, Interrupt
 
-from workbench import loop
-from workbench.engine import forking, notices, tasks
+from workbench.common import loop
+from workbench.common.files import write_atomically
+from workbench.engine import notices, task_table
 from workbench.engine.driver import Driver
+from workbench.engine.forks import fork as forking
 from workbench.engine.registry import Registry
 from workbench.engine.testcase import as_test
 from workbench.errors import WorkbenchError, WorkbenchWarning
-from workbench.files import write_atomically
 from workbench.history import archive, frames
 from workbench.history.destinations import destination
 from workbench.history.diff import diff
@@ -27,10 +28,10 @@ from workbench.history.history import History, Status
 from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
 from workbench.store.events import GuardEvent
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 if TYPE_CHECKING:
-    from workbench.search.blame import Blame
+    from workbench.blame.search import Blame
 
 
 class Run:
@@ -165,7 +166,7 @@ class Run:
             case: What the scorer gets as its case. By default the run's input.
             budget: The most tokens to spend.
         """
-        search = import_module("workbench.search.blame")  # It is built on this class.
+        search = import_module("workbench.blame.search")  # It is built on this class.
         return cast("Blame", search.blame(self, scorer, against, case, budget))
 
     def diff(self, other: "Run") -> pd.DataFrame:
@@ -215,7 +216,7 @@ class Run:
         """
         history = self._history
         step = history.step + (self.status != "finished") if step is None else step
-        return tasks.as_frame(self._driver.tasks(history.check_step(step, extra=1)))
+        return task_table.as_frame(self._driver.tasks(history.check_step(step, extra=1)))
 
     def origin(self, field: str) -> pd.DataFrame:
         """Where a field's value came from: every step and edit that wrote it, oldest first."""
@@ -237,7 +238,7 @@ class Run:
         """Write one self-contained page that steps through the run with no kernel."""
         target = destination(path, "to_html")
         with write_atomically(target) as draft:
-            page = import_module("workbench.views.page").run_page(self)
+            page = import_module("workbench.views.debugger.page").run_page(self)
             draft.write_text(page, encoding="utf-8", errors="replace")
         return target
 
@@ -262,7 +263,7 @@ class Run:
         return f"<Run {self.id}: {self.status}{before}, step {position.step}{held}>"
 
     def _ipython_display_(self) -> None:
-        import_module("workbench.views.debugger").show(self)
+        import_module("workbench.views.debugger.debugger").show(self)
 
 
 # What follows is for the package's own views, experiments and searches. It is not public.

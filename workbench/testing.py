@@ -8,13 +8,13 @@ from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
 
 from workbench.bench import Bench
-from workbench.engine.isolate import isolate
+from workbench.common.node_path import NodePath
+from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
 from workbench.history.diff import comparable
 from workbench.history.structure import Graph, classes_of
-from workbench.node_path import NodePath
-from workbench.store.codec import Codec
-from workbench.variant import Variant
+from workbench.store.encoding.codec import Codec
+from workbench.variant.record import Variant
 
 __all__ = ["check_node"]
 

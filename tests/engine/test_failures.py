@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 import workbench as wb
 from tests.support.graphs import chain, looping, model
 from tests.support.shapes import wired
-from workbench.engine import hooks, internals
+from workbench.engine.tasks import hooks, internals
 
 
 class Tagged(BaseModel):

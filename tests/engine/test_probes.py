@@ -11,7 +11,7 @@ from langgraph.types import Command, Send, interrupt
 
 from tests.support.graphs import chain, model, writer
 from tests.support.shapes import SHAPES, Caller, adder, wired
-from workbench.engine.replacing import writes_of
+from workbench.engine.forks.replacement import writes_of
 from workbench.history.diff import comparable
 from workbench.run import probe
 

@@ -239,7 +239,7 @@ def test_what_cannot_be_replayed_is_not_asked_again_and_is_said(compare):
 def test_progress_moves_before_any_run_has_ended(compare, ollama, monkeypatch):
     shown, plain = [], ollama.script
     monkeypatch.setattr(
-        "workbench.experiments.progress.Progress.show",
+        "workbench.experiments.runner.progress.Progress.show",
         lambda self, done, note, partly=0: shown.append((done, partly)),
     )
 

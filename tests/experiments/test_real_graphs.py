@@ -20,7 +20,7 @@ from tests.support.graphs import chain, model, writer
 from tests.support.ollama import Reply
 from workbench.experiments.experiment import run_experiment
 from workbench.experiments.plan import CaseSet, Plan, arms_of
-from workbench.experiments.runner import Options
+from workbench.experiments.runner.runner import Options
 
 ALONE = {"variants": {"a": wb.Variant()}, "scorers": {}}
 

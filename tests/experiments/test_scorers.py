@@ -15,7 +15,7 @@ import workbench as wb
 from tests.support.experiments import CASES, answering, questions
 from tests.support.ollama import Reply, prompt_of
 from workbench import scorers
-from workbench.experiments import scoring
+from workbench.experiments import scores
 
 
 class Count(BaseModel):
@@ -66,7 +66,7 @@ def test_a_scorer_may_be_async_take_the_run_give_a_reason_or_not_apply(compare):
 @pytest.mark.parametrize("returned", ["yes", float("nan"), 10**400, (1, 2, 3), ("why", True), 1j])
 def test_what_is_no_score_is_an_error(bench, returned):
     run = bench.debug(answering(str), {"question": "1"}).resume()
-    score = scoring.score(lambda output, case: returned, run, {})
+    score = scores.score(lambda output, case: returned, run, {})
     assert score.value is None and score.error.startswith("it returned")
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from tests.support.experiments import analysis_of
-from workbench.experiments import statistics
+from workbench.experiments.results import statistics
 
 
 @pytest.fixture

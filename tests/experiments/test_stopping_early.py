@@ -4,7 +4,7 @@ import pytest
 import workbench as wb
 from tests.support.experiments import answering, figures, questions
 from tests.support.graphs import chain, model
-from workbench.experiments import statistics, stopping
+from workbench.experiments.results import early_stop, statistics
 
 RIGHT = {"right": lambda output, case: output["answer"] == "yes"}
 
@@ -46,12 +46,12 @@ def test_it_needs_a_scorer_and_a_challenger(compare):
 
 def stopped(differences):
     """The number of cases run and whether there is a winner, by the runner's rule."""
-    step = stopping.FEWEST_BETWEEN_LOOKS
-    if stopping.is_settled(differences, 1):  # What is settled at one look stays settled.
+    step = early_stop.FEWEST_BETWEEN_LOOKS
+    if early_stop.is_settled(differences, 1):  # What is settled at one look stays settled.
         looks = range(step, len(differences) + step, step)
-        first = next(n for n in looks if stopping.is_settled(differences[:n], 1))
+        first = next(n for n in looks if early_stop.is_settled(differences[:n], 1))
         return min(first, len(differences)), True
-    return len(differences), stopping.p_value(differences, all_cases=True) < statistics.ALPHA
+    return len(differences), early_stop.p_value(differences, all_cases=True) < statistics.ALPHA
 
 
 @pytest.mark.parametrize(("kind", "cases"), [("pass/fail", 200), ("skewed", 20)])

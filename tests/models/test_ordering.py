@@ -10,8 +10,8 @@ from tests.support.calling import (
 )
 from tests.support.graphs import Notes, model
 from tests.support.needs import eventually
-from workbench.models import queue
-from workbench.models.queue import CallQueue, Ticket
+from workbench.models.servers import queue
+from workbench.models.servers.queue import CallQueue, Ticket
 
 
 def arrivals(bench, ollama, calls):

@@ -15,7 +15,7 @@ from tests.support.calling import (
 )
 from tests.support.graphs import Notes, model
 from tests.support.ollama import Reply, StandIn
-from workbench.models.servers import list_models
+from workbench.models.servers.directory import list_models
 from workbench.settings import settings
 
 SECRET = "made-up-secret-123"

@@ -20,10 +20,10 @@ from tests.support.calling import (
     stored_calls,
 )
 from tests.support.graphs import Notes, chain, model, writer
-from workbench.applying import merged_context
 from workbench.models.scope import CallEdit
 from workbench.run import fork_before
-from workbench.variant import restored
+from workbench.variant.application import merged_context
+from workbench.variant.record import restored
 
 BOTH = pytest.mark.parametrize("llm", [model, openai_model])
 

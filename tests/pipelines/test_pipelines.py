@@ -12,7 +12,7 @@ from tests.support.needs import FIXTURES
 from tests.support.ollama import Reply
 from tests.support.scripted import ARTICLE, CORPUS, but, competent, job, plan
 from workbench.agents.text import citations
-from workbench.cli.loading import NEEDS
+from workbench.cli.arguments import NEEDS
 
 REPORTERS = ["research", "industry_report", "agent_team", "orchestrator"]
 FAULTS = {

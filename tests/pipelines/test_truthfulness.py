@@ -9,7 +9,7 @@ import workbench as wb
 from tests.support.needs import FIXTURES
 from tests.support.scripted import CORPUS, but, competent, job
 from workbench import pipelines
-from workbench.cli.loading import NEEDS
+from workbench.cli.arguments import NEEDS
 
 
 @pytest.fixture(autouse=True)

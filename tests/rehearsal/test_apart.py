@@ -143,7 +143,7 @@ def test_an_exports_replies_answer_only_that_run_and_its_forks(bench, ollama):
 
 
 def test_a_search_on_a_remote_server_needs_a_budget_and_a_judge_counts(bench, monkeypatch):
-    monkeypatch.setattr("workbench.models.call.is_local", lambda url: False)
+    monkeypatch.setattr("workbench.models.calls.call.is_local", lambda url: False)
     run = bench.debug(chain(by_invoke), {"topic": ""}).resume()
 
     def judge(output, case):

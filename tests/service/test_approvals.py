@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 import workbench as wb
 from tests.support.graphs import chain
-from workbench import loop
 from workbench.cli import app
+from workbench.common import loop
 from workbench.service.executor import Executor
 from workbench.service.intake import Intake
 from workbench.service.responses import report

@@ -13,7 +13,7 @@ from tests.support.chaos import survive
 from tests.support.cluster import GRAPHS, Processes, engines, reach, submit
 from tests.support.needs import eventually, need
 from tests.support.ollama import Reply, StandIn, prompt_of
-from workbench.models.server import program
+from workbench.models.servers.launcher import program
 from workbench.service import Workers, cluster
 
 

@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.graphs import writer
 from tests.support.needs import ROOT, need
-from workbench import loop
-from workbench.models.server import program
+from workbench.common import loop
+from workbench.models.servers.launcher import program
 from workbench.service import Monitor, telemetry
 from workbench.service.executor import Executor
 from workbench.service.intake import Intake

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from tests.support.needs import need
-from workbench.models.server import program
+from workbench.models.servers.launcher import program
 
 
 @pytest.fixture(scope="session")

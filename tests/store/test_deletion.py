@@ -13,8 +13,8 @@ from langchain_openai import ChatOpenAI
 import workbench as wb
 from tests.support.chats import prose
 from tests.support.graphs import chain, model, writer
-from workbench.store import tables
 from workbench.store.records import Place, TrialRecord
+from workbench.store.sql import tables
 
 ONE = {"variants": {"a": wb.Variant()}}
 

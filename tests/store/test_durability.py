@@ -27,9 +27,9 @@ from pydantic import BaseModel, HttpUrl
 import workbench as wb
 from tests.support.graphs import chain, diary, looping, writer
 from tests.support.needs import eventually
-from workbench.store import tables
-from workbench.store.codec import Codec
+from workbench.store.encoding.codec import Codec
 from workbench.store.saver import Saver
+from workbench.store.sql import tables
 from workbench.store.values import Values
 
 CHILD = """

@@ -14,7 +14,7 @@ import workbench as wb
 from tests.store.test_privacy import held_in
 from tests.support.graphs import chain
 from workbench.history.foreign import without_addresses
-from workbench.store.codec import Lost
+from workbench.store.encoding.codec import Lost
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.support.graphs import writer
-from workbench.files import write_atomically
+from workbench.common.files import write_atomically
 
 
 def test_an_export_that_fails_leaves_the_old_file_and_no_other(bench, monkeypatch):

@@ -11,7 +11,7 @@ from langchain_core.tools import tool
 
 import workbench as wb
 from tests.support.graphs import chain, model
-from workbench.store.codec import Codec
+from workbench.store.encoding.codec import Codec
 from workbench.store.records import Place
 
 HUGE = 10**5000

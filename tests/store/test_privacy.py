@@ -18,8 +18,8 @@ from langgraph.runtime import Runtime
 import workbench as wb
 from tests.support.graphs import chain, model
 from workbench.settings import settings
-from workbench.store import secrets
 from workbench.store.database import Store
+from workbench.store.encoding import secrets
 
 SEEN = []
 

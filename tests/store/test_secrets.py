@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 from pydantic import AnyUrl, BaseModel, ConfigDict, PrivateAttr, SecretStr
 
-from workbench.store import secrets
-from workbench.store.secrets import without_secrets
+from workbench.store.encoding import secrets
+from workbench.store.encoding.secrets import without_secrets
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from typing import TypedDict
 import workbench as wb
 from tests.support.graphs import chain, model
 from tests.support.ollama import Reply, prompt_of
-from workbench.experiments.analysis import Analysis
 from workbench.experiments.records import Design, Result, ScorerTraits, Trial
+from workbench.experiments.results.analysis import Analysis
 
 CASES = [{"topic": f"t{n}"} for n in range(8)]
 VARIANTS = {"brief": wb.Variant(), "long": wb.Variant(replace={"write": {"briefly": "at length"}})}

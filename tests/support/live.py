@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.needs import ROOT, eventually, need
-from workbench.models.server import program
+from workbench.models.servers.launcher import program
 
 MODEL = "granite-4.0-350m"
 # Where scripts/live_model.py leaves the model.

@@ -7,8 +7,8 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 
 from tests.support.needs import eventually
-from workbench.views.debugger import Debugger
-from workbench.views.painter import PAINTER
+from workbench.views.debugger.debugger import Debugger
+from workbench.views.debugger.painter import PAINTER
 
 
 class _Scripted(GenericFakeChatModel):

@@ -12,7 +12,7 @@ import workbench as wb
 from tests.support import sorting
 from tests.support.graphs import chain, writer
 from tests.support.views import Screen
-from workbench.views.comparison import TABS, Comparison
+from workbench.views.experiment.comparison import TABS, Comparison
 
 
 def shown(view):

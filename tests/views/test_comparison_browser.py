@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support import sorting
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.needs import need
-from workbench.views.comparison import Comparison
+from workbench.views.experiment.comparison import Comparison
 
 # What anywidget does for a widget's module: it gives it a model and an element.
 MOUNT = """async ([source, html]) => {

@@ -19,7 +19,7 @@ from tests.support.shapes import SHAPES
 from tests.support.views import Screen
 from workbench.models.scope import record
 from workbench.views import markup
-from workbench.views.controls import TABS
+from workbench.views.debugger.controls import TABS
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 

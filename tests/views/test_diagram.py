@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.shapes import wired
-from workbench.views.panels import Panels
+from workbench.views.debugger.panels import Panels
 
 
 def words(svg):

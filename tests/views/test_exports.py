@@ -17,7 +17,7 @@ from openpyxl.utils.escape import unescape
 import workbench as wb
 from tests.support import sorting
 from tests.support.graphs import chain
-from workbench.views import spreadsheets
+from workbench.views.experiment import spreadsheets
 
 
 class Holder(TypedDict, total=False):

@@ -14,10 +14,10 @@ from workbench.agents.guards import record_guard, setting
 from workbench.agents.language import condensed
 from workbench.agents.toolbox import Toolbox, ToolError, faults
 from workbench.agents.untrusted import as_data
-from workbench.models import transport
+from workbench.common.fences import json_in
+from workbench.models.calls import transport
 from workbench.models.chat import chat_model
 from workbench.models.failures import TimedOut
-from workbench.reading.fences import json_in
 from workbench.settings import settings
 
 Messages = list[tuple[str, str]]

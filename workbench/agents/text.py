@@ -3,7 +3,7 @@
 from workbench.agents.language import condensed, is_chinese, sentences, terms
 from workbench.agents.privacy import masked
 from workbench.agents.untrusted import cleaned
-from workbench.figures import citations, numbers
+from workbench.common.figures import citations, numbers
 
 __all__ = [
     "citations",

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from workbench.cli import comparing, improving, running, serving, setup, stored
+from workbench.cli import compare, improve, run, runs, serve, setup
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -17,15 +17,15 @@ app = typer.Typer(
 )
 for command in (
     setup.lab,
-    running.run,
-    comparing.compare,
-    improving.improve,
+    run.run,
+    compare.compare,
+    improve.improve,
     setup.doctor,
-    serving.serve,
-    serving.worker,
+    serve.serve,
+    serve.worker,
 ):
     app.command()(command)
-app.add_typer(stored.app, name="runs")
+app.add_typer(runs.app, name="runs")
 app.add_typer(setup.model_app, name="model")
 
 

@@ -15,10 +15,10 @@ from typing import Annotated
 import typer
 from dotenv import dotenv_values
 
-from workbench.cli.running import say
+from workbench.cli.run import say
 from workbench.errors import WorkbenchError
-from workbench.models import hub, server
-from workbench.models.servers import full_name
+from workbench.models.servers import hub, launcher
+from workbench.models.servers.directory import full_name
 from workbench.settings import settings
 from workbench.store.database import Store
 
@@ -47,7 +47,7 @@ def copy_course(target: Path) -> None:
 
 def _fetch(name: str) -> None:
     try:
-        if full_name(name) not in (server.models() or {}):
+        if full_name(name) not in (launcher.models() or {}):
             say(f"Fetching {name}. Meanwhile the lessons work from recordings.")
             say(f"The model {hub.get(name)} is ready.")
     except WorkbenchError as error:
@@ -73,7 +73,7 @@ def lab(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         try:
-            stack.enter_context(server.running())
+            stack.enter_context(launcher.running())
             if model:
                 threading.Thread(target=_fetch, args=[settings().model], daemon=True).start()
         except WorkbenchError as error:
@@ -89,13 +89,13 @@ def lab(
 @model_app.command()
 def get(name: Annotated[str, typer.Argument(help="An Ollama name or a Hugging Face id.")]) -> None:
     """Download a model into Ollama."""
-    with server.running():
+    with launcher.running():
         typer.echo(f"Ready. Use it with OLLAMA_MODEL={hub.get(name)}")
 
 
 def doctor() -> None:
     """Check the set-up, and say what to do about anything that is wrong."""
-    current, models = settings(), server.models()
+    current, models = settings(), launcher.models()
     packages = ("langgraph-workbench", "langgraph", "langchain-ollama", "ollama", "jupyterlab")
     typer.echo(", ".join(f"{name} {version(name)}" for name in packages))
     problems = {f"Ollama at {current.base_url}": _server_problem() if models is None else ""}
@@ -113,7 +113,7 @@ def doctor() -> None:
 
 
 def _server_problem() -> str:
-    if server.ollama_program():
+    if launcher.ollama_program():
         return "No answer. Run `ollama serve`."
     return "No answer. Install it: https://ollama.com"
 

@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Iterable, Iterator
 
-from workbench.engine import subgraphs
+from workbench.common.node_path import NodePath
+from workbench.engine.tasks import subgraphs
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.structure import Graph, function_of
-from workbench.node_path import NodePath
 
 # Errors that `invoke()` in the user's own thread would not raise, by a part of their text.
 _OTHER_THREAD = {

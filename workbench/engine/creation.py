@@ -10,17 +10,19 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
-from workbench.engine import hooks, internals, memory, policies, threads
+from workbench.engine import policies
 from workbench.engine.invocation import configurable_of, context_for
+from workbench.engine.memory import stores, threads
+from workbench.engine.tasks import hooks, internals
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph, GraphStructure
 from workbench.rehearsal.copies import Uncopyable, copied
-from workbench.store.codec import Codec
 from workbench.store.database import Store
+from workbench.store.encoding.codec import Codec
 from workbench.store.records import RunRecord
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 
 def new_id() -> str:
@@ -40,7 +42,7 @@ def create(
     after: History | None = None,
     like: History | None = None,
     owner: str | None = None,
-    graph_store: BaseStore | memory.Snapshot | None = None,
+    graph_store: BaseStore | stores.Snapshot | None = None,
     orders: policies.Orders | None = None,
 ) -> History:
     """It starts where the run `after` ended, or where the run `like` started."""
@@ -146,16 +148,16 @@ def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[s
 
 
 def _store_setup(
-    given: BaseStore | memory.Snapshot | None, after: History | None, like: History | None
+    given: BaseStore | stores.Snapshot | None, after: History | None, like: History | None
 ) -> dict[str, Any]:
     """A run that follows another remembers what that one put in its store."""
     parts: dict[str, Any] = {}
     if after and "store" in after.origin.setup:
-        parts = {"store": after.setup("store"), "store_changes": memory.changes_of(after)}
+        parts = {"store": after.setup("store"), "store_changes": stores.changes_of(after)}
     elif like and given is None and "store" in like.origin.setup:
         parts = {part: like.setup(part) for part in ("store", "store_changes")}
     if given is not None:
-        parts["store"] = memory.snapshot(given).as_data()
+        parts["store"] = stores.snapshot(given).as_data()
     return parts
 
 

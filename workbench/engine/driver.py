@@ -1,4 +1,4 @@
-"""Moves one run: steps, edits and answers. Its coroutines run on `workbench.loop`."""
+"""Moves one run: steps, edits and answers. Its coroutines run on `workbench.common.loop`."""
 
 import asyncio
 import threading
@@ -7,15 +7,16 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-from workbench import loop
-from workbench.engine import advice, notices, policies, questions, resting, status, threads
-from workbench.engine.editing import Edit, edited_input
+from workbench.common import loop
+from workbench.engine import advice, notices, outcome, policies, questions, status
+from workbench.engine.breakpoints import Pausing
+from workbench.engine.edits.edit import Edit, edited_input
 from workbench.engine.invocation import Invocation
 from workbench.engine.listeners import Listeners
-from workbench.engine.pausing import Pausing
+from workbench.engine.memory import threads
 from workbench.engine.program import Condition, Program
 from workbench.engine.stream import Stream
-from workbench.engine.tasks import Task, tasks_of
+from workbench.engine.task_table import Task, tasks_of
 from workbench.errors import HeldError, RunBusyError, StoreError, WorkbenchError
 from workbench.history import frames
 from workbench.history.history import History
@@ -356,7 +357,7 @@ class Driver:
         if isinstance(report.error, StoreError):
             raise report.error
         stopped = self._stopping.is_set()
-        position = resting.position_after(
+        position = outcome.position_after(
             history, self._position, report, self._held, stopped=stopped, goes_on=goes_on
         )
         if report.writes_refused:  # So that the step's nodes run again.

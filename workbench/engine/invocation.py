@@ -9,15 +9,15 @@ from langchain_core.runnables.config import CONFIG_KEYS
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from workbench.applying import merged_context
-from workbench.engine.memories import Memories
+from workbench.engine.memory.keepers import Memories
 from workbench.engine.program import Program
 from workbench.history import settings
 from workbench.history.history import History
 from workbench.history.position import Position
 from workbench.history.structure import Graph
 from workbench.models.policy import Policy
-from workbench.variant import Variant
+from workbench.variant.application import merged_context
+from workbench.variant.record import Variant
 
 # They say where on the user's own thread to start, which is settled when the run is created.
 _THREAD_POSITION = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")

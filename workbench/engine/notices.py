@@ -6,7 +6,7 @@ from workbench.history.frames import overrides_used
 from workbench.history.history import History
 from workbench.store.events import Notice, PromptEvent
 from workbench.store.records import Place
-from workbench.variant import each_override
+from workbench.variant.record import each_override
 
 
 class Notices:

@@ -6,7 +6,8 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
-from workbench.engine import internals, status, unfinished
+from workbench.engine import status
+from workbench.engine.tasks import internals, open_step
 from workbench.errors import WorkbenchError
 from workbench.history.diff import comparable
 from workbench.history.history import History
@@ -74,12 +75,12 @@ def settled(position: Position) -> Position:
 
 
 def withdraw(
-    history: History, position: Position, tasks: unfinished.Tasks | None = None
+    history: History, position: Position, tasks: open_step.Tasks | None = None
 ) -> Position:
     """Have these top-level tasks, or all, ask again. The answers that they had are dropped."""
     step = position.step + 1
     writes = history.store.writes.of(history.id, step=step)
-    namespaces = unfinished.namespaces(history, step, tasks)
+    namespaces = open_step.namespaces(history, step, tasks)
     theirs = [w for w in writes if tasks is None or w.task in tasks or w.ns in namespaces]
     finished = internals.finished_tasks((w.task, w.channel, None) for w in theirs)
     asking = {w.task for w in theirs if w.channel in (internals.INTERRUPT, internals.RESUME)}

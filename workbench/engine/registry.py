@@ -10,16 +10,19 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
-from workbench import loop
-from workbench.engine import creation, forking, memory, policies, questions, replacing
+from workbench.common import loop
+from workbench.engine import creation, policies, questions
 from workbench.engine.driver import Driver
+from workbench.engine.forks import fork as forking
+from workbench.engine.forks import replacement
 from workbench.engine.invocation import context_for
+from workbench.engine.memory import stores
 from workbench.engine.program import Program, own_copy
 from workbench.history.history import History
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.gateway import Gateway
 from workbench.models.policy import CallEdit, Policy
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 
 class Registry:
@@ -53,7 +56,7 @@ class Registry:
         variant: Variant | None = None,
         config: RunnableConfig | None = None,
         context: Any = None,
-        store: BaseStore | memory.Snapshot | None = None,
+        store: BaseStore | stores.Snapshot | None = None,
         name: str | None = None,
         repeat: int = 0,
         after: History | None = None,
@@ -121,7 +124,7 @@ class Registry:
         owner: str | None = None,
     ) -> Driver:
         """See `workbench.run.probe`."""
-        replaced = replacing.as_commands(writes or {})
+        replaced = replacement.as_commands(writes or {})
         program = parent.program.for_fork(policies.of_fork(self.gateway, sample=sample))
         program = replace(program, is_probe=True, replaced=replaced)
         with self.store.transaction():

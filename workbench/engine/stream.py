@@ -18,17 +18,17 @@ from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Interrupt, PregelExecutableTask
 
-from workbench.engine import hooks, internals, subgraphs
-from workbench.engine.execution import Execution
-from workbench.engine.executions import Executions, PausesBefore
+from workbench.common.loop import get_loop
 from workbench.engine.invocation import Invocation
+from workbench.engine.tasks import hooks, internals, subgraphs
+from workbench.engine.tasks.execution import Execution
+from workbench.engine.tasks.live_tasks import Executions, PausesBefore
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import InnerTask, Position
 from workbench.history.structure import Graph
-from workbench.loop import get_loop
-from workbench.models import transport
-from workbench.models.callbacks import WATCHER, Watcher
+from workbench.models.calls import transport
+from workbench.models.calls.callbacks import WATCHER, Watcher
 from workbench.models.failures import explained
 from workbench.models.scope import CURRENT, RunScope, Stopped
 from workbench.store.saver import Saver

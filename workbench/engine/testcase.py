@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from workbench.engine import memory, unfinished
+from workbench.engine.memory import stores
+from workbench.engine.tasks import open_step
 from workbench.errors import WorkbenchError
 from workbench.history import foreign
 from workbench.history.diff import comparable
@@ -14,9 +15,9 @@ from workbench.history.history import History
 from workbench.history.settings import lost_in
 from workbench.models import recordings
 from workbench.models.request import key_of
-from workbench.store import secrets
-from workbench.store.codec import SECRET, Codec, Lost
-from workbench.store.nested import map_leaves
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import SECRET, Codec, Lost
+from workbench.store.encoding.nested import map_leaves
 from workbench.store.records import StepRecord
 
 _TEST = '''"""Node '{title}', on the input and model replies of step {step} of run {run}."""
@@ -43,7 +44,7 @@ def as_test(history: History, execution: StepRecord, graph: str) -> str:
     module, _, name = graph.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), name]):
         raise WorkbenchError(f"Name the graph as 'module:name', not as {graph!r}.")
-    is_own = unfinished.belongs_to(history, execution.step, {execution.task: execution.node})
+    is_own = open_step.belongs_to(history, execution.step, {execution.task: execution.node})
     calls = [call for call in history.calls(step=execution.step) if is_own(call)]
     replies, turns = recordings.entries(calls), Counter[str]()
     for reply in replies:  # Alone, the node starts with no earlier requests.
@@ -56,7 +57,7 @@ def as_test(history: History, execution: StepRecord, graph: str) -> str:
         "context": _hidden(history.setup("context")),
     }
     if "store" in history.origin.setup:
-        setup["store"] = memory.contents_before(history, execution.step)
+        setup["store"] = stores.contents_before(history, execution.step)
     # The run may be from someone else's file, so its texts are written as literals or as words.
     source = _TEST.format(
         node=execution.node,

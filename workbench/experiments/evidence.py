@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.caching import cached_property
+from workbench.cases.case import answer_in, plain
+from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import labels
-from workbench.experiments.analysis import Analysis
-from workbench.experiments.cases import answer_in, plain
 from workbench.experiments.records import Design, Result, Trial, TrialKey
+from workbench.experiments.results.analysis import Analysis
 from workbench.experiments.upgrading import upgrade
 from workbench.history.frames import column_name, frame, snapshots
 from workbench.history.history import EDIT, History

@@ -11,7 +11,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import BaseModel
 
-from workbench.experiments.case_values import as_text, fields_of
+from workbench.cases.values import as_text, fields_of
 
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=.-]+)*;base64,([A-Za-z0-9+/]+=*)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{64,}=*\s*")

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
-from workbench.engine.isolate import isolate
+from workbench.common.files import write_atomically
 from workbench.engine.registry import Registry
+from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.experiments import regression, verdict
-from workbench.experiments.baseline import Baseline
 from workbench.experiments.evidence import Evidence
 from workbench.experiments.plan import Plan
 from workbench.experiments.records import Trial, TrialKey
-from workbench.experiments.runner import Options, Runner
-from workbench.experiments.scoring import Scorers
-from workbench.files import write_atomically
+from workbench.experiments.results import gate as regression
+from workbench.experiments.results import verdict
+from workbench.experiments.results.baseline import Baseline
+from workbench.experiments.runner.runner import Options, Runner
+from workbench.experiments.scores import Scorers
 from workbench.history.frames import column_name
 from workbench.history.structure import Graph
 from workbench.run import Run, run_of
@@ -166,12 +167,12 @@ class Experiment:
 
         It displays with a count by node. A reopened experiment needs its `scorers` again.
         """
-        losses = import_module("workbench.search.losses")  # It is built on this class.
+        losses = import_module("workbench.blame.losses")  # It is built on this class.
         return cast(pd.DataFrame, losses.blame_losses(self, scorers or self.scorers, budget))
 
     def plot(self) -> "Figure":
         """Differences with their intervals, tokens per node, and quality against cost."""
-        plots = import_module("workbench.views.plots")
+        plots = import_module("workbench.views.experiment.plots")
         return cast("Figure", plots.experiment_figure(self.evidence.analysis()))
 
     def export(self, path: str | Path, *, variant: str | None = None) -> Path:
@@ -189,7 +190,7 @@ class Experiment:
         elif variant is not None:
             raise WorkbenchError("variant= chooses the variant of a .json baseline alone.")
         else:
-            import_module("workbench.views.exports").export(self, path)
+            import_module("workbench.views.experiment.exports").export(self, path)
         return path
 
     def _stacked(self, table: Callable[[Trial], pd.DataFrame]) -> pd.DataFrame:
@@ -208,7 +209,7 @@ class Experiment:
         return f"<Experiment {self.id}: {', '.join(self.evidence.design.variants)}>"
 
     def _ipython_display_(self) -> None:
-        import_module("workbench.views.comparison").show(self)
+        import_module("workbench.views.experiment.comparison").show(self)
 
 
 def run_experiment(registry: Registry, plan: Plan, options: Options) -> Experiment:

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.history.diff import comparable
 from workbench.models.request import key_of
-from workbench.store.codec import Codec
+from workbench.store.encoding.codec import Codec
 from workbench.store.records import CallRecord
 
 # What a request, a message or a tool call carries for the server's books. No model reads it.

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from workbench.experiments.case_values import as_data, as_text, data_in
+from workbench.cases.values import as_data, as_text, data_in
 from workbench.experiments.keys import folded
 
 _YES_OR_NO = TypeAdapter(bool)

@@ -10,22 +10,22 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Interrupt
 
-from workbench.caching import cached_property
-from workbench.engine.isolate import isolate
+from workbench.cases import case as case_files
+from workbench.cases.case import Case, Cases
+from workbench.cases.inputs import inputs_for, typed_cases
+from workbench.common.properties import cached_property
+from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.experiments import cases as case_files
-from workbench.experiments.analysis import RESULTS
-from workbench.experiments.cases import Case, Cases
-from workbench.experiments.inputs import inputs_for, typed_cases
 from workbench.experiments.keys import value_key
 from workbench.experiments.records import Design
-from workbench.experiments.scoring import Scorers, check_scorer, traits_of
-from workbench.experiments.shadowing import Shadowed
+from workbench.experiments.results.analysis import RESULTS
+from workbench.experiments.scores import Scorers, check_scorer, traits_of
+from workbench.experiments.shadows import Shadowed
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.run import Run
-from workbench.store.codec import Codec
-from workbench.variant import Variant
+from workbench.store.encoding.codec import Codec
+from workbench.variant.record import Variant
 
 Answers = Callable[[Interrupt, Any], Any]
 Setup = Callable[[Any], Any]

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from workbench.history.frames import total
 from workbench.history.plain import SHORT_OF_COMPLETE
-from workbench.store.secrets import with_settings, without_secrets
-from workbench.variant import OverrideKey
+from workbench.store.encoding.secrets import with_settings, without_secrets
+from workbench.variant.record import OverrideKey
 
 
 class ScorerTraits(BaseModel):

@@ -11,14 +11,14 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
 
+from workbench.cases.case import answer_in, plain
+from workbench.common.fences import json_in
+from workbench.common.figures import citations, numbers, without_sources
 from workbench.errors import ModelError
 from workbench.experiments import labels
-from workbench.experiments.cases import answer_in, plain
 from workbench.experiments.exhibits import Exhibits
 from workbench.experiments.keys import folded
-from workbench.figures import citations, numbers, without_sources
 from workbench.models.chat import chat_model
-from workbench.reading.fences import json_in
 
 __all__ = [
     "citations_valid",

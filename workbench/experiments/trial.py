@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from workbench.experiments.cases import plain
+from workbench.cases.case import plain
 from workbench.experiments.keys import asked_key, value_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
@@ -13,7 +13,7 @@ from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
 from workbench.store.events import Event, GuardEvent, SettingEvent, ToolEvent, UnseenCallEvent
 from workbench.store.records import CallRecord, StepRecord
-from workbench.variant import OverrideKey
+from workbench.variant.record import OverrideKey
 
 NEARBY = 20  # characters on each side, by which a replaced text is known to be the case's
 

@@ -12,14 +12,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from workbench.common.files import write_atomically
 from workbench.errors import StoreError, WorkbenchError, WorkbenchWarning
-from workbench.files import write_atomically
 from workbench.history import foreign
 from workbench.history.history import History
 from workbench.models.request import key_of
-from workbench.store import secrets
-from workbench.store.codec import SECRET, Lost
 from workbench.store.database import Store
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import SECRET, Lost
 from workbench.store.events import MemoryChange, MemoryRead, Notice
 from workbench.store.records import Place, RunRecord
 from workbench.store.transfer import copy_run

@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+from workbench.common.node_path import NodePath
 from workbench.errors import did_you_mean
 from workbench.history.diff import comparable
 from workbench.history.history import EDIT, History
 from workbench.history.plain import short
 from workbench.models.finishes import ABORTED, is_cut, is_whole
 from workbench.models.request import is_sampled, key_of, messages_of, text_of
-from workbench.node_path import NodePath
 from workbench.store.events import GuardEvent, ToolEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 

@@ -9,8 +9,8 @@ from enum import Enum
 from typing import Any
 from urllib.parse import unquote
 
-from workbench.store.codec import Lost
-from workbench.store.nested import Names, map_leaves
+from workbench.store.encoding.codec import Lost
+from workbench.store.encoding.nested import Names, map_leaves
 
 PART = "foreign"  # of the setup of such a run and its forks: the Variant that came with it
 ADDRESS = "server's address from someone else's file"  # the kind of a `Lost` that stands for one

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.common.node_path import NodePath
 from workbench.history.channels import field_value
 from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
 from workbench.models.request import messages_of, reply_of
-from workbench.node_path import NodePath
 from workbench.store.events import Event, PromptEvent, ToolEvent
 from workbench.store.records import CallRecord, StepRecord
 from workbench.store.values import SharedValues

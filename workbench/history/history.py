@@ -5,16 +5,17 @@ from typing import Any, TypeVar
 
 from langgraph.constants import START
 
-from workbench.caching import cached_property
+from workbench.common.node_path import NodePath
+from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError
 from workbench.history import foreign
 from workbench.history.channels import field_value
 from workbench.history.position import Position as Position
 from workbench.history.position import Status as Status
 from workbench.history.structure import GraphStructure
-from workbench.node_path import NodePath
-from workbench.store.codec import Codec
 from workbench.store.database import Store
+from workbench.store.encoding.codec import Codec
+from workbench.store.encoding.secrets import SETTINGS, with_settings
 from workbench.store.events import Event, Notice
 from workbench.store.records import (
     CallRecord,
@@ -22,9 +23,8 @@ from workbench.store.records import (
     RunRecord,
     StepRecord,
 )
-from workbench.store.secrets import SETTINGS, with_settings
 from workbench.store.values import Values
-from workbench.variant import Variant, restored
+from workbench.variant.record import Variant, restored
 
 E = TypeVar("E", bound=Event)
 EDIT = "(edit)"  # the `node` of an edit's record

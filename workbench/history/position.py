@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from langgraph.types import Interrupt
 
+from workbench.common.node_path import NodePath
 from workbench.models.policy import Hold
-from workbench.node_path import NodePath
 from workbench.store.records import RunStatus
 
 Status = RunStatus

@@ -6,10 +6,10 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.history import foreign
 from workbench.history.history import History
-from workbench.store import secrets
-from workbench.store.codec import Lost
-from workbench.store.nested import Names, map_leaves
-from workbench.variant import Variant, restored
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import Lost
+from workbench.store.encoding.nested import Names, map_leaves
+from workbench.variant.record import Variant, restored
 
 
 def given_or_stored(history: History, given: Mapping[str, Any], part: str) -> Any:

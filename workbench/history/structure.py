@@ -13,11 +13,11 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
-from workbench.caching import cached_property
+from workbench.common.node_path import NodePath
+from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.channels import MERGING
-from workbench.node_path import NodePath
-from workbench.store.codec import Codec
+from workbench.store.encoding.codec import Codec
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 from langchain_ollama import ChatOllama
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.models.connection import is_local
-from workbench.models.routes import OWN_CLIENT
+from workbench.models.servers.connection import is_local
+from workbench.models.servers.routes import OWN_CLIENT
 from workbench.settings import server_of, settings
 
 

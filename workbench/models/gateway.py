@@ -5,7 +5,7 @@ from typing import Any
 from workbench.models import recordings as recorded
 from workbench.models.cache import ReplyCache
 from workbench.models.policy import Permissions
-from workbench.models.servers import Servers, full_name
+from workbench.models.servers.directory import Servers, full_name
 from workbench.settings import settings
 from workbench.store.database import Store
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.models.protocols import protocol_of
 from workbench.models.protocols.base import Json, Protocol
-from workbench.variant import OverrideKey, Variant, for_node, node_options, shared_options
+from workbench.variant.record import OverrideKey, Variant, for_node, node_options, shared_options
 
 _SYSTEM_ROLES = ("system", "developer")
 

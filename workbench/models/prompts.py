@@ -6,11 +6,11 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from workbench.applying import APPLIED
 from workbench.errors import WorkbenchError
 from workbench.models.scope import CURRENT, record
 from workbench.store.events import PromptEvent
-from workbench.variant import Variant
+from workbench.variant.application import APPLIED
+from workbench.variant.record import Variant
 
 JINJA = ImmutableSandboxedEnvironment(
     undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

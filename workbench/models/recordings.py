@@ -14,13 +14,13 @@ from typing import Any
 
 from rapidfuzz.distance import Prefix
 
+from workbench.common.files import write_atomically
 from workbench.errors import WorkbenchError
-from workbench.files import write_atomically
 from workbench.models.protocols.base import ROUTE, kept
 from workbench.models.request import key_of, messages_of, text_of
 from workbench.models.turns import is_answered
+from workbench.store.encoding.secrets import without_known
 from workbench.store.records import CallRecord, Json
-from workbench.store.secrets import without_known
 
 FORMAT = 2
 SHORTEST_SHARED = 1_000  # characters. Less is written out, to be read where it stands.

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from workbench.caching import cached_property
+from workbench.common.properties import cached_property
 from workbench.models.failures import NotStored
 from workbench.models.gateway import Gateway
 from workbench.models.policy import CallEdit, Hold, Policy, Stub
@@ -18,7 +18,7 @@ from workbench.models.request import key_of
 from workbench.models.turns import Turns, is_answered
 from workbench.store.events import Event
 from workbench.store.records import CallRecord, Json, Place
-from workbench.variant import OverrideKey, Variant
+from workbench.variant.record import OverrideKey, Variant
 
 
 class Stopped(BaseException):

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
-from workbench.models import unseen
+from workbench.models.calls import unseen_calls
 
 _FILE_EVENTS = {  # the verb, and where the paths are among the arguments
     "os.remove": ("delete", [0]),
@@ -214,8 +214,8 @@ def goes_unasked(frame: FrameType | None) -> bool:
 def _asks_a_model(module: str, function: str, frame: FrameType) -> bool:
     """By `requests` or `urllib`. What httpx sends is known where it is hooked."""
     if (module, function) == ("urllib3.connectionpool", "urlopen"):
-        return unseen.is_model_url(frame.f_locals["method"], frame.f_locals["url"])
+        return unseen_calls.is_model_url(frame.f_locals["method"], frame.f_locals["url"])
     if (module, function) == ("urllib.request", "do_open"):
         request = frame.f_locals["req"]
-        return unseen.is_model_url(request.get_method(), request.selector)
+        return unseen_calls.is_model_url(request.get_method(), request.selector)
     return False

@@ -3,10 +3,10 @@
 import inspect
 from typing import Any
 
-from workbench import loop
+from workbench.common import loop
+from workbench.common.node_path import NodePath
 from workbench.models.policy import Stub
 from workbench.models.scope import INSIDE_TOOLS, NodeScope
-from workbench.node_path import NodePath
 from workbench.rehearsal import hold
 from workbench.store.events import StubEvent
 

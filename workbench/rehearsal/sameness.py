@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from langchain_core.messages import BaseMessage
 
 from workbench.models.request import key_of
-from workbench.store.codec import Codec
+from workbench.store.encoding.codec import Codec
 
 _SCALARS = (str, bytes, int, float, type(None))
 _instances = WeakKeyDictionary[Any, str]()

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import wraps
 from typing import Any
 
-from workbench import loop
+from workbench.common import loop
 from workbench.models.scope import CURRENT, UNWATCHED, Stopped, unwatched
 from workbench.rehearsal import hold
 
@@ -19,7 +19,6 @@ def install() -> None:
     pools: list[Any] = [ThreadPoolExecutor, type(loop.THREADS)]
     for pool in pools:
         pool.submit = _submitting(pool.submit)
-    loop.get_loop().set_task_factory(_task)
 
 
 def _works_for_a_node() -> bool:
@@ -65,4 +64,7 @@ def _task(on: asyncio.AbstractEventLoop, work: Any, **options: Any) -> "asyncio.
 
 def watched(work: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
     watch = hold.WATCH.get()
-    return hold.Watched(work) if watch and watch.on_loop and not UNWATCHED.get() else work
+    if watch is None or not watch.on_loop or UNWATCHED.get():
+        return work
+    asyncio.get_running_loop().set_task_factory(_task)  # for the tasks that it starts
+    return hold.Watched(work)

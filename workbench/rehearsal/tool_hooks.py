@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from workbench.models.callbacks import WATCHER
+from workbench.models.calls.callbacks import WATCHER
 from workbench.models.scope import CURRENT, NodeScope
 from workbench.rehearsal.tool_use import ToolCall, ToolUse
 

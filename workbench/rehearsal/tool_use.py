@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from workbench import loop
+from workbench.common import loop
 from workbench.models.policy import Hold, Stub
 from workbench.models.request import key_of
 from workbench.models.scope import INSIDE_TOOLS, NodeScope, Stopped
 from workbench.rehearsal import hold, marks
 from workbench.rehearsal.replay import Earlier, Obstacle, attempts_at
 from workbench.rehearsal.sameness import arguments_key, code_key, instance_key
-from workbench.store.codec import Untracked
+from workbench.store.encoding.codec import Untracked
 from workbench.store.events import ToolEvent
 
 LONGEST_RESULT = 20_000  # characters that are kept as text, for display

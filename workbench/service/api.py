@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from starlette.exceptions import HTTPException
 
-from workbench import loop
+from workbench.common import loop
 from workbench.engine.creation import new_id
 from workbench.errors import WorkbenchError
 from workbench.history import plain
@@ -32,7 +32,7 @@ from workbench.service.queue import Sender
 from workbench.service.responses import JsonResponse, refusal, report
 from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
-from workbench.store import plain_json
+from workbench.store.encoding import plain_json
 from workbench.store.records import RequestRecord
 
 POLL_SECONDS = 0.1

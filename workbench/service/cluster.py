@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from workbench.common.files import FOLDER, make_private
 from workbench.errors import WorkbenchError
-from workbench.files import FOLDER, make_private
-from workbench.models import server
+from workbench.models.servers import launcher
 
 
 def free_port() -> int:
@@ -25,7 +25,7 @@ def free_port() -> int:
 
 
 def _program(name: str) -> str:
-    if found := server.program(name):
+    if found := launcher.program(name):
         return found
     raise WorkbenchError(f"{name} is missing. Install conda-forge's redis-server and postgresql.")
 
@@ -107,7 +107,7 @@ def started(folder: Path, workers: int, command: list[str]) -> Iterator[tuple[st
         urls = {"WORKBENCH_STORE": store, "WORKBENCH_REDIS_URL": queue}
         (folder / "urls.env").touch(0o600)
         (folder / "urls.env").write_text("".join(f"{k}={v}\n" for k, v in urls.items()))
-        stack.enter_context(server.running())
+        stack.enter_context(launcher.running())
         for _ in range(workers):
             stack.enter_context(_process(command, env={**os.environ, **urls}))
         yield store, queue

@@ -26,7 +26,7 @@ class Executor:
         self.intake, self.store, self.timeout = intake, intake.store, timeout
 
     async def execute(self, run: str) -> float | None:
-        """On `workbench.loop`. Returns the seconds after which to try again, if it must be."""
+        """On `workbench.common.loop`. Returns the seconds after which to try again, if it must be."""
         requests = self.store.requests
         try:
             with self.store.locks.hold(lock_of(run), patience=0):
@@ -46,7 +46,7 @@ class Executor:
         history = History(self.store, request.run)
         # Not through the registry, which would remember each run for as long as the worker lives.
         graph = self.intake.graphs.get(request.pipeline)
-        # A task runs its node again after an outage, so it must know whether that node has acted.
+        # After an outage a task runs its node again, unless that has acted.
         program = Program(policy=Policy(notes_acts=True)) if request.kind == "task" else None
         driver = Driver(self.intake.registry.gateway, history, graph, program)
         with Trace(history, request) as trace:

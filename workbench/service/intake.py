@@ -7,14 +7,14 @@ from typing import Any
 
 from workbench.bench import Bench
 from workbench.engine import creation
-from workbench.engine.validation import as_input, conform, input_fields, required_fields
+from workbench.engine.edits.validation import as_input, conform, input_fields, required_fields
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
 from workbench.history.history import History
 from workbench.history.structure import Graph
 from workbench.service.lifecycle import OPEN, Conflict, Invalid, find, requeue
 from workbench.settings import settings
 from workbench.store.records import RequestKind, RequestRecord
-from workbench.variant import Variant
+from workbench.variant.record import Variant
 
 _THREAD_IS_RUNNING = "That thread is running. Wait for its answer."
 

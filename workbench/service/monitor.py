@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from workbench.bench import Bench
-from workbench.experiments import statistics
+from workbench.experiments.results import statistics
 from workbench.history.frames import frame
 from workbench.store.records import RequestRecord
 
@@ -132,6 +132,6 @@ class Monitor:
 
     def plot(self, minutes: int = 60) -> "Figure":
         """Success, duration and tokens over time, and the time that each node takes."""
-        from workbench.views.plots import service_figure
+        from workbench.views.experiment.plots import service_figure
 
         return service_figure(self.figures(minutes), self.nodes)

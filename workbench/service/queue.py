@@ -12,15 +12,15 @@ from typing import Any
 
 from streaq import StreaqRetry, Worker
 
-from workbench import loop
+from workbench.common import loop
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.service.executor import Executor
 from workbench.service.lifecycle import OPEN, find
 from workbench.service.telemetry import keep_going, log, start_log
 from workbench.settings import settings
+from workbench.store.encoding.secrets import without_secrets
 from workbench.store.records import RequestRecord
-from workbench.store.secrets import without_secrets
 
 
 class _Queue(Worker[None]):

@@ -10,8 +10,8 @@ from workbench.history import plain
 from workbench.history.history import History
 from workbench.service.lifecycle import ERRORS
 from workbench.service.telemetry import log
-from workbench.store import plain_json
 from workbench.store.database import Store
+from workbench.store.encoding import plain_json
 from workbench.store.records import RequestRecord
 
 

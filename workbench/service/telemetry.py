@@ -12,9 +12,9 @@ from opentelemetry import trace
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.settings import settings
+from workbench.store.encoding.secrets import without_secrets
 from workbench.store.events import Event, GuardEvent, ToolEvent
 from workbench.store.records import CallRecord, RequestRecord, StepRecord
-from workbench.store.secrets import without_secrets
 
 log = structlog.stdlib.get_logger("workbench")
 _tracer = trace.get_tracer("workbench")

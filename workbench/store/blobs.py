@@ -13,9 +13,9 @@ import sqlalchemy as sa
 import zstandard
 
 from workbench.errors import StoreError
-from workbench.store import outlines, plain_json, secrets
-from workbench.store.connection import Database
-from workbench.store.tables import blobs
+from workbench.store.encoding import outlines, plain_json, secrets
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import blobs
 
 SMALL = 200  # A text of up to this many characters is its own ref.
 # To read a text is to unpack each link of its chain. These bounds keep that to milliseconds.

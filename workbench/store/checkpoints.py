@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from workbench.store import lineage
-from workbench.store.connection import Database
 from workbench.store.records import CheckpointRecord, WriteRecord
-from workbench.store.tables import checkpoints, writes
+from workbench.store.sql import lineage
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import checkpoints, writes
 
 _IN_GRAPH = (checkpoints.c.run == sa.bindparam("run"), checkpoints.c.ns == sa.bindparam("ns"))
 _LATEST = sa.select(checkpoints).where(*_IN_GRAPH).order_by(checkpoints.c.id.desc()).limit(1)

@@ -7,16 +7,17 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from workbench.errors import StoreError, WorkbenchWarning
-from workbench.store import deletion, migration, secrets
+from workbench.store import deletion, migration
 from workbench.store.blobs import Blobs
 from workbench.store.checkpoints import Checkpoints, Writes
-from workbench.store.codec import Codec
-from workbench.store.connection import Database
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import Codec
 from workbench.store.experiments import Experiments, Ratings, Trials
 from workbench.store.journals import Calls, Events, Steps
 from workbench.store.replies import Replies
 from workbench.store.requests import Requests
 from workbench.store.runs import Runs
+from workbench.store.sql.connection import Database
 
 
 class Store(Database):

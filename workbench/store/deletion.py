@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
-from workbench.store import tables
 from workbench.store.blobs import is_stored
 from workbench.store.records import judging
-from workbench.store.tables import experiments, pasts, runs, trials
+from workbench.store.sql import tables
+from workbench.store.sql.tables import experiments, pasts, runs, trials
 
 if TYPE_CHECKING:
     from workbench.store.database import Store

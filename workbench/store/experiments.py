@@ -3,10 +3,10 @@
 import sqlalchemy as sa
 
 from workbench.errors import WorkbenchError
-from workbench.store import secrets
-from workbench.store.connection import Database
+from workbench.store.encoding import secrets
 from workbench.store.records import ExperimentRecord, TrialRecord
-from workbench.store.tables import as_text, experiments, ratings, trials
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import as_text, experiments, ratings, trials
 
 
 class Experiments:

@@ -8,13 +8,14 @@ from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
-from workbench.store import lineage, secrets
 from workbench.store.blobs import SMALL, Blobs, is_stored
-from workbench.store.codec import Codec
-from workbench.store.connection import Database
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import Codec
 from workbench.store.events import Event, restored
 from workbench.store.records import CallRecord, Json, Place, StepRecord
-from workbench.store.tables import as_text, calls, events, steps
+from workbench.store.sql import lineage
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import as_text, calls, events, steps
 
 E = TypeVar("E", bound=Event)
 NO_VALUE: Any = object()

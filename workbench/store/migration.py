@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from workbench.errors import StoreError
 from workbench.store.blobs import Blobs
-from workbench.store.connection import Database
-from workbench.store.tables import metadata
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import metadata
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 FORMATS = sorted(file.name[:4] for file in (MIGRATIONS / "versions").glob("0*.py"))

@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from workbench.store import plain_json
 from workbench.store.blobs import Blobs, ref_of
-from workbench.store.connection import Database
+from workbench.store.encoding import plain_json
 from workbench.store.records import Json
-from workbench.store.tables import calls, replies
+from workbench.store.sql.connection import Database
+from workbench.store.sql.tables import calls, replies
 
 _ONE = sa.select(replies.c.response).where(replies.c.key == sa.bindparam("key"))
 _DELETE = replies.delete().where(replies.c.key == sa.bindparam("unused"))

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 
 import sqlalchemy as sa
 
-from workbench.store.connection import Database
-from workbench.store.prepared import Parameters
 from workbench.store.records import NodeTime, RequestFigures, RequestRecord, RequestState
-from workbench.store.tables import requests, runs, steps
+from workbench.store.sql.connection import Database
+from workbench.store.sql.statements import Parameters
+from workbench.store.sql.tables import requests, runs, steps
 
 _ALL = sa.select(requests)
 _ONE = _ALL.where(requests.c.run == sa.bindparam("id"))

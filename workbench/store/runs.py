@@ -5,10 +5,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from workbench.errors import StoreError, WorkbenchError, did_you_mean
-from workbench.store import lineage, tables
-from workbench.store.connection import Database
 from workbench.store.journals import Calls, Events
-from workbench.store.prepared import Parameters
 from workbench.store.records import (
     CheckpointRecord,
     Entry,
@@ -17,7 +14,10 @@ from workbench.store.records import (
     StepRecord,
     WriteRecord,
 )
-from workbench.store.tables import runs
+from workbench.store.sql import lineage, tables
+from workbench.store.sql.connection import Database
+from workbench.store.sql.statements import Parameters
+from workbench.store.sql.tables import runs
 
 Part = CheckpointRecord | WriteRecord | Entry
 

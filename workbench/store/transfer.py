@@ -5,11 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from workbench.store import lineage, secrets, tables
 from workbench.store.blobs import SMALL, is_stored
 from workbench.store.database import Store
-from workbench.store.nested import map_leaves
+from workbench.store.encoding import secrets
+from workbench.store.encoding.nested import map_leaves
 from workbench.store.records import RunRecord
+from workbench.store.sql import lineage, tables
 
 
 def copy_run(source: Store, target: Store, run: str, record: RunRecord) -> None:

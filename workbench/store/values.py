@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.store import secrets
 from workbench.store.blobs import SMALL, is_stored, ref_of
-from workbench.store.codec import SECRET, Codec, Lost, Untracked
+from workbench.store.encoding import secrets
+from workbench.store.encoding.codec import SECRET, Codec, Lost, Untracked
 
 if TYPE_CHECKING:
     from workbench.store.database import Store

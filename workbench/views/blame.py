@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from workbench.experiments import wording
-from workbench.search.blame import Blame
+from workbench.blame.search import Blame
+from workbench.experiments.results import phrases
 from workbench.views import markup, widgets
-from workbench.views.debugger import Debugger
+from workbench.views.debugger.debugger import Debugger
 from workbench.views.markup import card, fold, muted, tag, text
 
 
@@ -20,7 +20,7 @@ def findings(blame: Blame) -> str:
         parts.append(tag("div", sides, "sides"))
     evidence = blame.evidence.drop(columns="run")
     parts.append(
-        fold(muted(f"{wording.count(len(evidence), 'fork')} tried"), markup.frame(evidence))
+        fold(muted(f"{phrases.count(len(evidence), 'fork')} tried"), markup.frame(evidence))
     )
     return "".join(parts)
 

@@ -15,10 +15,10 @@ import graphviz
 import pygraphviz
 from langgraph.constants import END, START
 
+from workbench.common.files import write_atomically
+from workbench.common.node_path import NodePath
 from workbench.errors import WorkbenchError
-from workbench.files import write_atomically
 from workbench.history.structure import Edge, Graph, GraphStructure
-from workbench.node_path import NodePath
 
 Theme = Literal["light", "dark"]
 Pair = tuple[str, str]  # an edge's ends

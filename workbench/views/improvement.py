@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.search.improve import Improvement
-from workbench.search.proof import IMPROVED
+from workbench.improve.proof import IMPROVED
+from workbench.improve.search import Improvement
 from workbench.views import markup, widgets
 from workbench.views.markup import button, muted, notice, tag, text
 

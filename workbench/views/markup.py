@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from workbench.history.plain import short
 from workbench.views import diagram
-from workbench.views.said import Said
+from workbench.views.messages import Said
 
 FOLD = 1_500  # A text of more characters starts folded.
 ROOM = 20_000  # the characters that one value may keep behind its folds

@@ -6,8 +6,8 @@ from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 from workbench.agents.readers.tables import as_list
-from workbench.reading.growth import Growth
-from workbench.reading.workbooks import Cell, visible_sheets
+from workbench.common.growth import Growth
+from workbench.common.workbooks import Cell, visible_sheets
 
 _LITERAL = r'(?:"[^"]*"|\[[^\]]*\]|[\\_*].|[^0#?@"\[\\_*/.,Ee])*'
 # A number format such as 0.0%, 00000 or "$"#,##0.00. Fractions and exponents are not matched.

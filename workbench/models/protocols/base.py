@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from workbench.models.finishes import ABORTED
-from workbench.store.secrets import without_secrets
-from workbench.variant import Think
+from workbench.store.encoding.secrets import without_secrets
+from workbench.variant.record import Think
 
 Json = dict[str, Any]
 Program = Literal["ollama", "llama.cpp", "other"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.models.finishes import ABORTED
 from workbench.models.protocols.base import Json, Protocol, Reply, ToolCall
-from workbench.variant import Think
+from workbench.variant.record import Think
 
 # Where /api/generate, which takes no messages, has the text of each role.
 _GENERATE_FIELDS = {"system": "system", "user": "prompt"}

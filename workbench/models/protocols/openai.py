@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.models.finishes import ABORTED, is_whole
 from workbench.models.protocols.base import Json, Protocol, Reply, ServerFacts, ToolCall
-from workbench.variant import Think
+from workbench.variant.record import Think
 
 _STANDARD = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _EXTENSIONS = ("top_k", "min_p", "typical_p", "repeat_penalty", "repeat_last_n")

@@ -1,0 +1,3 @@
+from tests.experiments.conftest import compare, short_pauses
+
+__all__ = ["compare", "short_pauses"]

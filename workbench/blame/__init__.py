@@ -1,0 +1,1 @@
+"""Finding the step that made a run go wrong."""

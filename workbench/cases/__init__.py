@@ -1,0 +1,1 @@
+"""Cases, from the files in which people keep them to the input of a graph."""

@@ -1,0 +1,168 @@
+"""`workbench compare`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.bench import Bench
+from workbench.blame.losses import summary
+from workbench.cli import arguments, rehearsals
+from workbench.cli.run import Pipeline, ollama_for
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments.experiment import Experiment
+from workbench.experiments.results.baseline import Baseline
+
+EXPORTS = (".csv", ".xlsx", ".html", ".json")
+_MULTIPLE = "as a multiple of the baseline's, or none"
+
+
+def compare(
+    pipeline: Pipeline,
+    cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
+    variants: Annotated[Path, typer.Argument(help="JSON or TOML. The first is the baseline.")],
+    scorer: Annotated[
+        list[str] | None, typer.Option(help="A shipped one, or module:function. Repeatable.")
+    ] = None,
+    repeats: int = 1,
+    budget: Annotated[int | None, typer.Option(help="Stop after this many tokens.")] = None,
+    name: Annotated[str | None, typer.Option(help="A name to find it by later.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="A .json baseline, or a stored experiment, to gate on.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(help="Write a .csv, .xlsx or .html file, or a .json baseline.")
+    ] = None,
+    success: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of runs that must be complete.")
+    ] = 0.92,
+    tokens: Annotated[str, typer.Option(help=f"The limit on tokens, {_MULTIPLE}.")] = "1.2",
+    p95: Annotated[str, typer.Option(help=f"The limit on a slow run's time, {_MULTIPLE}.")] = "1.5",
+    score: Annotated[
+        list[str] | None, typer.Option(help="A limit on a scorer's mean: NAME=0.9. Repeatable.")
+    ] = None,
+    margin: Annotated[
+        float, typer.Option(min=0, help="How much worse a scorer's mean may be: 0.05 is 5 points.")
+    ] = 0,
+    stop_early: Annotated[
+        bool, typer.Option("--stop-early", help="End once the first scorer's verdict is settled.")
+    ] = False,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Model calls at once.")] = None,
+    blame: Annotated[
+        bool, typer.Option("--blame", help="Find the step that lost each case that was lost.")
+    ] = False,
+    allow: rehearsals.Allow = None,
+    stub: rehearsals.Stubs = None,
+    setup: rehearsals.Setup = None,
+    answers: rehearsals.Answers = None,
+    corpus: arguments.Corpus = None,
+    database: arguments.Database = None,
+    categories: arguments.Categories = None,
+    before: arguments.Before = None,
+    after: arguments.After = None,
+    recordings: arguments.Recordings = None,
+    store: arguments.Store = None,
+) -> None:
+    """Compare variants over cases. Exits with 1 if the regression gate fails."""
+    # Every option is checked first, since the experiment may take an hour.
+    graph = arguments.Sources(corpus, database, categories, before, after).graph(pipeline)
+    arms = arguments.read_variants(variants)
+    scorers = arguments.read_scorers(scorer or [])
+    score_limits = _score_limits(score or [], list(scorers))
+    token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
+    _check_export(export, [cases, variants])
+    stubs = rehearsals.read_stubs(stub or [])
+    set_up, answer = map(rehearsals.read_function, (setup, answers))
+    with (
+        ollama_for(pipeline, recordings),
+        Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
+    ):
+        earlier = _baseline(bench, baseline)
+        experiment = bench.compare(
+            graph,
+            cases,
+            variants=arms,
+            scorers=scorers,
+            repeats=repeats,
+            name=name,
+            budget=budget,
+            context=arguments.default_context(graph),
+            concurrency=concurrency,
+            stop_early=stop_early,
+            setup=set_up,
+            answers=answer,
+        )
+        gate = experiment.gate(
+            earlier,
+            success=success,
+            tokens=token_limit,
+            p95=time_limit,
+            scores=score_limits,
+            margin=margin,
+        )
+        typer.echo(f"Experiment {experiment.id}\n\n{experiment.verdict}\n\n{gate!r}")
+        if blame:
+            typer.echo(f"\n{_losses(experiment)}")
+        if export and not gate and isinstance(earlier, Path) and _is_one_of(export, [earlier]):
+            typer.echo(f"{export} is kept as it was, or the next run would pass against this one.")
+        elif export:
+            experiment.export(export)
+    if not gate:
+        raise typer.Exit(1)
+
+
+def _losses(experiment: Experiment) -> str:
+    if len(experiment.summary) == 1:
+        return "Nothing was blamed: that needs two variants. A baseline has only scores."
+    losses = experiment.blame()
+    lines = (f"{row.variant!r}, case {row.case}: {row.verdict}" for row in losses.itertuples())
+    return "\n".join([summary(losses), *lines])
+
+
+def _number(option: str, text: str, example: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        raise WorkbenchError(f"{option} needs a number, not {text!r}. Write {option} {example}.")
+    return number
+
+
+def _multiple(option: str, text: str) -> float | None:
+    return None if text.lower() == "none" else _number(option, text, "1.2, or none")
+
+
+def _score_limits(given: list[str], scorers: list[str]) -> dict[str, float]:
+    limits = {}
+    for each in given:
+        name, _, limit = each.partition("=")
+        if name not in scorers:
+            raise WorkbenchError(f"--score {each} names no --scorer. {did_you_mean(name, scorers)}")
+        limits[name] = _number("--score", limit, f"{name}=0.9")
+    return limits
+
+
+def _is_one_of(path: Path, others: list[Path]) -> bool:
+    return path.expanduser().resolve() in [each.expanduser().resolve() for each in others]
+
+
+def _check_export(path: Path | None, inputs: list[Path]) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() not in EXPORTS:
+        raise WorkbenchError("--export takes a .csv, .xlsx or .html file, or a .json baseline.")
+    if not path.expanduser().parent.is_dir():
+        raise WorkbenchError(f"Cannot write {path}: there is no folder {path.parent}. Make it.")
+    if _is_one_of(path, inputs):
+        raise WorkbenchError(f"--export would overwrite {path}, which is an input. Rename it.")
+
+
+def _baseline(bench: Bench, given: str | None) -> Experiment | Path | None:
+    if given is None:
+        return None
+    if Path(given).suffix.lower() != ".json":
+        return bench.experiment(given)
+    Baseline.read(Path(given))
+    return Path(given)

@@ -1,0 +1,1 @@
+"""Checking an edit, and making it."""

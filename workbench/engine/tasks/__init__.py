@@ -1,0 +1,1 @@
+"""LangGraph's tasks, and all that is known of its private names."""

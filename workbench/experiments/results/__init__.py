@@ -1,0 +1,1 @@
+"""What an experiment shows: its tables, its verdict and its gate."""

@@ -1,0 +1,132 @@
+"""An experiment's result in plain words."""
+
+import math
+from collections.abc import Iterator
+
+from workbench.experiments.results import statistics
+from workbench.experiments.results.analysis import Analysis, Comparison
+from workbench.experiments.results.phrases import count
+from workbench.experiments.results.problems import problems, reached_few
+
+__all__ = ["conclusions", "count", "paragraph", "problems"]
+MOST_WARNINGS = 4  # in the paragraph
+
+
+def paragraph(analysis: Analysis) -> str:
+    warnings = list(problems(analysis))
+    if len(warnings) > MOST_WARNINGS:
+        shown = warnings[: MOST_WARNINGS - 1]
+        warnings = [*shown, f"There are {len(warnings) - len(shown)} more warnings."]
+    return " ".join([*warnings, *conclusions(analysis)])
+
+
+def conclusions(analysis: Analysis) -> Iterator[str]:
+    if not analysis.trials:
+        return
+    if len(analysis.variants) == 1:
+        yield from _lone_variant(analysis)
+    elif not analysis.scores:
+        yield "There is no scorer, so quality was not compared."
+    for test in analysis.tests:
+        if test.cases:
+            yield _comparison(analysis, test)
+        elif test.metric == "tokens":
+            yield f"The tokens of {test.variant!r} and {analysis.baseline!r} cannot be compared."
+    if len(analysis.unseen) == len(analysis.variants):
+        yield "No model call was seen."
+    if analysis.stopped_early:
+        cases = len(analysis.design.cases)
+        spared = cases - len({trial.case for trial in analysis.trials})
+        yield (
+            f"It stopped early: {spared:,} of {cases:,} cases were not needed. The intervals are "
+            "widened to allow for that, and the difference may be overstated."
+        )
+    yield from _reach(analysis)
+
+
+def _lone_variant(analysis: Analysis) -> Iterator[str]:
+    summary = analysis.summary.iloc[0]
+    for metric in analysis.scores:
+        if not (cases := int(analysis.by_evidence(metric)[analysis.baseline].count())):
+            continue
+        mean, low, high = (
+            figure(analysis, metric, summary[f"{metric}{end}"]) for end in ("", "_low", "_high")
+        )
+        interval = (
+            "" if math.isnan(summary[f"{metric}_low"]) else f" (95% interval {low} to {high})"
+        )
+        yield (
+            f"{analysis.baseline!r} scores {mean} on {_name(analysis, metric)} over "
+            f"{count(cases, 'case')}{interval}."
+        )
+    yield (
+        f"{analysis.baseline!r} completed {summary['completed']:.0%} of its runs. "
+        "There is no challenger."
+    )
+
+
+def _comparison(analysis: Analysis, test: Comparison) -> str:
+    name, cases = _name(analysis, test.metric), count(test.cases, "case")
+    figures = _figures(analysis, test)
+    if test.winner is not None:
+        claim = "uses fewer tokens" if test.metric == "tokens" else f"wins on {name}"
+        p = "p < 0.001" if test.p_adjusted < 0.001 else f"p = {test.p_adjusted:.3f}"
+        return f"{test.winner!r} {claim} over {cases} ({figures}; {p})."
+    too_few = ""
+    if test.cases < statistics.FEWEST_CASES:
+        too_few = f" No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
+    if test.metric == "tokens":
+        return f"No clear winner on tokens ({figures}).{too_few}"
+    ours, theirs = analysis.pairs(test.metric, test.variant)
+    family = 1 if test.metric == "rating" else len(analysis.design.scorers)
+    advice = ""
+    if needed := statistics.cases_needed(ours - theirs, family * len(analysis.variants[1:])):
+        advice = f" About {float(f'{needed:.2g}'):,.0f} cases would settle it."
+    elif not too_few:
+        advice = " They are level, so no number of cases can be said to settle it."
+    return f"No clear winner on {name} over {cases} ({figures}).{too_few}{advice}"
+
+
+def _figures(analysis: Analysis, test: Comparison) -> str:
+    ours, theirs = (
+        figure(analysis, test.metric, values.mean())
+        for values in analysis.pairs(test.metric, test.variant)
+    )
+    means = f"{test.variant!r} {ours}, {analysis.baseline!r} {theirs}"
+    if math.isnan(test.low):
+        return means
+    if analysis.is_rate(test.metric):
+        interval = f"{test.low * 100:+.0f} to {test.high * 100:+.0f} points"
+    else:
+        interval = f"{_amount(test.low, '+')} to {_amount(test.high, '+')}"
+    return f"{means}; 95% interval of the difference {interval}"
+
+
+def _reach(analysis: Analysis) -> Iterator[str]:
+    """The overrides that reached few cases are among the problems."""
+    for variant in analysis.variants:
+        reaches = analysis.reach(variant)
+        if reaches and all(reach.cases == reach.of for reach in reaches):
+            each = "Each override" if reaches[1:] else "The override"
+            cases = reaches[0].of
+            yield f"{each} of {variant!r} reached {cases:,} of {count(cases, 'case')}."
+            continue
+        for reach in reaches:
+            if not reached_few(reach):
+                yield (
+                    f"{variant!r} used its override {reach.what} in {reach.cases} of "
+                    f"{count(reach.of, 'case')}."
+                )
+
+
+def _name(analysis: Analysis, metric: str) -> str:
+    traits = analysis.design.scorers.get(metric)
+    return f"{metric} (judged by a model)" if traits and traits.judge else metric
+
+
+def figure(analysis: Analysis, metric: str, value: float) -> str:
+    return f"{value:.0%}" if analysis.is_rate(metric) else _amount(value)
+
+
+def _amount(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}.3g}"

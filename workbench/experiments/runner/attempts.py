@@ -1,0 +1,166 @@
+"""One attempt at one trial: a new run of an arm on a case, driven until it comes to rest."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Protocol
+
+from workbench.cases.case import Case
+from workbench.engine import held_error
+from workbench.engine.breakpoints import STEPS_WITHOUT_LIMIT
+from workbench.engine.driver import Driver
+from workbench.engine.memory import stores as memory
+from workbench.engine.policies import Orders
+from workbench.engine.registry import Registry
+from workbench.engine.status import STOPPED
+from workbench.errors import RunBusyError, StoreError, WorkbenchError
+from workbench.experiments.plan import Answers, Plan
+from workbench.experiments.records import TrialKey
+from workbench.history.history import History
+from workbench.history.structure import Graph
+from workbench.models.policy import Policy
+
+MOST_ROUNDS_OF_QUESTIONS = 100  # A graph that keeps asking is left waiting.
+
+
+class Workers(Protocol):
+    def execute(self, run: History, graph: Graph) -> Awaitable[None]:
+        """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
+
+
+class Attempts:
+    """Starts and drives the runs of one plan."""
+
+    def __init__(self, registry: Registry, plan: Plan) -> None:
+        self.registry, self.plan = registry, plan
+        self.under_way: set[Driver] = set()
+        self.warnings: dict[str, None] = {}  # of the runs, each once
+        # A graph's own store is copied too, or one run would remember what another wrote.
+        self._stores = {
+            name: arm.graph.store if plan.store is None else plan.store
+            for name, arm in plan.arms.items()
+        }
+        stores = {id(store): store for store in self._stores.values() if store is not None}
+        self._snapshots = {key: memory.snapshot(store) for key, store in stores.items()}
+
+    def create(self, key: TrialKey, policy: Policy) -> Driver:
+        plan, arm = self.plan, self.plan.arms[key.variant]
+        config, context = plan.config, plan.context
+        store = self._snapshots.get(id(self._stores[key.variant]))
+        shadowed = plan.cases.shadowed[key.case] if plan.cases.shadowed else None
+        if shadowed:
+            config = shadowed.config_under(config)
+            context = shadowed.context if context is None else context
+            if store and plan.store is None:
+                store = memory.as_found_by(shadowed.history, store)
+        allow = self.registry.gateway.permissions.allow
+        return self.registry.start(
+            arm.graph,
+            plan.cases.inputs[arm.graph][key.case],
+            variant=arm.variant,
+            config=config,
+            context=context,
+            name=f"{key.variant} · case {key.case}",
+            repeat=key.repeat,
+            store=store,
+            like=shadowed.history if shadowed and not plan.node else None,
+            policy=policy,
+            orders=Orders(allow, list(policy.earlier() if policy.earlier else ())),
+        )
+
+    async def set_up(self, key: TrialKey) -> None:
+        if self.plan.setup:
+            await self._call("setup=", self.plan.setup, key.case)
+
+    async def _call(self, name: str, function: Callable[..., Any], case: int, *first: Any) -> Any:
+        try:
+            result = await asyncio.to_thread(function, *first, Case(self.plan.cases.cases[case]))
+            return await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            question = f", at the question {first[0].value!r:.100}" if first else ""
+            raise WorkbenchError(
+                f"{name} raised {error!r} on case {case}{question}. "
+                "Mend it, and the same call goes on."
+            ) from error
+
+    def refuse_if_held(self, driver: Driver) -> None:
+        if held := driver.history.position().held:
+            graphs = [arm.graph for arm in self.plan.arms.values()]
+            raise held_error.error(held, graphs, driver.history, self.registry.gateway.permissions)
+
+    async def drive(self, driver: Driver, key: TrialKey) -> None:
+        """A failure of the run is kept with it, and is not raised."""
+        answers = self.plan.answers
+        self.under_way.add(driver)
+        try:
+            await _advance(driver)
+            if answers is not None:
+                await self._stand_in_for_a_person(driver, answers, key.case)
+        finally:
+            self.under_way.discard(driver)
+            self.warnings |= dict.fromkeys(driver.pending_warnings)
+            driver.pending_warnings.clear()
+            await driver.close()
+
+    async def _stand_in_for_a_person(self, driver: Driver, answers: Answers, case: int) -> None:
+        """Answer its questions, and take it past the breakpoints that it was compiled with."""
+        last_step = 0
+        for _ in range(MOST_ROUNDS_OF_QUESTIONS):
+            position = driver.history.position()
+            may_never_stop = position.step >= last_step + STEPS_WITHOUT_LIMIT
+            if position.status == "waiting":
+                await self._answer(driver, answers, case)
+            elif (
+                position.status != "paused"
+                or position.message == STOPPED
+                or position.held
+                or may_never_stop
+            ):
+                return
+            last_step = position.step
+            await _advance(driver)
+
+    async def _answer(self, driver: Driver, answers: Answers, case: int) -> None:
+        for question in driver.history.position().unanswered:
+            reply = await self._call("answers=", answers, case, question)
+            await driver.answer(reply, question.id)
+
+
+async def _advance(driver: Driver) -> None:
+    try:
+        await driver.advance()
+    except (StoreError, RunBusyError):  # Neither is the variant's fault.
+        raise
+    except Exception as error:
+        if driver.history.status() != "failed" and not isinstance(error, WorkbenchError):
+            raise
+
+
+async def in_parallel(
+    keys: Iterator[TrialKey], work: Callable[[TrialKey], Awaitable[None]], width: Callable[[], int]
+) -> None:
+    """The first error cancels the rest, and is raised as it is.
+
+    `width` may grow, since a server tells how many calls it takes only once it has been called.
+    """
+    workers = 0
+
+    def add_workers() -> None:
+        nonlocal workers
+        while workers < width():
+            workers += 1
+            group.create_task(worker())
+
+    async def worker() -> None:
+        for key in keys:
+            await work(key)
+            add_workers()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            add_workers()
+    except ExceptionGroup as errors:
+        first = errors.exceptions[0]
+    else:
+        return
+    raise first

@@ -1,0 +1,339 @@
+"""Runs the trials of a plan, and keeps each as it ends."""
+
+import asyncio
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import wait
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from workbench.common import loop
+from workbench.engine import creation
+from workbench.engine.driver import Driver
+from workbench.engine.registry import Registry
+from workbench.engine.status import STOPPED
+from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWarning
+from workbench.experiments import scores, trial
+from workbench.experiments.outages import Patience, stored
+from workbench.experiments.plan import Arm, Plan, check_count
+from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
+from workbench.experiments.results import early_stop
+from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.runner.attempts import Attempts, Workers, in_parallel
+from workbench.experiments.runner.progress import Progress
+from workbench.experiments.runner.resumption import Changed, Replay
+from workbench.models.finishes import is_whole
+from workbench.models.policy import Policy
+from workbench.models.scope import Outage
+from workbench.run import run_of
+from workbench.store.records import ExperimentRecord, TrialRecord, judging
+from workbench.store.values import Values
+
+# With many runs waiting at once, the queue can send calls that share a prefix one after another.
+IN_FLIGHT = 32
+
+
+@dataclass(frozen=True)
+class Options:
+    """How an experiment is run. None of this changes a result."""
+
+    name: str | None = None
+    budget: int | None = None
+    workers: Workers | None = None
+    concurrency: int | None = None
+    owner: str | None = None  # the run or experiment that it is hidden under and deleted with
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.concurrency is not None:
+            check_count("concurrency", self.concurrency)
+
+
+class Runner:
+    def __init__(self, registry: Registry, plan: Plan, options: Options) -> None:
+        self.registry, self.plan, self.options = registry, plan, options
+        self.gateway, self.store = registry.gateway, registry.store
+        if options.workers:
+            _check_for_workers(plan, bool(self.gateway.permissions.stubs))
+        self.id, self.design = "", plan.design
+        self.attempts = Attempts(registry, plan)
+        self.done: dict[TrialKey, Trial] = {}
+        self.spent = 0
+        self._runs: dict[TrialKey, list[str]] = defaultdict(list)  # its attempts, the latest first
+        self._runs_of_case: dict[int, list[tuple[Arm, str]]] = defaultdict(list)
+        self._patiences: set[Patience] = set()
+        self._steps = 0  # of the runs that are done
+
+    def run(self) -> str:
+        """Returns the experiment's id."""
+        self.gateway.servers.forget()
+        try:
+            if not self._go_on():
+                self.id = self._add()
+                with self.store.locks.hold(f"Experiment {self.id}"):
+                    self._run_trials()
+        except ModelUnavailableError as error:
+            raise ModelUnavailableError(
+                f"{error} The same compare() goes on from the finished cases."
+            ) from None
+        for message in self.attempts.warnings:
+            warnings.warn(message, WorkbenchWarning, stacklevel=4)
+        return self.id
+
+    def _add(self) -> str:
+        values, options = Values(self.store), self.options
+        with values.writing():
+            record = ExperimentRecord(
+                id=creation.new_id(),
+                name=options.name,
+                created=time.time(),
+                fingerprint=self.plan.call_key(options.name, options.owner),
+                plan=values.put(self.design.as_data()),
+                owner=options.owner,
+            )
+            self.store.experiments.add(record)
+        return record.id
+
+    def _go_on(self) -> bool:
+        """With the same call's experiment, if that was interrupted and the code is the same."""
+        key = self.plan.call_key(self.options.name, self.options.owner)
+        earlier = self.store.experiments.with_fingerprint(key)
+        if not earlier or earlier[-1].status != "unfinished":
+            return False
+        record = earlier[-1]
+        with self.store.locks.hold(f"Experiment {record.id}"):
+            replay = Replay(self.attempts, record.id)
+            try:
+                with Progress(len(replay.records), 0, shown=self.options.progress) as bar:
+                    checked = replay.kept
+                    self._wait(replay.check(), lambda: bar.show(len(checked), "checked again"))
+            except Changed as change:
+                message = (
+                    f"This is a new experiment, and does not go on with {record.id}: {change}. "
+                    "Requests that are the same are answered from the cache."
+                )
+                warnings.warn(message, WorkbenchWarning, stacklevel=5)
+                return False
+            finally:
+                replay.clean_up()
+            self._take_up(record, replay)
+            self._run_trials()
+        return True
+
+    def _take_up(self, experiment: ExperimentRecord, replay: Replay) -> None:
+        values = Values(self.store)
+        self.id, self.design = experiment.id, Design.model_validate(values.get(experiment.plan))
+        if replay.notes:
+            self.design.notes = replay.notes
+            with values.writing():
+                self.store.experiments.set_plan(self.id, values.put(self.design.as_data()))
+        for record in self.store.trials.of(self.id):
+            key = TrialKey(record.variant, record.case, record.repeat)
+            self._runs[key] = [record.run]
+            if key in replay.kept:
+                self._count(Trial(*key, record.run, replay.kept[key]))
+            else:  # Each attempt owns the one before it.
+                for run in self._runs[key]:
+                    owned = self.store.runs.owned_by(run)
+                    self._runs[key] += [each.id for each in owned if each.forked_at is None]
+            arm = self.plan.arms[key.variant]
+            self._runs_of_case[key.case] += [(arm, run) for run in self._runs[key]]
+
+    def _run_trials(self) -> None:
+        planned = len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
+        with Progress(planned, len(self.done), shown=self.options.progress) as bar:
+            self._wait(self._all(), lambda: self._show(bar))
+        if not Analysis(self.design, list(self.done.values())).unfinished:
+            self.store.experiments.set_status(self.id, "finished")
+
+    def _show(self, bar: Progress) -> None:
+        under_way = list(self.attempts.under_way)
+        if self.done:
+            usual_steps = self._steps / len(self.done)
+        else:
+            usual_steps = max(len(arm.graph.nodes) - 1 for arm in self.plan.arms.values())
+        steps = [max(0, (driver.step_under_way or 1) - 1) for driver in under_way]
+        partly = sum(min(0.9, each / max(1, usual_steps)) for each in steps)
+        waiting = any(patience.waiting for patience in list(self._patiences))
+        note = "waiting for the model server" if waiting else f"{self.spent:,} tokens spent"
+        bar.show(len(self.done), note, partly)
+
+    def _wait(self, work: Coroutine[Any, Any, None], show: Callable[[], None]) -> None:
+        """A kernel interrupt cancels the work, and is raised once that has come to rest."""
+        if loop.on_loop():
+            work.close()
+            raise WorkbenchError("An experiment cannot be run from inside an async node or scorer.")
+        tasks: list[asyncio.Task[Any]] = []
+
+        async def tracked() -> None:
+            tasks.append(asyncio.ensure_future(work))
+            await tasks[0]
+
+        future = loop.submit(tracked())
+        try:
+            while not wait([future], timeout=0.5).done:
+                show()
+        except KeyboardInterrupt:
+            loop.get_loop().call_soon_threadsafe(lambda: tasks[0].cancel() if tasks else None)
+            wait([future], timeout=10)
+            future.cancel()
+            raise
+        future.result()
+
+    async def _all(self) -> None:
+        if not self.plan.stop_early:
+            await in_parallel(self._keys(range(len(self.design.cases))), self._trial, self._width)
+            return
+        cases_so_far: set[int] = set()
+        for batch in early_stop.batches(self.design.input_keys, self.options.concurrency or 0):
+            await in_parallel(self._keys(batch), self._trial, self._width)
+            cases_so_far.update(batch)
+            # After an interruption, later cases may be under way: it was not settled here.
+            is_latest = all(key.case in cases_so_far for key in self._runs)
+            if self._is_spent() or (is_latest and self._is_settled()):
+                return
+
+    def _width(self) -> int:
+        """How many runs to have under way."""
+        if self.plan.setup:
+            return 1
+        slots = self.options.concurrency or self.gateway.most_slots()
+        # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
+        if self.plan.has_node_timeout or self.options.budget is not None:
+            return slots
+        return max(IN_FLIGHT, 2 * slots)
+
+    def _is_settled(self) -> bool:
+        return Analysis(self.design, list(self.done.values())).settled
+
+    def _is_spent(self) -> bool:
+        return self.options.budget is not None and self.spent >= self.options.budget
+
+    def _keys(self, cases: Iterable[int]) -> Iterator[TrialKey]:
+        """Case by case, so that whatever is finished can be paired."""
+        for case in cases:
+            if self._is_spent():
+                return
+            for repeat, variant in product(range(self.plan.repeats), self.plan.arms):
+                if (key := TrialKey(variant, case, repeat)) not in self.done:
+                    yield key
+
+    async def _trial(self, key: TrialKey) -> None:
+        """An attempt that was cut short is dropped whole, so that it leaves no trace in a figure.
+
+        The next one gets its replies from the cache and its tool results from the store.
+        """
+        patience = Patience()
+        self._patiences.add(patience)
+        try:
+            while True:
+                await self.attempts.set_up(key)
+                driver = self._begin(key)
+                outages = await self._execute(driver, key)
+                self.attempts.refuse_if_held(driver)
+                calls = self.store.calls.of(driver.history.id) if outages else []
+                answered = sum(is_whole(call.finish) for call in calls)
+                if not await patience.worth_another_attempt(outages, answered):
+                    break
+            await self._keep(key, driver, refused=bool(outages))
+        finally:
+            self._patiences.discard(patience)
+
+    def _begin(self, key: TrialKey) -> Driver:
+        abandoned = list(self._runs[key])
+        with self.store.transaction():
+            driver = self.attempts.create(key, self._policy(key, abandoned))
+            run = driver.history.id
+            self.store.trials.put(TrialRecord(experiment=self.id, run=run, **key._asdict()))
+            if abandoned:
+                self.store.runs.set_owner(abandoned[0], run)
+        self._runs[key].insert(0, run)
+        self._runs_of_case[key.case].append((self.plan.arms[key.variant], run))
+        return driver
+
+    def _policy(self, key: TrialKey, abandoned: list[str]) -> Policy:
+        permissions = self.gateway.permissions
+        alone = replace(self._scorers_policy, permissions=permissions, earlier=list)
+        if self.plan.setup:
+            return alone
+        if not permissions.replay_tools:
+            return replace(alone, earlier=lambda: abandoned)
+        arm, of_case = self.plan.arms[key.variant], self._runs_of_case[key.case]
+        shadowed = [each.history.id for each in self.plan.cases.shadowed[key.case : key.case + 1]]
+
+        def others(same_graph: bool) -> list[str]:
+            """A tool may read a Variant's context or config, so those must be the same."""
+            alike = [(other, run) for other, run in of_case if other.settings == arm.settings]
+            return [run for other, run in alike if (other.graph is arm.graph) == same_graph]
+
+        return replace(
+            alone,
+            earlier=lambda: [*abandoned, *shadowed, *others(True)],
+            rivals=lambda: others(False),
+        )
+
+    @property
+    def _scorers_policy(self) -> Policy:
+        return Policy(sharing=self.options.owner or self.id, slots=self.options.concurrency)
+
+    async def _execute(self, driver: Driver, key: TrialKey) -> list[Outage]:
+        if self.options.workers is None:
+            await self.attempts.drive(driver, key)
+            return list(driver.scope.outages)
+        done_before = len(self.done)
+        await self.options.workers.execute(driver.history, self.plan.arms[key.variant].graph)
+        # The workers' server cannot be asked from here, but other runs show whether it answers.
+        calls = self.store.calls.of(driver.history.id)
+        return stored(calls, lambda: len(self.done) > done_before)
+
+    async def _keep(self, key: TrialKey, driver: Driver, *, refused: bool) -> None:
+        history, plan = driver.history, self.plan
+        position = history.position()
+        if (position.status, position.message) == ("paused", STOPPED):
+            raise WorkbenchError(
+                f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
+            )
+        given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
+        result = trial.measured(history, position, given, plan.repeats)
+        result.refused, result.wasted = refused, self._wasted(key)
+        if position.status == "finished":
+            run, case = run_of(self.registry, history), plan.cases.cases[key.case]
+            scope = scores.judging_scope(run, self._scorers_policy)
+            for name, scorer in plan.scorers.items():
+                score = await scores.score_patiently(scorer, run, case, name, scope, Patience())
+                trial.add_score(result, name, score)
+        with history.values.writing():
+            record = TrialRecord(
+                experiment=self.id,
+                run=history.id,
+                result=result.as_data(),
+                output=history.values.put(position.output),
+                **key._asdict(),
+            )
+            self.store.trials.put(record)
+        self._count(Trial(*key, history.id, result))
+
+    def _wasted(self, key: TrialKey) -> list[Usage]:
+        calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]
+        counted = [call for call in calls if call.input_tokens or call.output_tokens]
+        return trial.usage_of(call for call in counted if call.source == "live")
+
+    def _count(self, ended: Trial) -> None:
+        self.done[ended.key] = ended
+        self.spent += known_tokens(ended.result.spent)
+        if self.options.budget is not None:
+            judged = trial.usage_of(self.store.calls.of(judging(ended.run)))
+            self.spent += known_tokens([each for each in judged if each.live])
+        self._steps += ended.result.last_step
+
+
+def _check_for_workers(plan: Plan, has_stubs: bool) -> None:
+    if plan.node or len({arm.graph for arm in plan.arms.values()}) > 1:
+        raise WorkbenchError("Workers run whole graphs that they serve, under Variants alone.")
+    if plan.store is not None or plan.answers is not None or has_stubs:
+        raise WorkbenchError(
+            "store=, answers= and stubs live in this process, so workers cannot use them."
+        )

@@ -1,0 +1,1 @@
+"""Searching for a better Variant, and proving it."""

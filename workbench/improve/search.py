@@ -1,0 +1,169 @@
+"""From losing cases to a change that is proven on cases that the search never saw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+
+import pandas as pd
+
+from workbench.blame.budget import Meter, OverBudget
+from workbench.common.node_path import NodePath
+from workbench.engine.registry import Registry
+from workbench.errors import WorkbenchError, did_you_mean
+from workbench.experiments.experiment import Experiment, run_experiment
+from workbench.experiments.plan import Arm, Plan
+from workbench.experiments.results import phrases
+from workbench.experiments.runner.runner import Options
+from workbench.history.frames import frame
+from workbench.history.structure import Graph, GraphStructure
+from workbench.improve import economy, quality
+from workbench.improve import verdict as improve_verdict
+from workbench.improve.halves import Halves
+from workbench.improve.proof import CURRENT, IMPROVED, Goal, Proof
+from workbench.improve.trials import Trials
+from workbench.models.request import key_of
+from workbench.variant.record import Variant
+
+CANDIDATES = {"candidate": "str", "overrides": "object", "cases": "int64", "score": "float64"}
+CANDIDATES |= {"tokens": "float64", "best": "bool"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Improvement:
+    """What `Bench.improve` found. As the last line of a cell it shows how to ship it.
+
+    `variant` is the best candidate if it is `proven`, and otherwise `Variant()`. `experiment` is
+    the one test on the cases that were set aside. `candidates` has a row for each that was tried,
+    with its score on the cases that the search saw, and `verdict` says it all in words.
+    """
+
+    verdict: str
+    proven: bool
+    variant: Variant
+    experiment: Experiment
+    candidates: pd.DataFrame
+    graph: Graph
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def _ipython_display_(self) -> None:
+        import_module("workbench.views.improvement").show(self)
+
+
+def improve(
+    registry: Registry,
+    plan: Plan,
+    node: str | None,
+    goal: Goal,
+    teacher: str | None,
+    budget: int | None,
+    name: str | None,
+) -> Improvement:
+    """`plan` has all the cases, and the current graph as its one arm."""
+    graph = plan.arms[CURRENT].graph
+    _check(plan, node, goal)
+    owner = f"search {key_of(plan.call_key(name, None), node, goal, teacher)}"
+    with registry.store.locks.hold(owner), Meter(budget, "Improve") as meter:
+        trials = Trials(registry, plan, owner, meter)
+        try:
+            halves = Halves(trials, goal)
+            trials.keep_only(halves.searched)
+            notes = list(_search(trials, node, goal, teacher))
+            unseen = halves.new_to(trials.best.variant)
+            if recalled := len(halves.set_aside) - len(unseen):
+                notes.append(
+                    f"In {recalled} of the {len(halves.set_aside)} cases that were set aside, "
+                    "that node is asked what the search saw, so they prove nothing."
+                )
+            if not unseen:
+                trials.best, unseen = trials.current, halves.set_aside
+            best = trials.best
+            arms = {CURRENT: Arm(graph, Variant()), IMPROVED: Arm(graph, best.variant)}
+            test = replace(plan, arms=arms, cases=plan.cases.subset(unseen))
+            left = None if budget is None else max(0, budget - meter.spent.tokens)
+            meter.show("testing the best on the cases that were set aside")
+            experiment = run_experiment(registry, test, Options(name, left, progress=False))
+        except BaseException:
+            trials.delete_runs()
+            raise
+        trials.hand_over_runs(experiment.id)
+    proof = Proof(experiment.evidence.analysis(), goal, best.weight)
+    found = best is not trials.current
+    proven = found and not list(proof.faults())
+    tried = phrases.count(len(trials.tried) - 1, "candidate")
+    notes.append(f"The search tried {tried} on {len(trials.cases)} cases, for {meter.spent}.")
+    verdict = improve_verdict.verdict(proof, best if found else None, notes)
+    return Improvement(
+        verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph
+    )
+
+
+def _search(trials: Trials, node: str | None, goal: Goal, teacher: str | None) -> Iterator[str]:
+    """Leaves the winner in `trials.best`, and yields what the user should know."""
+    try:
+        trials.measure_current()
+        calling = _calling_nodes(trials)
+        if goal == "quality" and not trials.losses(trials.current):
+            yield f"It lost none of the cases that were searched on, by {trials.aim}."
+            return
+        if node is None:
+            choice = (
+                economy.choose_node(trials)
+                if goal == "tokens"
+                else quality.choose_node(trials, teacher)
+            )
+            node, why = choice
+            yield f"It worked on node {node!r}, since {why}."
+        elif matching := [each for each in calling if node in NodePath(each).aliases]:
+            node = matching[-1]
+        else:
+            raise WorkbenchError(f"Node {node!r} called no model. {did_you_mean(node, calling)}")
+        if goal == "tokens":
+            economy.EconomySearch(trials, node).run()
+        else:
+            yield from quality.QualitySearch(trials, node, teacher).run()
+    except OverBudget:
+        yield "The budget ended the search early. The same call with a higher one goes on."
+    yield from trials.refused[:1]
+
+
+def _calling_nodes(trials: Trials) -> list[str]:
+    outcomes = list(trials.current.outcomes.values())
+    for error in {each.result.errors.get(trials.aim) for each in outcomes} - {None}:
+        if not any(trials.aim in each.result.scores for each in outcomes):
+            raise WorkbenchError(f"The scorer {trials.aim!r} failed on every run: {error}")
+    nodes = list(dict.fromkeys(call.node for each in outcomes for call in each.calls()))
+    if not nodes:
+        failure = outcomes[0].result.message
+        cause = (
+            f"Its first run ended with: {failure}" if failure else "There is no prompt to change."
+        )
+        raise WorkbenchError(f"No model call of this graph was seen. {cause}")
+    return nodes
+
+
+def _check(plan: Plan, node: str | None, goal: str) -> None:
+    if goal not in ("quality", "tokens"):
+        raise WorkbenchError(f'goal is "quality" or "tokens", not {goal!r}.')
+    if not plan.scorers:
+        raise WorkbenchError('improve needs a scorer to aim at: scorers={"right": ...}.')
+    nodes = dict(GraphStructure.of(plan.arms[CURRENT].graph).walk())
+    known = {alias for each in nodes for alias in NodePath(each).aliases}
+    if node is not None and node not in known and NodePath(node).top not in known:
+        raise WorkbenchError(f"The graph has no node {node!r}. {did_you_mean(node, nodes)}")
+
+
+def _table(trials: Trials) -> pd.DataFrame:
+    rows = (
+        {
+            "candidate": each.about,
+            "overrides": each.variant.overrides(),
+            "cases": len(each.outcomes),
+            "score": each.score(trials.aim),
+            "tokens": each.tokens,
+            "best": each is trials.best,
+        }
+        for each in trials.tried
+    )
+    return frame(rows, CANDIDATES)

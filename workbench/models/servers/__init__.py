@@ -1,0 +1,1 @@
+"""Model servers: reaching them, what is known of them, and setting one up."""

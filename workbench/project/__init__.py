@@ -1,0 +1,1 @@
+"""The user's project, loaded as it stands."""

@@ -1,1 +1,0 @@
-"""What case files, documents and replies share in how they are read."""

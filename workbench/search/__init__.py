@@ -1,1 +1,0 @@
-"""Blame and improve: searches that are made of ordinary forks and experiments."""

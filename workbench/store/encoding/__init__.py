@@ -1,0 +1,1 @@
+"""Python values as stored text, and back."""

@@ -1,0 +1,1 @@
+"""Writing a Variant as a diff of the user's source."""

@@ -1,0 +1,1 @@
+"""A run in the notebook, and on a page of its own."""

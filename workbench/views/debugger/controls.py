@@ -1,0 +1,101 @@
+"""The debugger's frame, with its buttons, tabs and list of branches."""
+
+import re
+from typing import NamedTuple
+
+from workbench.common.node_path import NodePath
+from workbench.history.history import History
+from workbench.views.debugger.panels import Panels
+from workbench.views.diagram import column_width
+from workbench.views.markup import button, choice, muted, slot, tag
+
+TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Tokens", "Findings")
+_PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
+_PANE = tag("div", map(slot, ("questions", "form", "live", "aside", "content")), "wb-pane")
+FRAME = "".join(
+    [
+        slot("dead", "wb-dead notice warning"),
+        tag("div", [slot("buttons", "wb-buttons"), slot("headline")], "wb-bar top"),
+        slot("notices", "wb-notices"),
+        slot("width"),
+        tag(
+            "div",
+            [
+                tag("div", [_PICTURE, slot("about", "wb-about")], "wb-left"),
+                tag("div", [slot("tabs", "wb-tabs"), _PANE], "wb-right"),
+            ],
+            "wb-columns",
+        ),
+        tag("div", [slot("timeline", "wb-timeline"), slot("branches")], "wb-bar bottom"),
+    ]
+)
+# The last two are inside a form and inside the Prompt tab.
+SLOTS = (*re.findall(r'data-slot="(\w+)"', FRAME), "verdict", "tried")
+
+
+class _Button(NamedTuple):
+    words: str
+    icon: str
+    tip: str
+    act: str
+    arg: str = ""
+
+    def html(self, usable: bool) -> str:
+        # A disabled button would lose the keyboard's focus, so it is only said to be disabled.
+        kind = "primary" if self.words == "Step" else "plain"
+        return (
+            f'<button class="{kind}" title="{self.tip}" data-act="{self.act}" '
+            f'data-arg="{self.arg}" aria-disabled="{"false" if usable else "true"}">'
+            f'<i class="fa fa-{self.icon}" aria-hidden="true"></i>{self.words}</button>'
+        )
+
+
+_STEP = _Button("Step", "step-forward", "Run the next step", "step")
+_INTO = _Button("Into", "level-down", "Step into a subgraph", "step", "into")
+_CONTINUE = _Button("Continue", "forward", "Run to the end or a breakpoint", "resume")
+_STOP = _Button("Stop", "stop", "Cancel the work under way", "stop")
+_FORK = _Button("Fork", "code-fork", "Branch off here", "fork")
+_AGAIN = _Button("Ask again", "refresh", "Repeat this step on a fork, with no cache", "ask_again")
+
+
+def buttons(panels: Panels, at: int, running: bool) -> str:
+    """`running` is whether any branch that the view has shown is."""
+    can_run = panels.driver.graph is not None and not running
+    can_go = can_run and (at < panels.last or panels.status in ("paused", "failed"))
+    usable = {
+        _STEP: can_go,
+        _INTO: can_go,
+        _CONTINUE: can_go,
+        _STOP: running,
+        _FORK: not running,
+        _AGAIN: can_run and at > 0,
+    }
+    if not any(NodePath(name).is_nested for name, _ in panels.history.structure.walk()):
+        del usable[_INTO]
+    return "".join(each.html(state) for each, state in usable.items())
+
+
+def tabs(current: str, findings: int) -> str:
+    def tab(name: str) -> str:
+        words = f"{name} ({findings})" if name == "Findings" and findings else name
+        return button(words, "tab", name, "tab current" if name == current else "tab")
+
+    return "".join(map(tab, TABS))
+
+
+def branches(history: History) -> str:
+    options = {}
+    for branch in history.branches():
+        run = branch.run
+        name = f"fork {branch.number}" if branch.number else "main"
+        if run.owner and run.forked_at is not None:  # A search made it, and it has no number.
+            name = "fork"
+        options[run.id] = f"{name} · {run.id}"
+    return f"{muted('branch')} {choice('', options, history.id, 'branch', act='branch')}"
+
+
+def width(widget: str, diagram: str, wide: bool) -> str:
+    """A rule for the width of one debugger's diagram."""
+    room = "75%" if wide else column_width(diagram)
+    rule = f'div:has(> [data-width="{widget}"]) + .wb-columns {{ --left: {room} }}'
+    return f'<style data-width="{widget}">{rule}</style>'

@@ -1,0 +1,282 @@
+"""A run at one step, as HTML. The debugger and the exported page both show these."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from langgraph.constants import END, START
+
+from workbench.common.node_path import NodePath
+from workbench.common.properties import cached_property
+from workbench.experiments.results import phrases
+from workbench.history.findings import Finding, findings_of
+from workbench.history.history import EDIT
+from workbench.history.plain import short
+from workbench.run import Run
+from workbench.store.events import Event, GuardEvent
+from workbench.store.records import CallRecord, Entry, StepRecord
+from workbench.store.values import SharedValues
+from workbench.views import markup
+from workbench.views.diagram import Layout, Look, Pair
+from workbench.views.markup import ROOM, Renderer, button, fold, muted, pill, tag, text
+
+Mark = tuple[int, str]  # a step, and a node that ran in it
+TIMELINE_REACH = 8  # steps on either side of the one shown
+_NEW_CODE = (
+    "Step and Continue run the same code again. After changing a function, build the graph anew, "
+    "and go on from here with run.fork(graph=graph)."
+)
+_E = TypeVar("_E", bound=Entry)
+
+
+class Stored(NamedTuple):
+    value: Any
+    items: list[str]  # of a list, a text for each item that is equal where the items are
+
+
+class Panels:
+    """Reads the journals once. Make a new one when the run has moved."""
+
+    def __init__(self, run: Run, buttons: bool = False, mark: Mark | None = None) -> None:
+        self.run, self.history, self.driver = run, run._history, run._driver
+        self.buttons, self.mark = buttons, mark
+        self.room = ROOM  # for each value
+        self.position, self.status = self.history.position(), run.status
+        self.last = self.position.step
+        self.executions = _by_step(self.history.executions(with_start=True))
+        self.calls = _by_step(self.history.calls())
+        self.events = _by_step(self.history.events(Event))
+        self._items = SharedValues(self.history.values)
+
+    def read(self, ref: str | None) -> Stored:
+        """The items of a list are decoded once, however many of its versions are read."""
+        if ref is None:
+            return Stored(None, [])
+        if (items := self.history.values.items(ref)) is not None:
+            return Stored(list(map(self._items.get, items)), items)
+        value = self.history.read({ref: ref})[ref]
+        return Stored(value, list(map(markup.spelt, value)) if isinstance(value, list) else [])
+
+    def action(self, words: str, act: str, arg: object = "") -> str:
+        return button(words, act, arg) if self.buttons else ""
+
+    def renderer(self) -> Renderer:
+        return Renderer(self.room, more=self.action("Show more", "more"))
+
+    def reach(self, at: int) -> int:
+        """The last step shown: at the head, also the one that failed or is under way."""
+        return at + 1 if at == self.last else at
+
+    def calls_until(self, at: int) -> list[CallRecord]:
+        return [call for step in range(self.reach(at) + 1) for call in self.calls[step]]
+
+    def results(self, step: int) -> list[StepRecord]:
+        """The edits of a step, and its finished nodes outside any subgraph."""
+        return [
+            row
+            for row in self.executions[step]
+            if row.status in ("finished", "edited")
+            and not NodePath(row.node).is_nested
+            and not row.node.startswith("__")
+        ]
+
+    def _nodes(self, step: int) -> list[str]:
+        return [row.node for row in self.results(step) if row.node != EDIT]
+
+    @cached_property
+    def found(self) -> list[Finding]:
+        return [] if self.status == "running" else findings_of(self.history)
+
+    def headline(self, at: int) -> str:
+        past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
+        return f"{pill(self.status, self.status)} {text(self._standing)} {past}"
+
+    @cached_property
+    def _standing(self) -> str:
+        upcoming = short(", ".join(dict.fromkeys(self.position.next)), 60)
+        joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
+        calls = self.calls_until(self.last)
+        total = phrases.count(known_tokens(calls), "token")
+        if any(None in (call.input_tokens, call.output_tokens) for call in calls):
+            total = f"at least {total}" if known_tokens(calls) else "tokens unknown"
+        parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
+        return " · ".join(filter(None, parts))
+
+    @cached_property
+    def layout(self) -> Layout:
+        rows = (row for rows in self.executions.values() for row in rows)
+        seen = {pair for row in rows for pair in _transitions(row)}
+        return Layout(self.history.structure, seen, live=True)
+
+    def looks(self) -> Iterator[dict[str | Pair, Look]]:
+        """For each step in turn, what looks different on the diagram from the step before."""
+        visits, spent = Counter[str](), Counter[str]()
+        outcomes: dict[str, str] = {}
+        guarded: set[str] = set()
+        lasting = {
+            "breakpoint": set(self.driver.breakpoints),
+            "flagged": {finding.node for finding in self.found},
+            "marked": {self.mark[1]} if self.mark else set(),
+        }
+        upcoming = set[str]().union(*lasting.values())  # so that they are painted in step 0
+        for at in range(self.last + 1):
+            changed: dict[str | Pair, Look] = {}
+            touched = set(upcoming)
+            for step in range(at, self.reach(at) + 1):
+                for row in self.executions[step]:
+                    changed |= dict.fromkeys(_transitions(row), Look("taken"))
+                    if row.status in ("finished", "failed"):
+                        outcomes[row.node] = "visited" if row.status == "finished" else "failed"
+                        visits[row.node] += row.status == "finished"
+                for call in self.calls[step]:
+                    spent[call.node] += known_tokens([call])
+                guarded |= {
+                    event.node for event in self.events[step] if isinstance(event, GuardEvent)
+                }
+                entries = (*self.executions[step], *self.calls[step], *self.events[step])
+                touched |= {entry.node for entry in entries}
+            upcoming = set(self.position.next if at == self.last else self._nodes(at + 1))
+            marks = {**lasting, "guarded": guarded, "next": upcoming}
+            for node in touched | upcoming:
+                classes = [name for name, nodes in marks.items() if node in nodes]
+                caption = "next" if node in upcoming else ""
+                if node in upcoming and outcomes.get(node) == "failed":
+                    caption = "failed"
+                elif visits[node]:
+                    cost = f" · {spent[node]:,} tokens" if spent[node] else ""
+                    caption = f"×{visits[node]}{cost}"
+                changed[node] = Look(" ".join([outcomes.get(node, ""), *classes]), caption)
+            yield changed
+
+    def diagram(self, at: int, selected: str = "") -> str:
+        looks: dict[str | Pair, Look] = {}
+        for _, changed in zip(range(at + 1), self.looks(), strict=False):
+            looks |= changed
+        look = looks.get(selected, Look())
+        looks[selected] = look._replace(classes=f"{look.classes} selected")
+        return self.layout.painted(looks)
+
+    def node(self, name: str) -> str:
+        node = dict(self.history.structure.walk()).get(NodePath(name))
+        if node is None:
+            return muted("Click a node for details.") + self.action("Switch width", "widen")
+        switch = "Remove breakpoint" if name in self.driver.breakpoints else "Set breakpoint"
+        lines = [f"{tag('b', text(name))} {self.action(switch, 'toggle_break', name)}"]
+        lines.append(text(node.doc))
+        for verb, fields in (("reads", node.reads), ("writes", node.writes)):
+            if fields:
+                lines.append(f"{muted(verb)} {text(', '.join(fields))}")
+        events = (event for events in self.events.values() for event in events)
+        guards = [event for event in events if isinstance(event, GuardEvent) and event.node == name]
+        for event in guards[-3:]:
+            when = button(f"◆ step {event.step}", "go", event.step)
+            lines.append(f"{when} {text(event.reason)}")
+        return "".join(tag("div", line) for line in lines)
+
+    def timeline(self, at: int) -> str:
+        near = range(at - TIMELINE_REACH, at + TIMELINE_REACH + 1)
+        far = (step for jump in (25, 250) for step in (at - jump, at + jump))
+        wanted = {0, *near, *far, self.last, self.mark[0] if self.mark else 0}
+        chips, previous = [], -1
+        for step in sorted(step for step in wanted if 0 <= step <= self.last):
+            if step > previous + 1:
+                chips.append(muted("…"))
+            chips.append(self._chip(step, current=step == at))
+            previous = step
+        if at == self.last:
+            chips += self._unfinished_step()
+        return tag("div", chips, "timeline")
+
+    def _chip(self, step: int, current: bool) -> str:
+        counts = Counter(self._nodes(step)).items()
+        nodes = ", ".join(node if count == 1 else f"{node} ×{count}" for node, count in counts)
+        words = short(f"{step} {nodes}", 40) if step else "start"
+        if any(row.node == EDIT for row in self.results(step)):
+            words += " ✎"
+        guards = self._guards(step)
+        states = {"current": current, "guarded": guards, "marked": self._is_marked(step)}
+        kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
+        return button(
+            words, "go", step, kind, f"{words}. A guard acted: {guards}" if guards else ""
+        )
+
+    def _unfinished_step(self) -> list[str]:
+        """It has no chip, but nodes of a subgraph may have run in it, and guards acted."""
+        step = self.last + 1
+        finished = (NodePath(row.node) for row in self.executions[step] if row.status == "finished")
+        inner = [node for node in finished if node.is_nested and node.name != START]
+        notes = [muted(f"› {node}") for node in inner[-6:]]
+        if self.mark and self._is_marked(step):
+            notes.append(tag("span", text(f"{step} {self.mark[1]}"), "chip marked"))
+        if guards := self._guards(step):
+            notes.append(tag("span", text(short(guards, 60)), "chip guarded"))
+        return notes
+
+    def _is_marked(self, step: int) -> bool:
+        return self.mark is not None and self.mark[0] == step
+
+    def _guards(self, step: int) -> str:
+        reasons = (event.reason for event in self.events[step] if isinstance(event, GuardEvent))
+        return short(" ".join(reasons), 300)
+
+    def trouble(self) -> str:
+        """Why the run failed or paused, and anything else that the user must be told."""
+        notices = [markup.notice(each) for each in self.history.notices()[-3:]]
+        if self.status == "failed":
+            notices.insert(0, self._failure())
+        elif self.position.message and not self.position.held:  # A hold has a card.
+            notices.insert(0, markup.notice(self.position.message, "info"))
+        if self.buttons and self.driver.graph is None and self.status != "finished":
+            cure = f"To go on with it, run bench.open({self.run.id!r}, graph) in a cell."
+            notices.append(
+                markup.notice(f"This branch was opened without its graph. {cure}", "info")
+            )
+        if self.position.answers and self.status in ("paused", "waiting"):
+            given = short(", ".join(map(markup.spelt, self.position.answers.values())), 200)
+            then = "Step or Continue delivers it." if self.status == "paused" else "More are open."
+            notices.append(markup.notice(f"Answered {given}. {then}", "info"))
+        return "".join(notices)
+
+    def _failure(self) -> str:
+        failed = [task for task in self.driver.tasks(self.last + 1) if task.traceback]
+        parts = [text(self.position.message)]
+        if self.buttons:
+            parts.append(tag("div", muted(_NEW_CODE)))
+        for task in failed[:3]:
+            details = tag("pre", text(task.traceback)) + self.renderer().value(task.input)
+            parts.append(fold(muted(f"Traceback and input of {task.node}"), details))
+        return tag("div", parts, "notice failed")
+
+    def findings(self) -> str:
+        cards = []
+        for each in self.found:
+            wasted = muted(f"{each.wasted_tokens:,} tokens wasted") if each.wasted_tokens else ""
+            go = button(f"Go to step {each.step}", "go", each.step)
+            title = f"{pill(each.kind, 'waiting')} {tag('b', text(each.node))} {wasted} {go}"
+            cards.append(markup.card(title, [tag("div", text(each.message)), muted(each.cure)]))
+        if len(cards) > 1:
+            cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
+        if cards:
+            return "".join(cards)
+        if self.status == "failed":
+            return markup.notice(f"The run failed: {self.position.message}", "failed")
+        if self.status == "running":
+            return muted("The run is checked when it pauses.")
+        return muted("Nothing looks wrong so far.")
+
+
+def _by_step(entries: Iterable[_E]) -> defaultdict[int, list[_E]]:
+    by_step = defaultdict(list)
+    for entry in entries:
+        by_step[entry.step].append(entry)
+    return by_step
+
+
+def _transitions(row: StepRecord) -> list[Pair]:
+    if row.status != "finished":
+        return []
+    return [(row.node, NodePath(row.node).parent.child(target)) for target in row.routes or [END]]
+
+
+def known_tokens(calls: Iterable[CallRecord]) -> int:
+    return sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)

@@ -1,0 +1,178 @@
+"""The cards on which the user answers an `interrupt()`."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+from langgraph.types import Interrupt
+
+from workbench.errors import WorkbenchError
+from workbench.run import Run
+from workbench.views import markup
+from workbench.views.debugger import parts
+from workbench.views.debugger.editors import Editor, Typed
+from workbench.views.markup import button, choice, muted, pill, tag, text, text_box
+
+_DECISIONS = ("approve", "edit", "reject", "respond")
+
+
+class Answer(NamedTuple):
+    question: str  # its id
+    value: Any
+
+
+class Questions:
+    """A card is kept, with what was typed in it, for as long as its question is the same."""
+
+    def __init__(self) -> None:
+        self._cards: dict[tuple[str, str], Card] = {}
+        self._ids = count()
+
+    @property
+    def editors(self) -> list[Editor]:
+        return [editor for card in self._cards.values() for editor in card.editors]
+
+    def html(self, run: Run) -> str:
+        self._cards = {
+            key: self._cards.get(key) or _card_for(question, f"card{next(self._ids)}")
+            for key, question in _open_questions(run).items()
+        }
+        return "".join(card.html() for card in self._cards.values())
+
+    def answer(self, run: Run, button: str, typed: Typed) -> Answer | None:
+        """None while the card needs more clicks. A click on an outdated card is refused."""
+        id, *details = button.split()
+        for key in _open_questions(run):
+            if (card := self._cards.get(key)) and card.id == id:
+                return card.answer(details, typed)
+        raise WorkbenchError("That question is no longer open. Nothing was answered.")
+
+
+def _open_questions(run: Run) -> dict[tuple[str, str], Interrupt]:
+    asked = run.interrupts if run.status == "waiting" else ()
+    return {(run.id, markup.spelt(question)): question for question in asked}
+
+
+class Card:
+    """A question of any kind, answered in text or JSON. `id` is unique among a view's cards."""
+
+    def __init__(self, question: Interrupt, id: str) -> None:
+        self.question, self.id = question, id
+        self.editors: list[Editor] = []
+
+    def html(self) -> str:
+        formats = choice(
+            f"{self.id} format", {"text": "as text", "json": "as JSON"}, "text", "Format"
+        )
+        send = button("Answer", "answer", self.id, "primary")
+        row = tag("div", [text_box(self.id, "", "Answer"), formats, send], "wb-actions")
+        return self._framed(
+            [tag("b", "The graph asks"), tag("div", markup.value(self.question.value)), row]
+        )
+
+    def _framed(self, body: list[str]) -> str:
+        return f'<div class="wb-form" data-reveal="{self.id}">{"".join(body)}</div>'
+
+    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
+        words = typed.get(self.id, "")
+        if not words.strip():
+            raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')
+        is_json = typed.get(f"{self.id} format") == "json"
+        return Answer(self.question.id, parts.from_json(words) if is_json else words)
+
+
+@dataclass
+class _Action:
+    """A tool call that waits for approval."""
+
+    name: str
+    arguments: dict[str, Any]
+    allowed: list[str]
+    description: str
+    decision: dict[str, Any] | None = None
+
+
+class ApprovalCard(Card):
+    """The request of LangChain's HumanInTheLoopMiddleware, for several calls at once or for one."""
+
+    def __init__(self, question: Interrupt, id: str, actions: list[_Action], batched: bool) -> None:
+        super().__init__(question, id)
+        self.actions, self.batched = actions, batched
+        self.editors = [Editor(action.arguments, action.name) for action in actions]
+
+    def html(self) -> str:
+        return self._framed([self._action(n) for n in range(len(self.actions))])
+
+    def _action(self, n: int) -> str:
+        action, name = self.actions[n], f"{self.id} {n}"
+        title = [f"May {tag('b', text(action.name))} run?"]
+        if action.decision:
+            title.append(pill(action.decision["type"], "finished"))
+        editable = "edit" in action.allowed
+        arguments = self.editors[n].html() if editable else markup.value(action.arguments)
+        row = []
+        if editable or "approve" in action.allowed:
+            row.append(button("Approve", "answer", f"{name} approve", "primary once"))
+        for kind, words in (("reject", "Reject"), ("respond", "Reply in its place")):
+            if kind in action.allowed:
+                row.append(button(words, "answer", f"{name} {kind}", "plain once"))
+        if {"reject", "respond"} & set(action.allowed):
+            row.append(text_box(name, "", f"Message about {action.name}", "what to tell the model"))
+        why = tag("div", muted(" ".join(action.description.split())))
+        return tag("div", [" ".join(title), why, arguments, tag("div", row, "wb-actions")])
+
+    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
+        n, kind = int(pressed[0]), pressed[1]
+        self.actions[n].decision = self._decision(n, kind, typed)
+        if not all(action.decision for action in self.actions):
+            return None
+        # Read again, since the arguments of an earlier call may have been changed after its click.
+        kinds = [action.decision["type"] for action in self.actions if action.decision]
+        decisions = [self._decision(n, kind, typed) for n, kind in enumerate(kinds)]
+        return Answer(self.question.id, {"decisions": decisions} if self.batched else decisions[0])
+
+    def _decision(self, n: int, kind: str, typed: Typed) -> dict[str, Any]:
+        action, message = self.actions[n], typed.get(f"{self.id} {n}", "")
+        if kind in ("approve", "edit"):
+            arguments = self.editors[n].read(typed)
+            if arguments is action.arguments and "approve" in action.allowed:
+                return {"type": "approve"}
+            return {"type": "edit", "edited_action": {"name": action.name, "args": arguments}}
+        if kind == "respond" and not message.strip():
+            raise WorkbenchError("Type the reply that the model should get in place of the result.")
+        return {"type": kind, "message": message} if message.strip() else {"type": kind}
+
+
+def _card_for(question: Interrupt, id: str) -> Card:
+    match question.value:
+        case {"action_requests": [*requests], "review_configs": [*configs]} if (
+            requests and len(requests) == len(configs) and all(map(_is_call, requests))
+        ):
+            actions = [
+                _action(request, config["allowed_decisions"])
+                for request, config in zip(requests, configs, strict=True)
+            ]
+            return ApprovalCard(question, id, actions, batched=True)
+        case {"type": "tool_approval"} if _is_call(question.value):
+            action = _action(
+                question.value, _allowed_by(getattr(question, "response_schema", None))
+            )
+            return ApprovalCard(question, id, [action], batched=False)
+    return Card(question, id)
+
+
+def _is_call(request: Any) -> bool:
+    return isinstance(request, dict) and "name" in request and isinstance(request.get("args"), dict)
+
+
+def _action(request: dict[str, Any], allowed: list[str]) -> _Action:
+    return _Action(request["name"], request["args"], allowed, request.get("description", ""))
+
+
+def _allowed_by(schema: Any) -> list[str]:
+    """A request for one call gives its decisions only in the JSON Schema of the answer."""
+    if not isinstance(schema, dict):
+        return list(_DECISIONS)
+    if "discriminator" in schema:
+        return list(schema["discriminator"]["mapping"])
+    return [schema["properties"]["type"]["const"]]

@@ -1,0 +1,1 @@
+"""An experiment in the notebook, and in a file."""

@@ -1,0 +1,210 @@
+"""An experiment in the notebook: its verdict, its cases, and blind rating."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workbench.blame.losses import Loss, losses_of
+from workbench.blame.search import Blame
+from workbench.common.properties import cached_property
+from workbench.experiments.experiment import Experiment
+from workbench.experiments.records import Trial
+from workbench.run import Run
+from workbench.views.blame import debugger_for
+from workbench.views.debugger.debugger import Debugger
+from workbench.views.experiment import reports
+from workbench.views.experiment.case_blame import BlameJob
+from workbench.views.experiment.case_filters import ALL
+from workbench.views.experiment.reports import Report
+from workbench.views.markup import button, muted, notice, tag, text
+from workbench.views.widgets import Panel, box, present
+
+TABS = ("Verdict", "Cases", "Rate blind")
+PAGE = 5  # cases
+
+
+class Comparison:
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.report = experiment, Report(experiment)
+        self.tab, self.filter, self.first, self.markdown = TABS[0], ALL, 0, False
+        self.rated: list[Trial] = []
+        self.rate_again: Trial | None = None
+        self.debugger: Debugger | None = None
+        self.blaming: BlameJob | None = None
+        self.heading = ""  # above either of those
+        self._lock = threading.RLock()  # A blame paints from its own thread.
+        self.content, self.opened = Panel(self), box("")
+        self.content.when_gone = self._close_case
+        self.widget = box("wb-frame", [self.content, self.opened])
+        self.on_tab(self.tab)
+
+    @contextmanager
+    def _painting(self) -> Iterator[None]:
+        """Draw the view after a change, or else the error, which a click would show nowhere."""
+        with self._lock:
+            try:
+                yield
+                body = self._body()
+            except Exception as error:
+                body = tag("div", notice(error, "failed"), "wb-pane")
+            self._draw(body)
+
+    def _draw(self, body: str) -> None:
+        tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in TABS)
+        kind = "experiment rendering" if self.markdown else "experiment"
+        self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
+        self.opened.children = [self.debugger.widget] if self.debugger else []
+
+    def _body(self) -> str:
+        if self.debugger:
+            return tag(
+                "div", [button("← Back to the cases", "tab", "Cases"), self.heading], "event"
+            )
+        if self.blaming:
+            progress = [f"Blaming {self.heading}: ", muted(self.blaming.progress)]
+            return tag("div", [*progress, button("Stop", "tab", "Cases")], "wb-pane")
+        if self.tab == "Verdict":
+            return tag("div", self.report.overview, "wb-pane")
+        return tag("div", self._cases() if self.tab == "Cases" else self._rating(), "wb-pane")
+
+    def _cases(self) -> str:
+        filters = self.report.filters
+        if self.filter not in filters.by_key:  # A new rating has emptied it.
+            self.filter, self.first = ALL, 0
+        cases, end = filters.in_order(self.filter), self.first + PAGE
+        shown = f"{self.first + 1} to {min(end, len(cases))} of {len(cases)}" if cases else "none"
+        pager = [muted(f"{filters.by_key[self.filter].title}: {shown}")]
+        if self.first > 0:
+            pager.append(button("Previous", "page", self.first - PAGE))
+        if end < len(cases):
+            pager.append(button("Next", "page", end))
+        pager.append(reports.markdown_switch(self.markdown))
+        cards = [self.report.case(case, self._actions) for case in cases[self.first : end]]
+        return "".join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
+
+    def _actions(self, trial: Trial) -> str:
+        actions = button("Open in the debugger", "open", trial.run)
+        if trial.run in self._losses:
+            actions += button("Blame", "blame", trial.run)
+        return actions
+
+    @cached_property
+    def _losses(self) -> dict[str, Loss]:
+        """By the run that lost."""
+        return {loss.lost.run: loss for loss in losses_of(self.experiment)}
+
+    def _rating(self) -> str:
+        """Case by case, so that ratings pair up, and in an order that hides the variant."""
+        report, keys = self.report, self.report.analysis.design.input_keys
+        left = {  # Equal outputs for equal inputs share one rating.
+            (keys[trial.case], trial.result.output_key): trial
+            for trial in report.analysis.trials
+            if not trial.rating
+        }
+        back = button("Rate the last one again", "back", kind="link once") if self.rated else ""
+        if not left and not self.rate_again:
+            return muted("Every output is rated. The verdict now compares the ratings too.") + back
+        trial = self.rate_again or min(
+            left.values(), key=lambda each: (each.case, random.Random(each.run).random())
+        )
+        scale = [button(n, "rate", f"{trial.run} {n}", "chip once") for n in range(1, 6)]
+        ask = ["How good is this output?", muted("poor"), *scale, muted(f"good · {len(left)} left")]
+        ask += [back, reports.markdown_switch(self.markdown)]
+        sides = [report.expected(trial.case), tag("div", report.output(trial), "card")]
+        case = tag("div", [report.given(trial.case), tag("div", sides, "sides")], "card")
+        return tag("div", ask, "choices") + case
+
+    def _trial(self, run_id: str) -> Trial:
+        return next(trial for trial in self.report.analysis.trials if trial.run == run_id)
+
+    def _close_case(self) -> None:
+        if self.blaming:
+            self.blaming.stop()
+            self.blaming = None
+        if debugger := self.debugger:
+            self.debugger = None
+            debugger.close()
+
+    def _refresh(self) -> None:
+        """Ratings may have been given, here or in a cell."""
+        fresh = Report(self.experiment)
+        if fresh.analysis.trials != self.report.analysis.trials:
+            self.report = fresh
+
+    def on_tab(self, name: str) -> None:
+        with self._painting():
+            self.tab = name
+            self._close_case()
+            self._refresh()
+
+    def on_filter(self, key: str) -> None:
+        self.filter, self.first = key, 0
+        self.on_tab("Cases")
+
+    def on_page(self, first: str) -> None:
+        with self._painting():
+            self.first = int(first)
+
+    def on_markdown(self, _: str) -> None:
+        with self._painting():
+            self.markdown = not self.markdown
+
+    def on_rate(self, choice: str) -> None:
+        with self._painting():
+            run_id, rating = choice.split()
+            trial = self._trial(run_id)
+            self.experiment.rate(trial.variant, trial.case, int(rating), trial.repeat)
+            self.rated = [*(each for each in self.rated if each.run != run_id), trial]
+            self.rate_again = None
+            self._refresh()
+
+    def on_back(self, _: str) -> None:
+        with self._painting():
+            self.rate_again = self.rated.pop() if self.rated else None
+
+    def on_open(self, run_id: str) -> None:
+        """Whatever is done to the run there is done to a fork."""
+        with self._painting():
+            trial = self._open_case(run_id)
+            run = self.experiment.run(*trial.key)
+            self.debugger = Debugger(run, self._parting_step(trial, run), protected=True)
+
+    def on_blame(self, run_id: str) -> None:
+        with self._painting():
+            self._open_case(run_id)
+            self.blaming = BlameJob(self.experiment, self._losses[run_id], self._blame_changed)
+            self.blaming.thread.start()
+
+    def _blame_changed(self, job: BlameJob) -> None:
+        with self._lock:
+            if job is not self.blaming:  # It was stopped.
+                return
+            with self._painting():
+                if isinstance(job.result, Exception):
+                    self.blaming = None
+                    raise job.result
+                if isinstance(job.result, Blame):
+                    self.blaming, self.debugger = None, debugger_for(job.result)
+
+    def _open_case(self, run_id: str) -> Trial:
+        trial = self._trial(run_id)
+        self._close_case()
+        self.heading = f"{tag('b', text(trial.variant))} on case {trial.case}"
+        return trial
+
+    def _parting_step(self, trial: Trial, run: Run) -> int | None:
+        """Where a run parts from its rival on the same case, if that is before its end."""
+        for rival in self.report.trials[trial.case]:
+            if rival.repeat == trial.repeat and rival.variant != trial.variant:
+                difference = run.diff(self.experiment.run(*rival.key))
+                steps = difference.step[difference.differs].dropna()
+                is_early = len(steps) > 0 and steps.iloc[0] < run._history.step
+                return int(steps.iloc[0]) if is_early else None
+        return None
+
+
+def show(experiment: Experiment) -> None:
+    view = Comparison(experiment)
+    still = tag("div", [reports.STYLE, view.report.overview], "experiment")
+    present(view.widget, tag("div", still, "wb"), experiment.verdict)
