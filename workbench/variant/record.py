@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from langgraph.pregel import Pregel
@@ -12,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from workbench.common.node_path import NodePath
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.variant.application import applied, check_nodes
-from workbench.variant.patch.placement import patch
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 Think = bool | Literal["low", "medium", "high"]
@@ -95,7 +95,7 @@ class Variant(BaseModel):
 
         An override with no one exact place in the source is an error that names it.
         """
-        return patch(self, graph)
+        return str(import_module("workbench.variant.patch.placement").patch(self, graph))
 
     def apply(self, graph: G) -> G:
         """A copy of a compiled graph that runs with these overrides, with no Bench and no store."""
