@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 from workbench.history.frames import total
 from workbench.history.plain import SHORT_OF_COMPLETE
 from workbench.store.encoding.secrets import with_settings, without_secrets
+from workbench.store.records import Counted
 from workbench.variant.record import OverrideKey
 
 
@@ -43,7 +44,7 @@ class Design(BaseModel):
         return dict(self) | {"scorers": {name: dict(each) for name, each in self.scorers.items()}}
 
 
-class Usage(BaseModel):
+class Usage(Counted, BaseModel):
     """The calls of one node to one model, either all sent or all answered from the store."""
 
     node: str
@@ -138,9 +139,9 @@ class Trial:
 
 def tokens(usage: list[Usage]) -> int | None:
     """In and out. Unknown if any part is."""
-    count: int | None = total(n for part in usage for n in (part.input_tokens, part.output_tokens))
+    count: int | None = total(part.tokens for part in usage)
     return count
 
 
 def known_tokens(usage: list[Usage]) -> int:
-    return sum((part.input_tokens or 0) + (part.output_tokens or 0) for part in usage)
+    return sum(part.known_tokens for part in usage)

@@ -97,8 +97,25 @@ class StepRecord(Entry):
     address: str | None  # names the execution, and unlike `task` is the same in a fork
 
 
+class Counted:
+    """A model call, or several, with the tokens that the server counted."""
+
+    input_tokens: int | None
+    output_tokens: int | None
+
+    @property
+    def tokens(self) -> int | None:
+        """In and out. None if either is unknown."""
+        return None if None in (self.input_tokens, self.output_tokens) else self.known_tokens
+
+    @property
+    def known_tokens(self) -> int:
+        """In and out, as far as they are known."""
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
 @dataclass(frozen=True, kw_only=True)
-class CallRecord(Entry):
+class CallRecord(Entry, Counted):
     """One model call. Its texts are read from the store each time that they are asked for."""
 
     model: str

@@ -318,8 +318,7 @@ class Runner:
 
     def _wasted(self, key: TrialKey) -> list[Usage]:
         calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]
-        counted = [call for call in calls if call.input_tokens or call.output_tokens]
-        return trial.usage_of(call for call in counted if call.source == "live")
+        return trial.usage_of(call for call in calls if call.known_tokens and call.source == "live")
 
     def _count(self, ended: Trial) -> None:
         self.done[ended.key] = ended
