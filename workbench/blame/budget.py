@@ -19,7 +19,7 @@ class OverBudget(Exception):
 
 
 def tokens_of(call: CallRecord) -> int:
-    return (call.input_tokens or 0) + (call.output_tokens or 0)
+    return call.known_tokens
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class Meter:
             if not call.inherited and (identity := _identity(call)) not in self._seen:
                 self._seen.add(identity)
                 self.spent = Spent(
-                    self.spent.tokens + tokens_of(call),
-                    self.spent.sent + (tokens_of(call) if call.source == "live" else 0),
+                    self.spent.tokens + call.known_tokens,
+                    self.spent.sent + (call.known_tokens if call.source == "live" else 0),
                     self.spent.uncounted + (call.input_tokens is None and call.finish != "error"),
                 )
 

@@ -125,8 +125,7 @@ def _carry(forks: Forks, good: list[Execution]) -> Cause:
 
 def _narrowed_to_fields(forks: Forks, good: Execution) -> Cause:
     whole, fields = forks.carried([good]), forks.changed_fields(good)
-    own = forks.executions.get(good.address)
-    if len(fields) < 2 or own is None or not own.finished:
+    if len(fields) < 2 or not forks.counterpart(good):
         return Cause("found", [good], fields, whole)
     kept = needed(fields, lambda some: forks.carried([good], some).passed, MOST_STEPS_NAMED)
     proof = whole if len(kept) == len(fields) else forks.carried([good], kept)
@@ -138,5 +137,4 @@ def _first_step(good: list[Execution]) -> list[Execution]:
 
 
 def _only_routes_differ(forks: Forks, good: Execution) -> bool:
-    own = forks.executions.get(good.address)
-    return own is not None and own.finished and not forks.changed_fields(good)
+    return bool(forks.counterpart(good)) and not forks.changed_fields(good)

@@ -6,7 +6,7 @@ from typing import Any
 
 from langgraph.types import Command
 
-from workbench.blame.budget import Meter, tokens_of
+from workbench.blame.budget import Meter
 from workbench.engine import held_error
 from workbench.engine.forks.replacement import writes_of
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError, WorkbenchError
@@ -60,6 +60,10 @@ def executions_of(run: Run) -> dict[str, Execution]:
                 writes_of(history, record).goto if record.gotos else (),
             )
     return found
+
+
+def is_edited(run: Run) -> bool:
+    return any(each.node == EDIT for each in run._history.executions())
 
 
 class Forks:
@@ -116,7 +120,7 @@ class Forks:
 
     def cost_from(self, step: int) -> int:
         """What the original took from that step on."""
-        return sum(tokens_of(call) for call in self.calls if call.step >= step)
+        return sum(call.known_tokens for call in self.calls if call.step >= step)
 
     def unchanged(self) -> Fork:
         return self._try("unchanged", "nothing", 1, expected=0)
@@ -154,9 +158,14 @@ class Forks:
         kept = {name: value for name, value in own.items() if name not in fields}
         return kept | {name: good.writes[name] for name in fields if name in good.writes}
 
+    def counterpart(self, other: Execution) -> Execution | None:
+        """What the original did in the same place, if that finished."""
+        own = self.executions.get(other.address)
+        return own if own and own.finished else None
+
     def changed_fields(self, other: Execution) -> list[str]:
         """Where another run's node wrote something else than the original's did."""
-        own = self.executions.get(other.address)
+        own = self.counterpart(other)
         ours = own.writes if own else {}
         dumps = self.original._history.values.codec.dumps
         return [
@@ -170,10 +179,8 @@ class Forks:
         """That run's finished nodes, from the first that did anything else than the original's."""
         theirs = [each for each in executions_of(run).values() if each.finished]
         for position, other in enumerate(theirs):
-            own = self.executions.get(other.address)
-            if not own or not own.finished or own.routes != other.routes:
-                return theirs[position:]
-            if self.changed_fields(other):
+            own = self.counterpart(other)
+            if not own or own.routes != other.routes or self.changed_fields(other):
                 return theirs[position:]
         return []
 

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from workbench.blame.budget import Meter
+from workbench.blame.forks import is_edited
 from workbench.blame.search import Blame, blame_within, not_searched
 from workbench.errors import WorkbenchError
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.experiments.scores import Scorers
 from workbench.history.frames import frame
-from workbench.history.history import EDIT
 
 COLUMNS = {"case": "int64", "variant": "str", "step": "Int64", "node": "str", "field": "str"}
 COLUMNS |= {"proof": "object", "verdict": "str"}
@@ -77,7 +77,7 @@ def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Mete
         )
     runs = [experiment.run(*trial.key) for trial in (loss.lost, loss.won)]
     for run, trial in zip(runs, (loss.lost, loss.won), strict=True):
-        if any(each.node == EDIT for each in run._history.executions()):
+        if is_edited(run):
             return not_searched(runs[0], f"The run of {trial.variant!r} was edited since.")
         if run.status not in ("finished", "failed"):
             return not_searched(runs[0], f"The run of {trial.variant!r} is {run.status}.")

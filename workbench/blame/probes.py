@@ -1,5 +1,6 @@
 """Ways to narrow a cause down with few trials. They know nothing of runs."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -14,14 +15,7 @@ LUCK = 0.02  # how often it passes although the bad step is behind
 
 def shortest_prefix(items: Sequence[T], passes: Callable[[Sequence[T]], bool]) -> Sequence[T]:
     """By bisection, given that all of `items` pass and that none of them do not."""
-    failing, passing = 0, len(items)
-    while passing - failing > 1:
-        middle = (failing + passing) // 2
-        if passes(items[:middle]):
-            passing = middle
-        else:
-            failing = middle
-    return items[:passing]
+    return items[: bisect_left(range(len(items)), True, lo=1, key=lambda n: passes(items[:n]))]
 
 
 def needed(items: Sequence[T], passes: Callable[[Sequence[T]], bool], most: int) -> list[T]:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.blame.causes import MOST_STEPS_NAMED, Cause
-from workbench.blame.forks import Execution, Fork, Forks
+from workbench.blame.forks import Execution, Fork, Forks, is_edited
 from workbench.experiments.results import phrases
-from workbench.history.history import EDIT
 from workbench.models.request import is_sampled
 from workbench.run import Run
 from workbench.store.events import ToolEvent
@@ -86,7 +85,7 @@ def _finding(cause: Cause, forks: Forks, against: object) -> str:
                 "or a Run that passes as against=."
             )
         case "flaky":
-            edited = any(each.node == EDIT for each in forks.original._history.executions())
+            edited = is_edited(forks.original)
             why = "an edit made by hand" if edited else "chance, a side effect or changed code"
             return f"{NOBODY}: a fork with no change passes, so the failure comes from {why}."
         case "budget":
