@@ -3,9 +3,16 @@
 import copy
 import json
 import operator
+from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from typing import (  # noqa: UP035
+    Annotated,
+    Any,
+    List,
+    Literal,
+    TypedDict,
+)
 
 import numpy as np
 import pandas as pd
@@ -213,3 +220,9 @@ def test_an_exports_bare_input_is_given_only_where_one_field_can_take_it():
     assert given(graph_of(input=dict, a=int), [{"input": {"a": 1}}]) == [{"input": {"a": 1}}]
     with pytest.raises(wb.WorkbenchError, match="knows none of the columns 'input'"):
         given(graph_of(question=str, context=str), [{"input": "Hi"}])
+
+
+@pytest.mark.parametrize("kind", [List[str], Sequence[str], list[str] | None])  # noqa: UP006
+def test_texts_named_messages_are_no_chat(kind):
+    graph = graph_of(TypedDict("Log", {"messages": kind}))
+    assert given(graph, [{"messages": '["disk full"]'}]) == [{"messages": ["disk full"]}]

@@ -8,6 +8,7 @@ import workbench as wb
 from tests.support.experiments import CASES, SCORERS, VARIANTS
 from tests.support.graphs import Notes, chain, model, writer
 from tests.support.ollama import Reply, prompt_of
+from workbench.agents import report_outcome
 
 
 def test_each_request_is_sent_once_and_costs_stay_true(compare, ollama):
@@ -114,13 +115,28 @@ def test_a_run_that_gave_up_is_neither_short_nor_cheap(compare):
     class Result(Notes, total=False):
         outcome: str
 
-    gives_up = chain(("write", lambda s: {"report": "", "outcome": "failed"}), state=Result)
+    def write(state):
+        return {"report": "", "outcome": report_outcome("failed")}
+
+    gives_up = chain(("write", write), state=Result)
     short = {"short": lambda output, case: len(output["report"]) < 9}
     experiment = compare(variants={"old": wb.Variant(), "new": gives_up}, scorers=short)
     assert "had the outcome 'failed'" in experiment.warnings[0]
     assert experiment.comparisons.winner.isna().all()
     right = {"right": wb.scorers.exact_label("outcome", "want")}
     assert compare([{"topic": "x", "want": "failed"}], gives_up, scorers=right).results.right.all()
+
+
+def test_a_field_named_outcome_is_a_field_like_any_other(compare):
+    class Claim(Notes, total=False):
+        outcome: str
+
+    sorter = chain(("sort", lambda s: {"outcome": s["topic"]}), state=Claim)
+    cases = [{"topic": label, "want": label.title()} for label in ("failed", "degraded", "paid")]
+    right = {"right": wb.scorers.exact_label("outcome", "want")}
+    experiment = compare(cases, sorter, variants={"now": wb.Variant()}, scorers=right)
+    assert experiment.results.right.all()
+    assert experiment.gate()
 
 
 def test_the_expected_label_is_kept_from_the_graph(compare):

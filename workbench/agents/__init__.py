@@ -5,6 +5,7 @@ from workbench.agents.corpus import Corpus, Passage
 from workbench.agents.execution import is_degraded, note
 from workbench.agents.guarded_node import node
 from workbench.agents.guards import GuardError, record_guard, setting
+from workbench.agents.products import report_outcome
 from workbench.agents.toolbox import Toolbox, ToolError
 from workbench.agents.tools import calculator, sql_tool
 from workbench.agents.web import web_search
@@ -23,6 +24,7 @@ __all__ = [
     "note",
     "read_only",
     "record_guard",
+    "report_outcome",
     "setting",
     "side_effect",
     "sql_tool",

@@ -60,12 +60,15 @@ class Toolbox:
         execution, started = current(), time.monotonic()
 
         def write_down(result: Any, status: str) -> None:
-            text, seconds = str(result)[:LONGEST_RESULT], time.monotonic() - started
-            record(
-                ToolEvent(
-                    tool=name, arguments=arguments, result=text, status=status, seconds=seconds
-                )
+            event = ToolEvent(
+                tool=name,
+                arguments=arguments,
+                result=str(result)[:LONGEST_RESULT],
+                status=status,
+                seconds=time.monotonic() - started,
+                source="replayed" if status == "cached" else None,
             )
+            record(event)
 
         try:
             checked = self._checked(name, arguments)

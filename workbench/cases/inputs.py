@@ -160,7 +160,7 @@ class _Field:
         is_optional = type(None) in get_args(kind) or kind is Any
         is_chat = getattr(channel, "operator", None) is add_messages
         is_chat = is_chat or (get_origin(kind) in (list, Sequence) and _holds(kind, BaseMessage))
-        is_chat = is_chat or (name == "messages" and kind not in (str, list[str]))
+        is_chat = is_chat or (name == "messages" and not _is_text(kind))
         is_expected = required or name in getattr(schema, "__required_keys__", ())
         return _Field(
             name,
@@ -249,6 +249,12 @@ def _holds(kind: Any, base: type) -> bool:
     outer = get_origin(kind) or kind
     is_one = isinstance(outer, type) and issubclass(outer, base)
     return is_one or any(_holds(part, base) for part in get_args(kind))
+
+
+def _is_text(kind: Any) -> bool:
+    """Whether the type holds texts, and nothing that could be a message."""
+    parts = [part for part in get_args(kind) if part not in (type(None), ...)]
+    return all(map(_is_text, parts)) if parts else kind is str
 
 
 def _chat_in(cell: str) -> Any:

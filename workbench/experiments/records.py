@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field, field_validator
 
 from workbench.history.frames import total
-from workbench.history.plain import SHORT_OF_COMPLETE
 from workbench.store.encoding.secrets import with_settings, without_secrets
 from workbench.store.records import Counted
 from workbench.variant.record import OverrideKey
@@ -61,7 +60,7 @@ class Result(BaseModel):
 
     status: str
     message: str | None
-    outcome: str | None  # the output's own `outcome` field
+    outcome: str | None  # as the run reported it
     seconds: float
     uncached_seconds: float  # what it would have taken with no cache
     usage: list[Usage]
@@ -96,7 +95,7 @@ class Result(BaseModel):
     @property
     def succeeded(self) -> bool:
         """A pipeline that reports itself degraded or failed has not succeeded."""
-        return self.status == "finished" and self.outcome not in SHORT_OF_COMPLETE
+        return self.status == "finished" and self.outcome not in ("degraded", "failed")
 
     @property
     def spent(self) -> list[Usage]:

@@ -9,6 +9,7 @@ from workbench.experiments.keys import asked_key, value_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
+from workbench.history.outcome import outcome_of
 from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
 from workbench.store.events import Event, GuardEvent, SettingEvent, ToolEvent, UnseenCallEvent
@@ -59,13 +60,12 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
     seconds = sum(longest.values())
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
     guards_retries = sum(isinstance(e, GuardEvent) and e.action == "retry" for e in events)
-    has_outcome = isinstance(output, dict) and "outcome" in output
     unseen = any(isinstance(event, UnseenCallEvent) for event in events)
     echoed, overwritten = echoes(given, output, steps)
     return Result(
         status=position.status,
         message=position.message,
-        outcome=str(output["outcome"]) if has_outcome else None,
+        outcome=outcome_of(history),
         seconds=seconds,
         uncached_seconds=max(0, seconds + spared),
         usage=usage_of(calls),

@@ -222,7 +222,7 @@ def verdict(state: Blackboard) -> Literal["approved", "must fix", "out of review
 def finish(state: State) -> State:
     """Numbers the citations, adds the sources, and says truthfully how the run went."""
     if not state.get("draft"):
-        return {"report": "", "outcome": "failed"}
+        return {"report": "", "outcome": graphs.outcome(state, "")}
     if state.get("must_fix"):
         graphs.give_up(f"The reviewer had not approved after {state['reviews']} reviews.")
     report = reports.report(state["title"], body(state), state["facts"])

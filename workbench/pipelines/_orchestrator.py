@@ -185,7 +185,7 @@ def aggregator(state: State) -> State:
     if state.get("refused"):
         note("A person refused the draft.")
     if state.get("refused") or not (text := body(state)):
-        return {"report": "", "outcome": "failed"}
+        return {"report": "", "outcome": graphs.outcome(state, "")}
     report = reports.report(state["request"], text, state["facts"])
     reports.note_if_thin(report, state["facts"])
     report, facts = reports.renumbered(report, state["facts"])

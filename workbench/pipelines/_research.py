@@ -170,7 +170,11 @@ def research(corpus: roles.Folder) -> Pipeline:
         topic, facts = topic_in(state), state["facts"]
         if not facts or not topic.is_covered:
             note(topic.why_not())
-            return {"report": "", "outcome": "failed", **trail("write", "The report is failed.")}
+            return {
+                "report": "",
+                "outcome": graphs.outcome(state, ""),
+                **trail("write", "The report is failed."),
+            }
 
         ran_dry = len(facts) < setting("min_facts", 5) and state.get("searches_left") == 0
         if ran_dry or state.get("quality", 1) < setting("min_quality", 0.6):

@@ -10,7 +10,7 @@ from langgraph.types import Overwrite, RetryPolicy
 from typing_extensions import TypedDict
 
 from workbench import ModelUnavailableError
-from workbench.agents import is_degraded, note, record_guard
+from workbench.agents import is_degraded, note, record_guard, report_outcome
 
 State = dict[str, Any]
 Pipeline = CompiledStateGraph[Any, Any, Any, Any]
@@ -44,8 +44,8 @@ class Status(Result, total=False):
 
 def outcome(state: State, product: object) -> Outcome:
     if not product:
-        return "failed"
-    return "degraded" if state.get("degraded") or is_degraded() else "complete"
+        return report_outcome("failed")
+    return report_outcome("degraded" if state.get("degraded") or is_degraded() else "complete")
 
 
 def give_up(reason: str) -> None:

@@ -100,6 +100,13 @@ class GuardEvent(Event, kind="guard"):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OutcomeEvent(Event, kind="outcome"):
+    """A node said how well the run has done its job."""
+
+    outcome: str  # complete, degraded or failed
+
+
+@dataclass(frozen=True, kw_only=True)
 class SpentEvent(Event, kind="spent"):
     """What one execution of a guarded node spent."""
 

@@ -89,12 +89,9 @@ def _endings(analysis: Analysis, variant: str) -> Iterator[str]:
             "That counts against the variant."
         )
     if gave_up := sum(analysis.gave_up(t) for t in analysis.trials if t.variant == variant):
-        yield (
-            f"{gave_up} {of_runs} had the outcome 'failed': see their `notes`. "
-            "They get the worst score."
-        )
+        yield (f"{gave_up} {of_runs} had the outcome 'failed'. They get the worst score.")
     if degraded := sum(result.outcome == "degraded" for result in results):
-        yield f"{degraded} {of_runs} had the outcome 'degraded': see their `notes`."
+        yield f"{degraded} {of_runs} had the outcome 'degraded'."
 
 
 def _model_calls(analysis: Analysis, variant: str) -> Iterator[str]:
