@@ -1,7 +1,8 @@
 """What the workbench raises and warns of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 
 class WorkbenchError(Exception):
@@ -42,3 +43,16 @@ def did_you_mean(name: object, names: Iterable[str]) -> str:
     if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Choose from {', '.join(map(repr, known))}." if known else "There are none."
+
+
+def in_words(faults: Iterable[Mapping[str, Any]], *, skip: int = 0) -> str:
+    """The first few of pydantic's `error.errors()`, as in "items.0.price: Field required."
+
+    `skip` leaves out the first parts of each place, which the caller names in its own words.
+    """
+    described = []
+    for fault in list(faults)[:3]:
+        place = ".".join(map(str, fault["loc"][skip:]))
+        cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        described.append(f"{place}: {cause}" if place else cause)
+    return "; ".join(described) + "."

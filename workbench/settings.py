@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AliasChoices, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")  # what the service serves with no token
 STARTER_MODEL = "smollm2-1.7b-instruct"
@@ -113,7 +113,6 @@ def _read(*sources: object) -> Settings:
         name = name if name.isupper() else f"WORKBENCH_{name.upper()}"
         is_secret = name in ("OLLAMA_BASE_URL", "OLLAMA_HOST")
         shown = name if is_secret else f"{name}={fault['input']!r}"
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise WorkbenchError(f"The setting {shown}: {cause}.") from None
+        raise WorkbenchError(f"The setting {shown}: {in_words([fault], skip=1)}") from None
     except (SettingsError, UnicodeError) as error:
         raise WorkbenchError(f"Cannot read the environment or .env: {error}") from None

@@ -17,7 +17,7 @@ from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel, ValidationError
 
 from workbench.common import loop, tracing
-from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean
+from workbench.errors import WorkbenchError, WorkbenchWarning, did_you_mean, in_words
 from workbench.history.structure import Graph, GraphStructure
 
 PROJECT_FILE = "langgraph.json"
@@ -112,9 +112,7 @@ def _read(file: Path) -> _Project:
     try:
         return _Project.model_validate_json(file.read_text(encoding="utf-8-sig"))
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = "".join(f"{part}: " for part in fault["loc"][:2])
-        raise WorkbenchError(f"Cannot read {file}: {key}{fault['msg']}.") from None
+        raise WorkbenchError(f"Cannot read {file}: {in_words(error.errors()[:1])}") from None
     except UnicodeError:
         raise WorkbenchError(f"Cannot read {file}: save it as UTF-8.") from None
 

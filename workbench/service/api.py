@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 
 from workbench.common import loop
 from workbench.engine.creation import new_id
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 from workbench.history import plain
 from workbench.history.history import History
 from workbench.service.admission import AdmissionMiddleware
@@ -56,7 +56,7 @@ class Task(BaseModel):
     idempotency_key: str | None = Field(None, min_length=1, max_length=200)
 
 
-class Answer(BaseModel):
+class AnswerBody(BaseModel):
     value: Any
     id: str | None = None
 
@@ -158,7 +158,7 @@ def application(intake: Intake, redis: str | None, rate_limit: str, timeout: flo
         return JsonResponse(report(store, find(store, id)))
 
     @app.post("/tasks/{id}/answer")
-    async def answer(id: str, body: Answer) -> Response:
+    async def answer(id: str, body: AnswerBody) -> Response:
         return _receipt(await started(intake.answer, id, body.value, body.id))
 
     @app.post("/tasks/{id}/retry")
@@ -207,9 +207,7 @@ def _updates(history: History, sent: set[int]) -> list[ServerSentEvent]:
 
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"][1:])) or "body"
-        return refusal(422, f"{where!a:.80}: {fault['msg']}.")
+        return refusal(422, in_words(error.errors()[:1], skip=1)[:200])  # It may quote the caller.
     if isinstance(error, HTTPException):
         # Its cause says why a body could not be parsed, such as a number of too many digits.
         reason = f"{error.detail}: {error.__cause__}" if error.__cause__ else error.detail

@@ -15,7 +15,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
 from workbench.common.node_path import NodePath
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, in_words
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 _END: Any = object()
@@ -163,8 +163,8 @@ def _assign(model: BaseModel, name: str, value: Any) -> None:
     try:
         model.__dict__[name] = getattr(type(model)(**{**dict(model), name: value}), name)
     except ValidationError as error:
-        cause = error.errors()[0]["msg"]
-        raise WorkbenchError(f"The context's {name!r} cannot be {value!r:.60}: {cause}.") from None
+        cause = in_words(error.errors(), skip=1)
+        raise WorkbenchError(f"The context's {name!r} cannot be {value!r:.60}: {cause}") from None
 
 
 def _check_fields(changes: Mapping[str, Any], kind: Any) -> None:
