@@ -61,10 +61,11 @@ def test_a_call_is_not_overtaken_for_ever(bench, ollama, monkeypatch):
     assert arrivals(bench, ollama, alternating()) == alternating()
 
 
-def test_slots_are_kept_for_planners_and_reviewers():
-    calls, ordinary = CallQueue(), [Ticket("m", "", slots=10) for _ in range(8)]
+def test_a_reserved_share_is_kept_for_calls_with_priority():
+    calls = CallQueue()
+    ordinary = [Ticket("m", "", slots=10, reserved_share=0.3) for _ in range(8)]
     for ticket in ordinary:
         threading.Thread(target=calls.enter, args=[ticket], daemon=True).start()
     eventually(lambda: len(calls._waiting) == 1)
-    assert calls.enter(Ticket("m", "", priority=True, slots=10))
+    assert calls.enter(Ticket("m", "", priority=True, slots=10, reserved_share=0.3))
     assert sum(ticket.decided.is_set() for ticket in ordinary) == 7

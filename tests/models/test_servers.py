@@ -12,10 +12,11 @@ from tests.support.calling import (
     by_openai,
     openai_model,
     saying,
+    stored_calls,
 )
 from tests.support.graphs import Notes, model
 from tests.support.ollama import Reply, StandIn
-from workbench.models.servers.directory import list_models
+from workbench.models.servers import launcher
 from workbench.settings import settings
 
 SECRET = "made-up-secret-123"
@@ -34,6 +35,21 @@ def test_a_server_gets_as_many_calls_at_once_as_it_reports(bench, ollama):
     ollama.script = lambda request: str(together.wait())
     run = bench.debug(side_by_side(*[openai_model()] * 3), {"topic": ""}).resume()
     assert sorted(run.output["facts"]) == ["0", "1", "2"]
+
+
+def test_a_concurrency_of_ten_sends_ten_calls(bench, ollama, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_CONCURRENCY", "10")
+    together = threading.Barrier(10, timeout=30)
+    ollama.script = lambda request: str(together.wait())
+    run = bench.debug(side_by_side(*[openai_model()] * 10), {"topic": ""}).resume()
+    assert sorted(run.output["facts"]) == list("0123456789")
+
+
+def test_a_call_stores_how_long_it_waited_for_its_turn(bench, ollama):
+    run = bench.debug(side_by_side(*[openai_model()] * 2), {"topic": ""}).resume()
+    waits = [call.details["queued"] for call in stored_calls(run)]
+    assert len(waits) == 2
+    assert max(waits) > 0
 
 
 def test_one_server_does_not_wait_for_another(bench, ollama):
@@ -115,7 +131,7 @@ def test_credentials_reach_the_server_and_nothing_else(bench, ollama, monkeypatc
         expected = f"Bearer {SECRET}"
     if how == "settings":
         monkeypatch.setenv("OLLAMA_BASE_URL", url)
-        assert list_models(30)
+        assert launcher.models()
     llm = {
         "url": lambda: model(base_url=url),
         "header": lambda: model(client_kwargs={"headers": {"Authorization": expected}}),

@@ -4,10 +4,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from workbench.models.protocols import protocol_of
 from workbench.models.protocols.base import Json
-from workbench.store.database import Store
+
+if TYPE_CHECKING:
+    from workbench.store.database import Store
 
 # Kept with a reply that does not hold for everybody who makes its request.
 _SHARING, _CONTEXT, _OWN = "workbench_sharing", "workbench_context", "workbench_own"
@@ -24,7 +27,7 @@ class Asker:
 
 
 class ReplyCache:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: "Store") -> None:
         self._store = store
         self._in_flight: dict[str, threading.Event] = {}
         self._mutex = threading.Lock()

@@ -5,6 +5,7 @@ from typing import Any
 from langchain_ollama import ChatOllama
 
 from workbench.errors import WorkbenchError, did_you_mean
+from workbench.models.calls import transport
 from workbench.models.servers.connection import is_local
 from workbench.models.servers.routes import OWN_CLIENT
 from workbench.settings import server_of, settings
@@ -33,4 +34,5 @@ def chat_model(**options: Any) -> ChatOllama:
     theirs = {name.lower(): value for name, value in dict(client.get("headers") or {}).items()}
     client["headers"] = {**credentials, **theirs, OWN_CLIENT: "1"}
     options = {"model": current.model, "num_predict": 1024, **options}
+    transport.hook_clients()
     return ChatOllama(base_url=url, client_kwargs=client, **options)

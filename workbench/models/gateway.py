@@ -1,13 +1,15 @@
 """A bench's way to its models: recordings, the cache of replies, the servers and the prices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.models import recordings as recorded
 from workbench.models.cache import ReplyCache
 from workbench.models.policy import Permissions
 from workbench.models.servers.directory import Servers, full_name
 from workbench.settings import settings
-from workbench.store.database import Store
+
+if TYPE_CHECKING:  # A graph that only carries a Variant must not load the database.
+    from workbench.store.database import Store
 
 
 class Gateway:
@@ -15,7 +17,7 @@ class Gateway:
 
     def __init__(
         self,
-        store: Store,
+        store: "Store",
         recordings: recorded.Source | None = None,
         permissions: Permissions | None = None,
     ) -> None:
@@ -25,6 +27,7 @@ class Gateway:
         self.permissions = permissions or Permissions()
         self.cache = ReplyCache(store)
         self.servers = Servers()
+        self.reserved_share = 0.0  # of a server's slots, kept for nodes that have priority
         self.prices = dict(settings().prices)
         self.drivers: set[Any] = set()  # those with a live graph, to be closed with the bench
         self.tools_under_way: dict[tuple[str, str], str] = {}  # {(sharing, tool call): run}

@@ -19,14 +19,16 @@ from workbench.store.events import ActEvent, GuardEvent, ToolEvent
 from workbench.store.records import RequestFigures, RequestRecord
 
 LONGEST_BACK_OFF = 30
+RESERVED_SHARE = 0.3  # of the model's slots, for planners and reviewers
 
 
 class Executor:
     def __init__(self, intake: Intake, timeout: float = 600) -> None:
         self.intake, self.store, self.timeout = intake, intake.store, timeout
+        intake.registry.gateway.reserved_share = RESERVED_SHARE
 
     async def execute(self, run: str) -> float | None:
-        """On `workbench.common.loop`. Returns the seconds after which to try again, if it must be."""
+        """On the background loop. Returns the seconds after which to try again, if it must be."""
         requests = self.store.requests
         try:
             with self.store.locks.hold(lock_of(run), patience=0):

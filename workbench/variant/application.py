@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -54,6 +55,7 @@ def applied(graph: G, variant: Any) -> G:
         raise WorkbenchError(
             f"apply() takes a compiled graph, not a {type(graph).__name__}. Call compile() first."
         )
+    import_module("workbench.models.calls.transport").install_for_variants()  # It is built on this.
 
     @contextmanager
     def in_force(carried: Applied) -> Iterator[None]:

@@ -47,7 +47,7 @@ class Call:
         self._inside_tools = INSIDE_TOOLS.get()
         self._repeat, self._turn, self._has_turn = 0, 0, False
         if self._protocol.generates:
-            self._repeat = self._run.repeat + self._run.sample * REPEATS_PER_SAMPLE
+            self._repeat = self._run.repeat + self._run.policy.sample * REPEATS_PER_SAMPLE
         if not self._run.fresh:  # A fresh call takes its turn once the cache can be asked.
             if is_sampled(self._request):
                 self._take_turn()
@@ -65,7 +65,8 @@ class Call:
         messages, model = self._varied.messages, self._exchange.model
         context = self._protocol.options(self._request).get("num_ctx")
         prompt = "".join(map(text_of, messages))
-        self._ticket = Ticket(f"{model} {context}", prompt, scope.priority, self._run.slots)
+        slots, reserved = self._run.policy.slots, self._run.gateway.reserved_share
+        self._ticket = Ticket(f"{model} {context}", prompt, scope.priority, slots, reserved)
         loaded = partial(self._server.context, connection, model)
         self._asker = Asker(self._request, self._run.group, connection.is_own, loaded)
         self._live = LiveCall(scope.step, scope.node, model, messages)
@@ -97,7 +98,7 @@ class Call:
 
     def _find(self) -> Relay:
         run, cache = self._run, self._run.gateway.cache
-        if run.replay_only:
+        if run.policy.replay_only:
             return self._replay(self._earlier_response(), "cache")
         if not run.fresh and (recording := self._recorded(self._turn)):
             return self._replay(recording, "recording")
@@ -214,7 +215,8 @@ class Call:
         scope, now = self._scope, time.monotonic()
         response = self._replayed or self._exchange.transcript.response
         reply = self._protocol.reply(response)
-        scope.queued += (self._sent or now) - self._ticket.since
+        queued = (self._sent or now) - self._ticket.since
+        scope.queued += queued
         is_answered = error is None and finishes.is_whole(reply.finish)
         if self._has_turn and not is_answered:
             self._run.turns.give_back(self._key, self._turn)
@@ -242,7 +244,7 @@ class Call:
             source=self._source,
             finish=finishes.ERROR if error else reply.finish,
             error=without_secrets(str(error)) if error else None,
-            details=self._details(is_answered),
+            details=self._details(is_answered) | {"queued": round(queued, 4)},
         )
 
     def _details(self, is_answered: bool) -> Json:
@@ -300,8 +302,8 @@ class Call:
         """Does the model answer other requests? Only Ollama is sent one that no node has made."""
         server, connection = self._server, self._connection
         smallest = self._protocol.smallest(self._request)
-        if smallest and (answer := connection.ask(connection.ending, smallest)):
-            return answer.status == 200 and "done" in answer.page
+        if smallest and (page := connection.ask(connection.ending, smallest)):
+            return page.status == 200 and "done" in page.content
         witness = server.witnesses.get(self._model)
         return witness is not None and witness[1]()
 
@@ -314,12 +316,12 @@ def _prepared(scope: NodeScope, request: Json) -> tuple[Varied, str | None]:
     """The request as this run makes it, and its key before a CallEdit, if one changed it."""
     run, edited_from = scope.run, None
     call = varied(request, run.variant, scope.node)
-    for edit in run.edits:
+    for edit in run.policy.edits:
         is_here = (edit.step, edit.lane) == (scope.step, scope.lane)
         if is_here and edit.key in (key_of(request), key_of(call.request)):
             call.change_messages(edit.messages, ("edit",))
             edited_from = edit.key
-    if run.sample and call.protocol.generates and not is_sampled(call.request):
+    if run.policy.sample and call.protocol.generates and not is_sampled(call.request):
         warmer = call.protocol.with_option(call.request, "temperature", SAMPLE_TEMPERATURE)
         call.request = warmer or call.request
     refusals.check_varied(call)

@@ -10,13 +10,14 @@ from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import wraps
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 from workbench.common.loop import after_fork, running_loop
+from workbench.common.once import once
 from workbench.errors import WorkbenchWarning
 from workbench.models.calls import callbacks, refusals, responses, unseen_calls
 from workbench.models.calls.call import Call
@@ -39,14 +40,25 @@ AGENT: ContextVar[str | None] = ContextVar("workbench_agent", default=None)
 _SERVERS_OUTSIDE_RUNS = Servers()
 
 
-@cache
+@once
 def install() -> None:
+    """All that a run needs, to see every model call."""
+    install_for_variants()
+    callbacks.install()
+
+
+def install_for_variants() -> None:
+    """What a graph that carries a Variant needs: to change requests, or to refuse them."""
+    hook_clients()
+    unseen_calls.install()
+
+
+@once
+def hook_clients() -> None:
     for name, core in (("httpx", "httpcore"), ("httpx2", "httpcore2")):
         if find_spec(name):
             _hook(import_module(name))
             watch_sockets(import_module(core))
-    callbacks.install()
-    unseen_calls.install()
     after_fork(_leave_the_run)
 
 

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
+from workbench.common.once import once
 from workbench.models.calls import callbacks, refusals
 from workbench.models.protocols import protocol_at
 from workbench.models.protocols.base import Json
@@ -49,6 +50,7 @@ def report(host: str, path: str) -> None:
         )
 
 
+@once
 def install() -> None:
     plain_putrequest = http.client.HTTPConnection.putrequest
 

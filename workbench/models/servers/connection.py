@@ -34,11 +34,11 @@ class Head:
     history: list[Any] = field(default_factory=list)
 
 
-class Answer(NamedTuple):
-    """To a question of our own."""
+class Page(NamedTuple):
+    """What a server says to a question of our own."""
 
     status: int
-    page: Json  # empty unless it is a JSON object
+    content: Json  # empty unless it is a JSON object
 
 
 class Connection:
@@ -84,7 +84,7 @@ class Connection:
             head.history = response.history
             yield head, content
 
-    def ask(self, path: str, body: Json | None = None, line: Line | None = None) -> Answer | None:
+    def ask(self, path: str, body: Json | None = None, line: Line | None = None) -> Page | None:
         """Put a question of our own, by a client of our own. None if no answer can be had."""
         url = self.original.url.copy_with(path=self._root + path)
         if not self._sender.has_twin(url):
@@ -99,16 +99,16 @@ class Connection:
         request.extensions = {"timeout": self.library.Timeout(seconds).as_dict()}
         try:
             with self._sender.open_aside(request, line or Line()) as response:
-                return Answer(response.status_code, json_object(response.read()) or {})
+                return Page(response.status_code, json_object(response.read()) or {})
         except self.library.RequestError:
             return None
 
-    def page(self, path: str) -> Json | None:
+    def page(self, path: str, body: Json | None = None) -> Json | None:
         """What the server says there: nothing if it has no such page, None if it cannot say now."""
-        answer = self.ask(path)
-        if answer is None or answer.status == 429 or answer.status >= 500:
+        page = self.ask(path, body)
+        if page is None or page.status == 429 or page.status >= 500:
             return None
-        return answer.page if answer.status == 200 else {}
+        return page.content if page.status == 200 else {}
 
     def failure(self, error: Any, model: str) -> Failure:
         """What an error of the HTTP client means for the user."""

@@ -9,11 +9,8 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Mapping
 
-import httpx
-
-from workbench.models import failures
 from workbench.models.protocols.base import Json, Program, ServerFacts
-from workbench.models.servers.connection import Connection, is_local, json_object
+from workbench.models.servers.connection import Connection, is_local
 from workbench.models.servers.queue import CallQueue
 from workbench.settings import settings
 
@@ -56,9 +53,9 @@ class Server:
         if not connection.expects_ollama:
             return None
         asked = time.monotonic()
-        digests = _digests(self._page(connection, "/api/tags"))
+        digests = by_model(self._page(connection, "/api/tags"), "digest")
         if digests and full_name(model) not in digests:  # It may have just been pulled.
-            digests = _digests(self._page(connection, "/api/tags", since=asked))
+            digests = by_model(self._page(connection, "/api/tags", since=asked), "digest")
         return digests.get(full_name(model))
 
     def context(self, connection: Connection, model: str, after: Hashable = None) -> int | None:
@@ -66,7 +63,7 @@ class Server:
         if self.facts(connection).program != "ollama":
             return None
         page = self._page(connection, "/api/ps", about=(model, after))
-        size = _by_model(page, "context_length").get(full_name(model))
+        size = by_model(page, "context_length").get(full_name(model))
         return size if isinstance(size, int) else None
 
     def facts(self, connection: Connection) -> ServerFacts:
@@ -127,30 +124,12 @@ class Servers:
         return max([settings().concurrency, *slots])
 
 
-def _digests(page: Json | None) -> dict[str, str]:
-    return _by_model(page, "digest")
-
-
-def _by_model(page: Json | None, field: str) -> Json:
+def by_model(page: Json | None, field: str) -> Json:
     return {
         full_name(each.get("model") or each.get("name", "")): each[field]
         for each in (page or {}).get("models") or []
         if isinstance(each, dict) and each.get(field)
     }
-
-
-def list_models(timeout: float) -> dict[str, str]:
-    """The digests of the models at the server in the settings, by full name."""
-    url, headers = settings().base_url, settings().headers
-    with httpx.Client(headers=headers, timeout=timeout, trust_env=not is_local(url)) as client:
-        try:
-            response = client.get(f"{url}/api/tags", follow_redirects=True)
-        except httpx.RequestError:
-            raise failures.unreachable("Ollama", url) from None
-    if response.status_code == 429 or response.is_server_error:
-        message = f"Ollama at {url} is busy or in trouble. Try again soon."
-        raise failures.Busy(message, response.status_code)
-    return _digests(json_object(response.content))
 
 
 def full_name(model: str) -> str:

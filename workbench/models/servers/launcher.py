@@ -11,45 +11,46 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from ollama import ListResponse
 
 from workbench.errors import ModelUnavailableError
-from workbench.models.servers.connection import is_local
-from workbench.models.servers.directory import full_name, list_models
+from workbench.models.protocols.base import Json
+from workbench.models.servers.clients import Sender
+from workbench.models.servers.connection import Connection, is_local
+from workbench.models.servers.directory import by_model
 from workbench.settings import settings
 
 START_SECONDS = 60
 
 
 def models() -> dict[str, str] | None:
-    """The server's models, or None if it does not answer."""
-    try:
-        return list_models(START_SECONDS)
-    except ModelUnavailableError:
-        return None
+    """The digests of the server's models, by full name. None if it does not answer."""
+    page = _page("/api/tags")
+    return None if page is None else by_model(page, "digest")
 
 
 def sizes() -> dict[str, int]:
     """The bytes of each of the server's models, by full name. Empty if it does not say."""
-    try:
-        listed = ListResponse.model_validate(_ask("GET", "/api/tags")).models
-    except (httpx.HTTPError, ValueError):
-        return {}
-    return {full_name(each.model): int(each.size) for each in listed if each.model and each.size}
+    return by_model(_page("/api/tags"), "size")
 
 
 def can_think(model: str) -> bool:
     """Whether the server says that it can."""
-    try:
-        return "thinking" in _ask("POST", "/api/show", {"model": model}).get("capabilities", ())
-    except (httpx.HTTPError, ValueError):
-        return False
+    return "thinking" in (capabilities(model) or ())
 
 
-def _ask(method: str, path: str, body: object = None) -> Any:
-    url, headers = settings().base_url, settings().headers
-    trust_env = not is_local(url)
-    return httpx.request(method, url + path, json=body, headers=headers, trust_env=trust_env).json()
+def capabilities(model: str, url: str | None = None, **client: Any) -> list[str] | None:
+    """Such as "vision". None if the server does not say. `client` is for `httpx.Client`."""
+    return (_page("/api/show", {"model": model}, url, **client) or {}).get("capabilities")
+
+
+def _page(path: str, body: Json | None = None, url: str | None = None, **given: Any) -> Json | None:
+    """Outside any model call. With no `url`, from the server in the settings."""
+    if url is None:
+        url = settings().base_url
+        given = {"headers": settings().headers, "trust_env": not is_local(url)}
+    with httpx.Client(**{"follow_redirects": True, **given}) as client:
+        request = client.build_request("GET", url.rstrip("/") + path)
+        return Connection(Sender(httpx, client, {}), request, path).page(path, body)
 
 
 def program(name: str) -> str | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Prefix
 
-RESERVED_SHARE = 0.3  # of the slots, for planners and reviewers
 LONGEST_OVERTAKING = 600  # seconds, after which a call goes first whatever its prompt
 
 
@@ -16,6 +15,7 @@ class Ticket:
     prompt: str
     priority: bool = False
     slots: int | None = None  # in place of the server's own number
+    reserved_share: float = 0  # of the slots, which only calls with priority may take
     since: float = field(default_factory=time.monotonic)
     decided: threading.Event = field(default_factory=threading.Event)
 
@@ -62,7 +62,7 @@ class CallQueue:
 
     def _has_room(self, ticket: Ticket, ordinary: int) -> bool:
         slots = ticket.slots or self.slots
-        unreserved = slots - int(slots * RESERVED_SHARE)
+        unreserved = slots - int(slots * ticket.reserved_share)
         return len(self._inside) < slots and (ticket.priority or ordinary < unreserved)
 
     def _merit(self, ticket: Ticket) -> tuple[bool, int, bool]:

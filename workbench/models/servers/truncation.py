@@ -78,12 +78,12 @@ def _is_refused_whole(request: Json, connection: Connection, line: Line) -> bool
     native = protocol_of(request).for_ollama(request)
     options = {**(native.get("options") or {}), "num_predict": 1}
     body = {**native, "options": options, "stream": False, "truncate": False}
-    answer = connection.ask("/api/chat" if "messages" in body else "/api/generate", body, line)
-    if answer is None:
+    page = connection.ask("/api/chat" if "messages" in body else "/api/generate", body, line)
+    if page is None:
         return None
-    if failures.is_about_length(str(answer.page.get("error"))):
+    if failures.is_about_length(str(page.content.get("error"))):
         return True
-    return False if answer.status == 200 else None
+    return False if page.status == 200 else None
 
 
 def _reads_truncate(server: ServerFacts) -> bool:
