@@ -10,12 +10,14 @@ from typing import Annotated, Any
 import pandas as pd
 import typer
 
+from workbench.agents.products import product_of
 from workbench.bench import Bench
 from workbench.cli import arguments
 from workbench.engine import approvals
 from workbench.engine.edits.validation import as_input
 from workbench.errors import ModelUnavailableError
 from workbench.history import plain
+from workbench.history.outcome import outcome_of
 from workbench.models.servers import launcher
 from workbench.run import Run
 
@@ -65,8 +67,7 @@ def run(
                 continue
             say(f"  {', '.join(dict.fromkeys(job.next))}")
             job.step()
-        output, calls = job.output, job.calls
-    outcome = plain.outcome_of(output)
+        output, calls, outcome = job.output, job.calls, outcome_of(job._history)
     _print_result(output)
     say(f"{outcome.capitalize()}. {_usage(calls)}")
     if outcome == "failed":
@@ -74,7 +75,7 @@ def run(
 
 
 def _print_result(output: Any) -> None:
-    product = plain.as_text(output)
+    product = product_of(output)
     if product is None:
         product = json.dumps(plain.as_json(output), ensure_ascii=False, indent=2)
     typer.echo(product.rstrip("\n"), nl=bool(product))

@@ -9,8 +9,8 @@ from workbench.engine.driver import Driver
 from workbench.engine.program import Program
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
-from workbench.history import plain
 from workbench.history.history import History
+from workbench.history.outcome import outcome_of
 from workbench.models.policy import Policy
 from workbench.service.intake import Intake
 from workbench.service.lifecycle import OPEN, lock_of
@@ -129,9 +129,8 @@ def _may_have_acted(history: History) -> bool:
 def _figures(history: History) -> RequestFigures:
     position = history.position()
     tools = [call.status for call in history.events(ToolEvent)]
-    is_complete = plain.outcome_of(position.output) not in plain.SHORT_OF_COMPLETE
     return RequestFigures(
-        success=position.status == "finished" and is_complete,
+        success=position.status == "finished" and outcome_of(history) == "complete",
         tokens=trial.tokens_of(history),
         tool_calls=len(tools),
         tool_failures=tools.count("error"),

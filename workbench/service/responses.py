@@ -5,9 +5,11 @@ from typing import Any, NotRequired, TypedDict
 
 from starlette.responses import JSONResponse
 
+from workbench.agents.products import product_of
 from workbench.engine.creation import new_id
 from workbench.history import plain
 from workbench.history.history import History
+from workbench.history.outcome import outcome_of
 from workbench.service.lifecycle import ERRORS
 from workbench.service.telemetry import log
 from workbench.store.database import Store
@@ -40,10 +42,11 @@ def report(store: Store, request: RequestRecord) -> Report:
         id=request.run, status=request.state, pipeline=request.pipeline, thread_id=request.thread
     )
     if request.state in ("done", "waiting"):
-        position = History(store, request.run).position()
+        history = History(store, request.run)
+        position = history.position()
         output, questions = position.output, position.unanswered
-        known["report"] = plain.as_text(output) or ""
-        known["outcome"] = plain.outcome_of(output) if request.state == "done" else "waiting"
+        known["report"] = product_of(output) or ""
+        known["outcome"] = outcome_of(history) if request.state == "done" else "waiting"
         known["output"] = plain.as_json(output)
         known["questions"] = plain.as_json([{"id": q.id, "value": q.value} for q in questions])
     elif request.error:
