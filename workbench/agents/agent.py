@@ -15,9 +15,9 @@ from workbench.agents.execution import EXECUTION, NodeExecution, current, note
 from workbench.agents.guarded_node import STATUS, GuardedNode, State, as_names
 from workbench.agents.guards import GuardError, record_guard, setting
 from workbench.agents.language import is_chinese
-from workbench.agents.toolbox import Tool, Toolbox, faults
+from workbench.agents.toolbox import Tool, Toolbox
 from workbench.agents.untrusted import as_data
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, in_words
 from workbench.models import prompts
 from workbench.models.failures import Busy, Refused
 
@@ -159,7 +159,7 @@ class Agent(GuardedNode):
             try:
                 return output.model_validate(given) if output else given
             except ValidationError as error:
-                reason = faults(error)
+                reason = in_words(error.errors())
 
     def _check_input(self, values: State) -> None:
         if self.inputs and setting("contracts"):
@@ -167,9 +167,10 @@ class Agent(GuardedNode):
                 self.inputs.model_validate(values)
             except ValidationError as error:
                 field = next(iter(error.errors()[0]["loc"]), None)
-                record_guard("contract", "input failed", faults(error), field=field)
+                reason = in_words(error.errors())
+                record_guard("contract", "input failed", reason, field=field)
                 raise GuardError(
-                    f"The input of {self.__name__!r} broke its contract: {faults(error)} "
+                    f"The input of {self.__name__!r} broke its contract: {reason} "
                     "The fault lies upstream.",
                     "contract",
                 ) from None

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ValidationError
 from workbench.agents.execution import current
 from workbench.agents.guards import record_guard, setting
 from workbench.agents.language import condensed
-from workbench.agents.toolbox import Toolbox, ToolError, faults
+from workbench.agents.toolbox import Toolbox, ToolError
 from workbench.agents.untrusted import as_data
 from workbench.common.fences import json_in
+from workbench.errors import in_words
 from workbench.models.calls import transport
 from workbench.models.chat import chat_model
 from workbench.models.failures import TimedOut
@@ -22,7 +23,6 @@ from workbench.settings import settings
 
 Messages = list[tuple[str, str]]
 LARGEST_BOUND = 1_000  # Ollama's grammar can crash on a pattern or a larger bound.
-transport.install()
 
 
 class Rejected(ValueError):
@@ -135,7 +135,7 @@ class Conversation:
         try:
             return self.output.model_validate(data) if self.output else str(data)
         except ValidationError as error:
-            raise Rejected(f"The reply had the wrong shape: {faults(error)}") from None
+            raise Rejected(f"The reply had the wrong shape: {in_words(error.errors())}") from None
 
 
 def condensed_result(result: Any) -> str:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from workbench.agents.execution import current
 from workbench.agents.guards import record_guard, setting
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 from workbench.models.prompts import tool_description
 from workbench.models.scope import CURRENT, record
 from workbench.rehearsal import marks
@@ -100,7 +100,7 @@ class Toolbox:
         try:
             return dict(self.schemas[name].model_validate(arguments))
         except ValidationError as error:
-            raise ToolError(f"Wrong arguments for {name}: {faults(error)}") from None
+            raise ToolError(f"Wrong arguments for {name}: {in_words(error.errors())}") from None
 
 
 def _count_call() -> None:
@@ -175,11 +175,3 @@ def _arguments(name: str, tool: Tool) -> type[BaseModel]:
     return create_model(
         name, __config__=ConfigDict(extra="forbid", arbitrary_types_allowed=True), **fields
     )
-
-
-def faults(error: ValidationError) -> str:
-    described = [
-        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ")
-        for fault in error.errors()
-    ]
-    return "; ".join(described[:3]).replace("Value error, ", "").rstrip(".") + "."

@@ -1,7 +1,6 @@
 """A case and an output as a judge is shown them: their content, and nothing of who made it."""
 
 import base64
-import dataclasses
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,9 +8,8 @@ from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, convert_to_messages
-from pydantic import BaseModel
 
-from workbench.cases.values import as_text, fields_of
+from workbench.history.plain import as_data, as_text
 
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=.-]+)*;base64,([A-Za-z0-9+/]+=*)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{64,}=*\s*")
@@ -30,25 +28,16 @@ class Exhibits:
     def text(self, value: Any) -> str:
         if isinstance(value, list | tuple) and value and all(map(_message, value)):
             return "\n".join(map(self.text, value))
-        return as_text(self._content(value))
+        return as_text(value, self._content)
 
     def _content(self, value: Any) -> Any:
         if message := _message(value):
             return self._said(message)
         if isinstance(value, Document):
-            return self._content({"text": value.page_content, **value.metadata})
-        if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
-            value = fields_of(value)
-        match value:
-            case str():
-                return self._without_files(value)
-            case bytes():
-                return self._file(_kind_of(value), base64.b64encode(value).decode())
-            case Mapping():
-                return {name: self._content(item) for name, item in value.items()}
-            case list() | tuple():
-                return [self._content(item) for item in value]
-        return value
+            return as_data({"text": value.page_content, **value.metadata}, self._content)
+        if isinstance(value, bytes):
+            return self._file(_kind_of(value), base64.b64encode(value).decode())
+        return self._without_files(value) if isinstance(value, str) else NotImplemented
 
     def _said(self, message: BaseMessage) -> str:
         content = message.content

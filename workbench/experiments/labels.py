@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from workbench.cases.values import as_data, as_text, data_in
+from workbench.cases.values import data_in
 from workbench.experiments.keys import folded
+from workbench.history.plain import as_data, as_text
 
 _YES_OR_NO = TypeAdapter(bool)
 _FORMATTED_NUMBER = re.compile(r"[-+]?[$€£¥]?\d[\d.,\s]*%?")

@@ -3,10 +3,8 @@
 import functools
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-import httpx
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
@@ -19,6 +17,7 @@ from workbench.experiments import labels
 from workbench.experiments.exhibits import Exhibits
 from workbench.experiments.keys import folded
 from workbench.models.chat import chat_model
+from workbench.models.servers import launcher
 
 __all__ = [
     "citations_valid",
@@ -173,13 +172,8 @@ def _to_judge(case: Any, field: str, judged: Any) -> tuple[str, list[str]]:
 
 def _is_blind(judge: ChatOllama) -> bool:
     """Whether its server says so. Ollama drops the images of such a model with no error."""
-    with (
-        suppress(httpx.HTTPError, ValueError),
-        httpx.Client(base_url=judge.base_url or "", **judge.client_kwargs or {}) as client,
-    ):
-        about = client.post("/api/show", json={"model": judge.model}).json()
-        return "vision" not in about.get("capabilities", ["vision"])
-    return False
+    can = launcher.capabilities(judge.model, judge.base_url, **judge.client_kwargs or {})
+    return can is not None and "vision" not in can
 
 
 def _marked(scorer: Scorer, **marks: Any) -> Scorer:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 from workbench.experiments.records import Result
 from workbench.experiments.results.analysis import Analysis
 
@@ -88,9 +88,8 @@ class Baseline(BaseModel):
                 f"Cannot read the baseline {path}: {error.strerror}. {cure}"
             ) from None
         except ValidationError as error:
-            fault = error.errors()[0]
-            cause = " ".join([*map(str, fault["loc"]), fault["msg"]])
-            raise WorkbenchError(f"{path} is not a baseline ({cause}). {cure}") from None
+            cause = in_words(error.errors())
+            raise WorkbenchError(f"{path} is not a baseline: {cause} {cure}") from None
 
     def as_text(self) -> str:
         """A line per case, so that a diff shows which cases moved."""
