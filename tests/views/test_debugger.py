@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from ipywidgets.widgets.widget import _instances as open_widgets
 from langchain_core.messages import AIMessage
+from markupsafe import Markup
 
 import workbench as wb
 from tests.support.graphs import chain, model, writer
@@ -17,9 +18,10 @@ from tests.support.needs import eventually
 from tests.support.ollama import Reply
 from tests.support.shapes import SHAPES
 from tests.support.views import Screen
-from workbench.models.scope import record
+from workbench.agents.guards import record_guard
 from workbench.views import markup
 from workbench.views.debugger.controls import TABS
+from workbench.views.widgets import Panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 
@@ -183,7 +185,7 @@ def test_a_run_that_an_experiment_scored_is_protected_wherever_it_is_shown(bench
 
 def test_a_step_and_its_node_are_marked_beside_a_block_of_html(bench):
     run = bench.debug(writer(), {"topic": "coal"}).resume()
-    screen = Screen(run, 2, mark=(2, "collect"), aside="<p>the proof</p>")
+    screen = Screen(run, 2, mark=(2, "collect"), aside=markup.tag("p", "the proof"))
     assert [each.text for each in screen.select(".chip.marked.current")] == ["2 collect"]
     assert [each["data-arg"] for each in screen.select("g.marked")] == ["collect"]
     assert screen.text("aside") == "the proof"
@@ -191,7 +193,7 @@ def test_a_step_and_its_node_are_marked_beside_a_block_of_html(bench):
 
 def test_a_guard_that_acted_is_marked_on_the_diagram_and_the_timeline(bench):
     def guarded(state):
-        record("guard", guard="length", action="retried", reason="It was too long.")
+        record_guard("length", "retried", "It was too long.")
 
     screen = Screen(bench.debug(chain(("a", lambda s: {}), guarded), {"topic": ""}).resume())
     assert [each["data-arg"] for each in screen.select("g.guarded")] == ["guarded"]
@@ -286,3 +288,11 @@ def test_text_can_be_shown_as_typed_at_any_depth():
 )
 def test_a_messages_thinking_is_shown(message):
     assert '<div class="thinking"><span class="text">let me see' in markup.value(message)
+
+
+def test_text_that_is_not_markup_is_escaped_wherever_it_is_put():
+    attack, escaped = "<img onerror=x>", "&lt;img onerror=x&gt;"
+    assert markup.tag("b", [attack], title=attack) == f'<b title="{escaped}">{escaped}</b>'
+    assert Panel(html=attack).html == escaped
+    assert attack not in markup.card(attack, [markup.fold(attack, attack)]) + attack
+    assert attack not in markup.value({"template": Markup(attack)})

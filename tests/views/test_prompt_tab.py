@@ -40,6 +40,7 @@ def clerk(bench, ollama):
         return Reply("", tool_calls=[("balance", {})]) if asked else "It is fine."
 
     ollama.script = script
+    bench.allow = ["balance"]
     agent = create_agent(model(), [balance], system_prompt="You are a bank clerk.")
     return prompt_tab(bench.debug(agent, {"messages": ["My balance."]}).step())
 

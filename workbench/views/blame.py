@@ -2,27 +2,29 @@
 
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.blame.search import Blame
 from workbench.experiments.results import phrases
 from workbench.views import markup, widgets
 from workbench.views.debugger.debugger import Debugger
-from workbench.views.markup import card, fold, muted, tag, text
+from workbench.views.markup import card, fold, join, muted, tag
 
 
-def findings(blame: Blame) -> str:
+def findings(blame: Blame) -> Markup:
     """The verdict, what the node wrote beside what the proof wrote, and the forks tried."""
-    parts = [tag("p", text(blame.verdict))]
+    parts = [tag("p", blame.verdict)]
     for field, wrote, proof_wrote in blame.values:
         sides = [
-            card(text(f"{blame.node} wrote {field}"), _value(wrote)),
-            card(text(f"The proof wrote {field}"), _value(proof_wrote)),
+            card(f"{blame.node} wrote {field}", _value(wrote)),
+            card(f"The proof wrote {field}", _value(proof_wrote)),
         ]
         parts.append(tag("div", sides, "sides"))
     evidence = blame.evidence.drop(columns="run")
     parts.append(
         fold(muted(f"{phrases.count(len(evidence), 'fork')} tried"), markup.frame(evidence))
     )
-    return "".join(parts)
+    return join(parts)
 
 
 def debugger_for(blame: Blame) -> Debugger:
@@ -36,5 +38,5 @@ def show(blame: Blame) -> None:
     widgets.present(debugger_for(blame).widget, tag("div", findings(blame), "wb"), blame.verdict)
 
 
-def _value(item: Any) -> str:
+def _value(item: Any) -> Markup:
     return muted("nothing") if item is ... else markup.value(item, markdown=False)

@@ -3,22 +3,22 @@
 import os
 import re
 import threading
-from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from html import escape
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import graphviz
 import pygraphviz
 from langgraph.constants import END, START
+from markupsafe import Markup
 
 from workbench.common.files import write_atomically
 from workbench.common.node_path import NodePath
 from workbench.errors import WorkbenchError
 from workbench.history.structure import Edge, Graph, GraphStructure
+from workbench.views.markup import image, tag
 
 Theme = Literal["light", "dark"]
 Pair = tuple[str, str]  # an edge's ends
@@ -58,14 +58,6 @@ def as_svg(source: str) -> str:
     """Without Graphviz's comments and tooltips, which only hold our ids."""
     svg = render(source).decode()
     return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.S)
-
-
-def as_image(svg: str, alt: str) -> str:
-    """An untrusted notebook strips inline SVG, and keeps this."""
-    data = b64encode(svg.encode()).decode()
-    return (
-        f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(alt)}" style="max-width:100%">'
-    )
 
 
 def label(text: str, longest: int = 40) -> str:
@@ -169,26 +161,26 @@ class Layout:
             edges += [Edge(source=name, target=END) for name in last]
         return edges
 
-    def painted(self, looks: Mapping[str | Pair, Look]) -> str:
+    def painted(self, looks: Mapping[str | Pair, Look]) -> Markup:
         """The SVG, with CSS classes on nodes and edges, and with nodes that can be clicked."""
         keys = {id: key for key, id in self.ids.items()}
 
         def paint(group: re.Match[str]) -> str:
             id, kind, body = group.groups()
-            key, action = keys[id], ""
+            key, action = keys[id], {}
             look = looks.get(key, Look())
             if isinstance(key, str) and NodePath(key).name in (START, END, "?"):
                 kind = "terminal"
             elif isinstance(key, str):
-                action = f' data-act="select" data-arg="{escape(key)}" tabindex="0" role="button"'
+                action = {"data_act": "select", "data_arg": key, "tabindex": "0", "role": "button"}
                 body = body.replace(f">{_CAPTION}<", f' class="caption">{look.caption}<')
-                body = body.replace("<text ", '<text class="name" ', 1) + _badges(body)
-            return f'<g class="{kind} {look.classes}" data-id="{id}"{action}>{body}</g>'
+                body = Markup(body.replace("<text ", '<text class="name" ', 1)) + _badges(body)
+            return tag("g", Markup(body), f"{kind} {look.classes}", data_id=id, **action)
 
         # A large graph shrinks to fit, but only until its text is 11 px high. Then it scrolls.
         least = r"min-width:\1px;min-height:\2px"
         svg = _SIZE.sub(rf'\g<0> style="{least}"', as_svg(self.source), count=1)
-        return re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S)
+        return Markup(re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S))
 
 
 def column_width(svg: str) -> str:
@@ -197,15 +189,15 @@ def column_width(svg: str) -> str:
     return f"clamp(260px, {int(size[1]) + 36 if size else 0}px, 52%)"
 
 
-def _badges(node: str) -> str:
+def _badges(node: str) -> Markup:
     """Signs at an outline's corners, which CSS shows: of a breakpoint, a finding and a guard."""
     points = re.findall(r"(-?[\d.]+),(-?[\d.]+)", node.partition("<text")[0])
     xs, ys = ([float(each) for each in axis] for axis in zip(*points, strict=True))
     left, right, top, bottom = min(xs), max(xs), min(ys), max(ys)
     return (
-        f'<circle class="dot" cx="{left + 3:g}" cy="{top + 3:g}" r="5" display="none"/>'
-        f'<text class="flag" x="{right - 10:g}" y="{top + 7:g}" display="none">⚠</text>'
-        f'<text class="guard" x="{right - 8:g}" y="{bottom + 3:g}" display="none">◆</text>'
+        tag("circle", "", "dot", cx=f"{left + 3:g}", cy=f"{top + 3:g}", r=5, display="none")
+        + tag("text", "⚠", "flag", x=f"{right - 10:g}", y=f"{top + 7:g}", display="none")
+        + tag("text", "◆", "guard", x=f"{right - 8:g}", y=f"{bottom + 3:g}", display="none")
     )
 
 
@@ -232,7 +224,7 @@ class Diagram:
         return path
 
     def _repr_html_(self) -> str:
-        return as_image(self.svg, "The graph")
+        return str(image(self.svg.encode(), "image/svg+xml", "The graph"))
 
     def __repr__(self) -> str:
         return "<Diagram>"

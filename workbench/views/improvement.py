@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.improve.proof import IMPROVED
 from workbench.improve.search import Improvement
 from workbench.views import markup, widgets
-from workbench.views.markup import button, muted, notice, tag, text
+from workbench.views.markup import button, join, muted, notice, tag
 
 BASELINE = Path("baseline.json")
 APPLY = "shipped = better.variant.apply(graph)\nshipped.invoke(...)"
@@ -41,28 +43,28 @@ class ImprovementView:
             self._notice = notice(error, "failed")
         self.on_tab("Gate")
 
-    def overview(self) -> str:
+    def overview(self) -> Markup:
         improvement = self.improvement
         candidates = improvement.candidates.drop(columns="overrides")
-        parts = [tag("p", text(improvement.verdict))]
+        parts = [tag("p", improvement.verdict)]
         parts += map(notice, improvement.experiment.warnings if improvement.proven else ())
         parts += [markup.frame(candidates), muted("Scores are on the cases that the search saw.")]
         if improvement.proven:
             overrides = markup.value(improvement.variant.overrides(), markdown=False)
             parts.append(markup.fold("The change", overrides))
-        return "".join(parts)
+        return join(parts)
 
-    def _patch(self) -> str:
+    def _patch(self) -> Markup:
         try:
             diff = self.improvement.variant.patch(self.improvement.graph)
         except WorkbenchError as error:
             return notice(error)
         return _code("From better.variant.patch(graph). Nothing has been written.", diff)
 
-    def _apply(self) -> str:
+    def _apply(self) -> Markup:
         return _code("A graph for your own app, which needs no Bench and no store:", APPLY)
 
-    def _gate(self) -> str:
+    def _gate(self) -> Markup:
         about = f'Commit this baseline, and check later changes with gate("{BASELINE}"):'
         return _code(about, EXPORT) + button(f"Write {BASELINE}", "save", kind="chip")
 
@@ -72,5 +74,5 @@ def show(improvement: Improvement) -> None:
     widgets.present(view.widget, tag("div", view.overview(), "wb"), improvement.verdict)
 
 
-def _code(about: str, code: str) -> str:
-    return tag("p", text(about)) + tag("div", tag("pre", text(code)), "scroll")
+def _code(about: str, code: str) -> Markup:
+    return tag("p", about) + tag("div", tag("pre", code), "scroll")

@@ -10,7 +10,7 @@ _THINKING = ("thinking", "reasoning", "reasoning_content")  # Each protocol has 
 
 
 @dataclass
-class Said:
+class Message:
     role: str
     name: str | None
     text: str = ""

@@ -7,10 +7,20 @@ import anywidget
 import ipywidgets as w
 import traitlets
 from IPython.display import display, update_display
+from markupsafe import Markup
+
+from workbench.views.markup import join, tag
 
 STYLE = (Path(__file__).parent / "style.css").read_text(encoding="utf-8")
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _OUTPUT = ".jp-OutputArea-child"
+
+
+class _Html(traitlets.Unicode[str, str]):
+    """Text that is not `Markup` is escaped on its way to the page."""
+
+    def validate(self, obj: object, value: object) -> str:
+        return join([value])
 
 
 class Panel(anywidget.AnyWidget):
@@ -21,14 +31,14 @@ class Panel(anywidget.AnyWidget):
 
     _esm = (Path(__file__).parent / "panel.js").read_text(encoding="utf-8")
     _css = STYLE
-    html = traitlets.Unicode().tag(sync=True)
+    html = _Html().tag(sync=True)
     rules = traitlets.Unicode().tag(sync=True)  # CSS that holds for as long as it is shown
 
     def __init__(
         self, owner: object = None, html: str = "", kind: str = "", slots: Iterable[str] = ()
     ) -> None:
         super().__init__(html=html)
-        if traits := {f"slot_{name}": traitlets.Unicode().tag(sync=True) for name in slots}:
+        if traits := {f"slot_{name}": _Html().tag(sync=True) for name in slots}:
             self.add_traits(**traits)
         self.owner = owner
         self.typed: dict[str, str] = {}  # by the name of the input, as of the last click
@@ -72,7 +82,7 @@ def close(widget: w.DOMWidget) -> None:
         widget.when_gone()
 
 
-def present(widget: w.Box | Panel, still: str, plain: str) -> Callable[[str, str], None]:
+def present(widget: w.Box | Panel, still: Markup, plain: str) -> Callable[[Markup, str], None]:
     """Show a widget and, in an output of its own, a picture of it for when there is no kernel.
 
     JupyterLab ignores a fallback beside a dead widget. Each of the two hides the other.
@@ -93,13 +103,13 @@ def present(widget: w.Box | Panel, still: str, plain: str) -> Callable[[str, str
 
     panel.when_gone = gone
 
-    def bundle(still: str, plain: str) -> dict[str, str]:
+    def bundle(still: Markup, plain: str) -> dict[str, str]:
         dead = f"{_OUTPUT}:has(+ {_OUTPUT} .{mark}):not(:has(.wb-frame)) {{ display: none }}"
         classes = f"{mark} tex2jax_ignore mathjax_ignore"
-        html = f'<div class="{classes}"><style>{dead}</style>{still}</div>'
-        return {"text/html": html, "text/plain": plain}
+        html = tag("div", [tag("style", Markup(dead)), still], classes)
+        return {"text/html": str(html), "text/plain": plain}
 
-    def replace(still: str, plain: str) -> None:
+    def replace(still: Markup, plain: str) -> None:
         update_display(bundle(still, plain), raw=True, display_id=mark)  # type: ignore[no-untyped-call]
 
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}

@@ -76,14 +76,11 @@ def checked_fields(
 
 def _checked_field(graph: Graph, name: str, value: Any, current: Any) -> Any:
     channel: Any = graph.channels[name]
-    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    merges_messages = _merges_messages(channel)
     holds_messages = isinstance(current, list) and any(
         isinstance(item, BaseMessage) for item in current
     )
-    merges_messages = "message" in getattr(reducer, "__name__", "") or isinstance(
-        channel, TRANSCRIPT
-    )
-    if not (holds_messages or merges_messages):
+    if not (merges_messages or holds_messages or _names_messages(channel.ValueType)):
         return conform(name, value, channel.ValueType)
     try:
         if isinstance(value, list):
@@ -92,6 +89,29 @@ def _checked_field(graph: Graph, name: str, value: Any, current: Any) -> Any:
     except (ValueError, NotImplementedError, KeyError, TypeError) as error:
         cause = str(error).splitlines()[0]
     raise WorkbenchError(f"Field {name!r} takes a list of messages: {cause}. Nothing was changed.")
+
+
+def _merges_messages(channel: Any) -> bool:
+    """Whether its reducer is one of LangGraph's for messages, with or without options."""
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    home = getattr(getattr(reducer, "func", reducer), "__module__", None)
+    return home == add_messages.__module__ or isinstance(channel, TRANSCRIPT)
+
+
+def _names_messages(kind: Any) -> bool:
+    """Whether it declares nothing but messages, as `list[AnyMessage]` does."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (typing.Annotated, typing.Required, typing.NotRequired):
+        return _names_messages(parts[0])
+    return origin in (list, abc.Sequence) and any(map(_is_message_type, parts))
+
+
+def _is_message_type(kind: Any) -> bool:
+    if get_origin(kind) is typing.Annotated:
+        return _is_message_type(get_args(kind)[0])
+    if get_origin(kind) in (typing.Union, types.UnionType):
+        return all(map(_is_message_type, get_args(kind)))
+    return isinstance(kind, type) and issubclass(kind, BaseMessage)
 
 
 def _check_model(graph: Graph, state: Mapping[str, Any], values: Mapping[str, Any]) -> None:

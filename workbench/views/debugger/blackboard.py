@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from workbench.experiments.results import phrases
 from workbench.history.history import EDIT
 from workbench.views import markup
 from workbench.views.debugger.panels import Panels, Stored
-from workbench.views.markup import button, fold, muted, pill, spelt, tag, text
+from workbench.views.markup import button, fold, muted, pill, spaced, tag
+from workbench.views.values import as_json, spelt
 
 MOST_WRITES = 30  # in a field's history
 _EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come last.
@@ -15,24 +18,24 @@ _EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come 
 class Change(NamedTuple):
     words: str = ""
     added_from: int | None = None  # where a list's new items start
-    lost: str = ""  # HTML
+    lost: Markup = Markup()
 
 
-def fields(panels: Panels, at: int) -> str:
+def fields(panels: Panels, at: int) -> Markup:
     now = panels.history.refs(at)
     before = panels.history.refs(at - 1) if at else now
     names = in_order(panels, now)
-    return "".join(field(panels, at, name, now.get(name), before.get(name)) for name in names)
+    return Markup().join(field(panels, at, name, now.get(name), before.get(name)) for name in names)
 
 
 def in_order(panels: Panels, refs: dict[str, str]) -> list[str]:
     return sorted(panels.history.structure.fields, key=lambda name: refs.get(name, "") in _EMPTY)
 
 
-def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str | None) -> str:
+def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str | None) -> Markup:
     stored, change = panels.read(ref), Change()
     value = stored.value
-    head = [tag("b", text(name))]
+    head = [tag("b", name)]
     if isinstance(value, list) and value:
         head.append(muted(phrases.count(len(value), "item")))
     if ref != ref_before:
@@ -47,7 +50,7 @@ def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str |
     else:
         body = panels.renderer().value(value, added_from=change.added_from)
     fits_on_a_line = len(body) <= 160 and "<ul" not in body
-    parts = [tag("div", " ".join(head), "head"), tag("div", body + change.lost, "body")]
+    parts = [tag("div", spaced(*head), "head"), tag("div", body + change.lost, "body")]
     return tag("div", parts, "field short" if fits_on_a_line else "field")
 
 
@@ -65,32 +68,30 @@ def _change(panels: Panels, new: Stored, ref: str | None, ref_before: str | None
     if ref_before is None:
         return Change("written")
     if isinstance(old.value, int | float | str) and len(spelt(old.value)) < 32:
-        was = muted(f" (was {old.value!r})")
+        was = muted(f" (was {as_json(old.value)})")
     else:
         was = fold(muted("before"), panels.renderer().value(old.value))
     return Change("changed" if ref else "removed", lost=was)
 
 
-def inside(panels: Panels) -> str:
+def inside(panels: Panels) -> Markup:
     """The state of each subgraph that is paused before one of its nodes."""
     if panels.status == "running":
-        return ""
-    return "".join(
-        markup.card(
-            f"Inside, before {tag('b', text(task.node))}", panels.renderer().value(task.input)
-        )
+        return Markup()
+    return Markup().join(
+        markup.card(["Inside, before ", tag("b", task.node)], panels.renderer().value(task.input))
         for task in panels.driver.tasks(panels.last + 1)
         if task.node.is_nested and task.node in panels.position.next and task.status != "finished"
     )
 
 
-def origin(panels: Panels, name: str) -> str:
+def origin(panels: Panels, name: str) -> Markup:
     writes = panels.run.origin(name)
     shown = writes.tail(MOST_WRITES * panels.room // markup.ROOM)
     rows = [
         [
             button(f"step {write['step']}", "go", write["step"]),
-            text(write["node"]),
+            write["node"],
             write["how"],
             panels.renderer().value(write["value"], depth=1),
         ]
@@ -99,4 +100,4 @@ def origin(panels: Panels, name: str) -> str:
     body = [markup.table(["", "node", "how", "value"], rows)]
     if earlier := len(writes) - len(shown):
         body.insert(0, muted(f"{earlier:,} earlier") + panels.action("Show more", "more"))
-    return markup.card(f"Where {tag('b', text(name))} came from {button('Close', 'origin')}", body)
+    return markup.card(["Where ", tag("b", name), " came from ", button("Close", "origin")], body)

@@ -3,16 +3,18 @@
 import re
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 from workbench.common.node_path import NodePath
 from workbench.history.history import History
 from workbench.views.debugger.panels import Panels
 from workbench.views.diagram import column_width
-from workbench.views.markup import button, choice, muted, slot, tag
+from workbench.views.markup import button, choice, join, muted, slot, spaced, tag
 
 TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Tokens", "Findings")
 _PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
 _PANE = tag("div", map(slot, ("questions", "form", "live", "aside", "content")), "wb-pane")
-FRAME = "".join(
+FRAME = join(
     [
         slot("dead", "wb-dead notice warning"),
         tag("div", [slot("buttons", "wb-buttons"), slot("headline")], "wb-bar top"),
@@ -40,14 +42,12 @@ class _Button(NamedTuple):
     act: str
     arg: str = ""
 
-    def html(self, usable: bool) -> str:
+    def html(self, usable: bool) -> Markup:
         # A disabled button would lose the keyboard's focus, so it is only said to be disabled.
         kind = "primary" if self.words == "Step" else "plain"
-        return (
-            f'<button class="{kind}" title="{self.tip}" data-act="{self.act}" '
-            f'data-arg="{self.arg}" aria-disabled="{"false" if usable else "true"}">'
-            f'<i class="fa fa-{self.icon}" aria-hidden="true"></i>{self.words}</button>'
-        )
+        inside = [tag("i", "", f"fa fa-{self.icon}", aria_hidden="true"), self.words]
+        about = {"title": self.tip, "aria_disabled": "false" if usable else "true"}
+        return tag("button", inside, kind, data_act=self.act, data_arg=self.arg, **about)
 
 
 _STEP = _Button("Step", "step-forward", "Run the next step", "step")
@@ -58,7 +58,7 @@ _FORK = _Button("Fork", "code-fork", "Branch off here", "fork")
 _AGAIN = _Button("Ask again", "refresh", "Repeat this step on a fork, with no cache", "ask_again")
 
 
-def buttons(panels: Panels, at: int, running: bool) -> str:
+def buttons(panels: Panels, at: int, running: bool) -> Markup:
     """`running` is whether any branch that the view has shown is."""
     can_run = panels.driver.graph is not None and not running
     can_go = can_run and (at < panels.last or panels.status in ("paused", "failed"))
@@ -72,18 +72,18 @@ def buttons(panels: Panels, at: int, running: bool) -> str:
     }
     if not any(NodePath(name).is_nested for name, _ in panels.history.structure.walk()):
         del usable[_INTO]
-    return "".join(each.html(state) for each, state in usable.items())
+    return join(each.html(state) for each, state in usable.items())
 
 
-def tabs(current: str, findings: int) -> str:
-    def tab(name: str) -> str:
+def tabs(current: str, findings: int) -> Markup:
+    def tab(name: str) -> Markup:
         words = f"{name} ({findings})" if name == "Findings" and findings else name
         return button(words, "tab", name, "tab current" if name == current else "tab")
 
-    return "".join(map(tab, TABS))
+    return join(map(tab, TABS))
 
 
-def branches(history: History) -> str:
+def branches(history: History) -> Markup:
     options = {}
     for branch in history.branches():
         run = branch.run
@@ -91,11 +91,11 @@ def branches(history: History) -> str:
         if run.owner and run.forked_at is not None:  # A search made it, and it has no number.
             name = "fork"
         options[run.id] = f"{name} · {run.id}"
-    return f"{muted('branch')} {choice('', options, history.id, 'branch', act='branch')}"
+    return spaced(muted("branch"), choice("", options, history.id, "branch", act="branch"))
 
 
-def width(widget: str, diagram: str, wide: bool) -> str:
+def width(widget: str, diagram: str, wide: bool) -> Markup:
     """A rule for the width of one debugger's diagram."""
     room = "75%" if wide else column_width(diagram)
     rule = f'div:has(> [data-width="{widget}"]) + .wb-columns {{ --left: {room} }}'
-    return f'<style data-width="{widget}">{rule}</style>'
+    return tag("style", Markup(rule), data_width=widget)

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.history.history import EDIT
 from workbench.run import Run, fork_before, run_of
@@ -21,7 +23,7 @@ class Debugger:
 
     It opens at step `at`. A `protected` run is never changed, and nor is one that an experiment
     scored: what would change it goes to a fork. `mark` is a step and a node to point out, and
-    `aside` is HTML to show beside the diagram.
+    `aside` is `Markup` to show beside the diagram.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Debugger:
         self._slots = Slots(self.showing, self.widget.model_id, mark, aside)
         self._protected = run if protected else None
         self._form: Form | None = None
-        self._replace_still: Callable[[str, str], None] | None = None
+        self._replace_still: Callable[[Markup, str], None] | None = None
         self._still_of: tuple[str, int] | None = None  # a run, and its revision
         self._job, self._painting = threading.Lock(), threading.RLock()
         self._watch(run)
@@ -152,7 +154,7 @@ class Debugger:
         def answer() -> None:
             if given := self.showing.questions.answer(self.run, button, self.widget.typed):
                 self.showing.looking_at = None
-                self._here().answer(given.value, given.question)
+                self._here().answer(given.value, given.question_id)
 
         self._start(answer)
 

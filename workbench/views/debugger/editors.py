@@ -5,11 +5,12 @@ from itertools import count
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
-from workbench.history.plain import short
 from workbench.views.debugger import parts
-from workbench.views.markup import button, choice, muted, spelt, tag, text, text_box
+from workbench.views.markup import button, choice, join, muted, tag, text_box
+from workbench.views.values import as_json, gist, spelt
 
 Place = tuple[int, ...]  # a part's position in its container, at each level from the top
 Typed = Mapping[str, str]  # what the user has typed, by the name of the input
@@ -87,26 +88,26 @@ class Editor:
         # Another item like the last has its types. A set would not keep two that are equal.
         return parts.with_item(container, None if isinstance(container, parts.SETS) else last)
 
-    def html(self) -> str:
+    def html(self) -> Markup:
         if self._as_json:
-            box = text_box(self._name((), "json"), parts.as_json(self.value), self.label)
+            box = text_box(self._name((), "json"), as_json(self.value, 2), self.label)
             return box + self._button("Edit item by item", "switch", ())
         self._rows = 0
         drawn = self._draw(self.value, (), self.label)
         if parts.can_resize(self.value) and parts.is_plain_json(self.value):
-            fits = len(parts.as_json(self.value)) <= parts.LONGEST_LEAF
+            fits = len(as_json(self.value, 2)) <= parts.LONGEST_LEAF
             drawn += self._button("Edit as JSON", "switch", ()) if fits else ""
         return tag("div", drawn, "editor")
 
-    def _button(self, words: str, action: str, place: Place, label: str = "") -> str:
+    def _button(self, words: str, action: str, place: Place, label: str | None = None) -> Markup:
         return button(words, "editor", self._name(place, action), "link once", label)
 
-    def _draw(self, value: Any, place: Place, label: str) -> str:
+    def _draw(self, value: Any, place: Place, label: str) -> Markup:
         inner = parts.parts_of(value)
         if inner is None:
             return self._leaf(value, place, label)
         if self._rows > MOST_ROWS and place not in self._opened:
-            return self._button(short(spelt(value), 60), "open", place)
+            return self._button(gist(value, 60), "open", place)
         first = EDGE + self._opened.get(place, 0)
         hidden = range(first, len(inner) - EDGE)
         rows = []
@@ -119,25 +120,25 @@ class Editor:
             key_box = text_box(self._name(place, "key"), "", f"New key of {label}", "new key")
             add = self._button("Add", "add", place, f"Add to {label}")
             rows.append(tag("div", [key_box if isinstance(value, dict) else "", add], "adder"))
-        return "".join(rows)
+        return join(rows)
 
-    def _row(self, container: Any, key: Any, part: Any, place: Place, around: str) -> str:
+    def _row(self, container: Any, key: Any, part: Any, place: Place, around: str) -> Markup:
         self._rows += 1
         label = _label(around, container, key)
         name = muted("•" if isinstance(container, parts.SETS) else spelt(key, str))
         remove = self._button("✕", "remove", place, f"Remove {label}")
-        remove = remove if parts.can_resize(container) else ""
+        remove = remove if parts.can_resize(container) else Markup()
         drawn = self._draw(part, place, label)
         if parts.parts_of(part) is None:
             return tag("div", [name, drawn, remove], "leaf")
         kind = "" if type(part) in (list, dict) else muted(type(part).__name__)
         return tag("div", [name, kind, remove], "leaf") + tag("div", drawn, "branch")
 
-    def _leaf(self, leaf: Any, place: Place, label: str) -> str:
+    def _leaf(self, leaf: Any, place: Place, label: str) -> Markup:
         spelling = parts.spelling_of(leaf)
         if spelling is None:
-            shown = tag("code", text(short(spelt(leaf), 60)))
-            return f"{shown} {muted('is kept as it is. To change it, use run.edit() in a cell.')}"
+            shown = tag("code", gist(leaf, 60))
+            return shown + muted(" is kept as it is. To change it, use run.edit() in a cell.")
         if choices := parts.choices_of(leaf):
             return choice(
                 self._name(place), dict(zip(choices, choices, strict=True)), spelling, label

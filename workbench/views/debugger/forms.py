@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
 from workbench.views.debugger.editors import Editor, has_orphans
-from workbench.views.markup import button, muted, tag, text
+from workbench.views.markup import button, muted, spaced, tag
+from workbench.views.values import gist
 
 
 class Form(ABC):
     """It keeps to the run and the step at which it was opened, whatever is shown meanwhile."""
 
-    def __init__(self, run: Run, title: str, editor: Editor, protected: bool) -> None:
+    def __init__(self, run: Run, title: Markup, editor: Editor, protected: bool) -> None:
         self.run, self.title, self.editor, self.protected = run, title, editor, protected
         self.id = editor.id
 
@@ -25,16 +28,14 @@ class Form(ABC):
     def apply(self, value: Any) -> Run:
         """Returns the run that was changed."""
 
-    def html(self) -> str:
+    def html(self) -> Markup:
         actions = [
             button("Apply", "apply", kind="primary"),
             button("Cancel", "cancel", kind="cancel"),
         ]
         foot = tag("div", [*actions, markup.slot("verdict")], "wb-actions")
-        about = f'data-typing="check" data-reveal="{self.id}"'
-        return (
-            f'<div class="wb-form" {about}>{tag("div", self.title)}{self.editor.html()}{foot}</div>'
-        )
+        parts = [tag("div", self.title), self.editor.html(), foot]
+        return tag("div", parts, "wb-form", data_typing="check", data_reveal=self.id)
 
 
 class FieldForm(Form):
@@ -45,7 +46,7 @@ class FieldForm(Form):
         self.past = at < self.history.step
         self.ref = self.history.refs(at).get(field)
         kind = self.history.structure.fields[field]
-        title = f"{tag('b', text(field))} {muted(f'{kind} · at step {at}')}"
+        title = spaced(tag("b", field), muted(f"{kind} · at step {at}"))
         editor = Editor(self.history.state(at).get(field), field, kind)
         super().__init__(run, title, editor, protected)
 
@@ -77,9 +78,7 @@ class PayloadForm(Form):
         tasks = run._driver.tasks(run._history.step + 1)
         self.task = next(task for task in tasks if task.id == task_id)
         given = self.task.input
-        title = (
-            f"Payload of the Send to {tag('b', text(self.task.node))} {muted(markup.gist(given))}"
-        )
+        title = spaced("Payload of the Send to", tag("b", self.task.node), muted(gist(given)))
         super().__init__(run, title, Editor(given.get("__root__", given), "payload"), protected)
 
     def preview(self, value: Any) -> str:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.models.policy import Hold, Stub
 from workbench.models.request import key_of
 from workbench.run import Run
 from workbench.views.debugger import parts
 from workbench.views.debugger.editors import Typed
-from workbench.views.markup import button, choice, fold, muted, tag, text, text_box
+from workbench.views.markup import button, choice, fold, muted, tag, text_box
 
 
 def _held(run: Run) -> Hold | None:
@@ -19,10 +21,10 @@ def _id(run: Run, hold: Hold) -> str:
     return f"hold{key_of(run.id, hold.place)[:8]}"
 
 
-def card(run: Run) -> str:
+def card(run: Run) -> Markup:
     hold = _held(run)
     if hold is None:
-        return ""
+        return Markup()
     id, is_tool = _id(run, hold), hold.kind == "tool"
     hint = "what the tool returns" if is_tool else 'what the node writes: {"field": "value"}'
     formats = choice(f"{id} format", {"text": "as text", "json": "as JSON"}, "text", "Format")
@@ -33,12 +35,12 @@ def card(run: Run) -> str:
         button("Run it for real", "decide", f"{id} real", "plain once"),
     ]
     body = [
-        tag("b", text(f"Held: {hold}")),
+        tag("b", f"Held: {hold}"),
         tag("div", muted("A fork is a rehearsal, so this has not happened.")),
         tag("div", give, "wb-actions"),
-        fold("Decide for every such call", tag("pre", text(hold.advice()))),
+        fold("Decide for every such call", tag("pre", hold.advice())),
     ]
-    return f'<div class="wb-form" data-reveal="{id}">{"".join(body)}</div>'
+    return tag("div", body, "wb-form", data_reveal=id)
 
 
 def decision(run: Run, pressed: str, typed: Typed) -> tuple[str, Stub | None]:

@@ -1,12 +1,13 @@
 """Views that need no kernel: a page of its own, or a still in a saved notebook."""
 
 import hashlib
-import json
 import re
 import sys
 from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
+
+from markupsafe import Markup
 
 from workbench.run import Run
 from workbench.store.encoding import secrets
@@ -14,8 +15,8 @@ from workbench.variant.record import restored
 from workbench.views import markup
 from workbench.views.debugger import activity, blackboard
 from workbench.views.debugger.panels import Panels
-from workbench.views.diagram import as_image, column_width
-from workbench.views.markup import tag, text
+from workbench.views.diagram import column_width
+from workbench.views.markup import card, join, spaced, tag
 
 _HERE = Path(__file__).parent
 _PAGE_STYLE = """
@@ -33,23 +34,36 @@ body .wb-diagram svg { height: auto; max-height: none; } body .timeline { flex-w
 _STILL_STYLE = (
     "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
 )
+_RUN_PAGE = Markup("""<p id="headline"></p>{notices}<h2>Findings</h2>{findings}<h2>Steps</h2>
+<input type="range" aria-label="Step" max="{last}" value="{last}"><div id="timeline"></div>
+<div class="wb-columns" style="--left:{width}">
+<div class="wb-left"><div class="wb-diagram" id="diagram">{diagram}</div></div>
+<div class="wb-right"><h2>Blackboard</h2><div id="blackboard">{fields}</div>
+<h2>Model calls</h2><div id="calls"></div></div></div><h2>Tokens</h2>{tokens}{data}""")
 # HTML is cut around each long text and before each row, since those recur from step to step.
 _PIECE = re.compile(r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button)\b)')
 
 
-def document(title: str, body: str, script: str = "") -> str:
+def document(title: str, body: Markup, script: str = "") -> str:
     """A page that can load nothing, and run no script but ours."""
     digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
     policy += f"script-src 'sha256-{digest}'"
     style = (_HERE.parent / "style.css").read_text(encoding="utf-8") + _PAGE_STYLE
-    title, body = secrets.without_known(title), secrets.without_known(body)
-    return (
-        f'<!doctype html><html><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '
-        f'content="{policy}"><meta name="viewport" content="width=device-width">'
-        f'<title>{text(title)}</title><style>{style}</style><body class="wb"><h1>{text(title)}</h1>'
-        f"{body}<script>{script}</script></body></html>"
-    )
+    title, body = secrets.without_known(title), _without_secrets(body)
+    page = [
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width"),
+        tag("title", title),
+        tag("style", Markup(style)),
+        tag("body", [tag("h1", title), body, tag("script", Markup(script))], "wb"),
+    ]
+    return f"<!doctype html>{tag('html', page)}"
+
+
+def _without_secrets(html: Markup) -> Markup:
+    return Markup(secrets.without_known(str(html)))
 
 
 def run_page(run: Run) -> str:
@@ -69,32 +83,25 @@ def run_page(run: Run) -> str:
         }
         for changed, looks in zip(_changes(panels, places), panels.looks(), strict=True)
     ]
-    data = json.dumps(
-        {"pieces": list(pieces), "steps": steps}, ensure_ascii=False, separators=(",", ":")
-    )
-    data = data.replace("</", "<\\/").replace("<!", "<\\u0021")  # Either could end the script.
     overrides = secrets.with_settings(run.variant.overrides(), secrets.without_secrets)
-    variant = tag("pre", text(repr(restored(overrides)))) if overrides else ""
-    asked = "".join(
-        markup.card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts
-    )
+    variant = tag("pre", repr(restored(overrides))) if overrides else ""
+    asked = [card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts]
     diagram = panels.layout.painted({})
-    fields = "".join(f'<div id="{place}"></div>' for place in places.values())
-    body = f"""<p id="headline"></p>{variant}{panels.trouble()}{asked}
-<h2>Findings</h2>{panels.findings()}<h2>Steps</h2>
-<input type="range" aria-label="Step" max="{panels.last}" value="{panels.last}">
-<div id="timeline"></div>
-<div class="wb-columns" style="--left:{column_width(diagram)}">
-<div class="wb-left"><div class="wb-diagram" id="diagram">{diagram}</div></div>
-<div class="wb-right"><h2>Blackboard</h2><div id="blackboard">{fields}</div>
-<h2>Model calls</h2><div id="calls"></div></div></div>
-<h2>Tokens</h2>{activity.tokens(panels, panels.last)}
-<script type="application/json" id="data">{data}</script>"""
+    body = _RUN_PAGE.format(
+        notices=join([variant, panels.trouble(), *asked]),
+        findings=panels.findings(),
+        last=panels.last,
+        width=column_width(diagram),
+        diagram=diagram,
+        fields=join(tag("div", id=place) for place in places.values()),
+        tokens=activity.tokens(panels, panels.last),
+        data=markup.json_script("data", {"pieces": list(pieces), "steps": steps}),
+    )
     title = f"{panels.history.origin.name or panels.history.structure.name}: run {run.id}"
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
 
 
-def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, str]]:
+def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Markup]]:
     """For each step, the HTML of those places that differ from the step before."""
     before = panels.history.refs(0)
     stale = set(places)  # fields that are shown with a change that is no longer news
@@ -113,27 +120,28 @@ def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, str]]
         before, stale = now, changed
 
 
-def how_to_reopen(run: Run) -> str:
-    code = tag("code", text(f"bench.open({run.id!r}, graph)"))
-    return f"This is the last picture of the run. To go on, run {code} in a cell."
+def how_to_reopen(run: Run) -> Markup:
+    code = tag("code", f"bench.open({run.id!r}, graph)")
+    return spaced("This is the last picture of the run. To go on, run", code, "in a cell.")
 
 
-def still(run: Run) -> str:
+def still(run: Run) -> Markup:
     """Plain enough to survive in an untrusted notebook, which drops styles and scripts."""
     panels = Panels(run)
-    picture = panels.diagram(panels.last).replace("<g ", f"{_STILL_STYLE}<g ", 1)
+    picture = str(panels.diagram(panels.last)).replace("<g ", f"{_STILL_STYLE}<g ", 1)
     rows = [
-        [text(name), markup.Renderer(room=0).value(value, depth=1)]
-        for name, value in run.state.items()
+        [name, markup.Renderer(room=0).value(value, depth=1)] for name, value in run.state.items()
     ]
-    found = "".join(tag("p", f"⚠ {text(each.message)}") for each in panels.found)
-    html = "".join(
+    found = join(tag("p", f"⚠ {each.message}") for each in panels.found)
+    html = join(
         [
             tag("p", panels.headline(panels.last)),
-            as_image(picture, "The graph, with the nodes that have run"),
+            markup.image(
+                picture.encode(), "image/svg+xml", "The graph, with the nodes that have run"
+            ),
             markup.fold("Blackboard", markup.table(["field", "value"], rows)),
             markup.fold(f"Findings ({len(panels.found)})", found) if found else "",
             tag("p", how_to_reopen(run)),
         ]
     )
-    return secrets.without_known(html)
+    return _without_secrets(html)

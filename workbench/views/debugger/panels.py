@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from langgraph.constants import END, START
+from markupsafe import Markup
 
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
@@ -18,7 +19,8 @@ from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
 from workbench.views import markup
 from workbench.views.diagram import Layout, Look, Pair
-from workbench.views.markup import ROOM, Renderer, button, fold, muted, pill, tag, text
+from workbench.views.markup import Renderer, button, fold, join, muted, pill, spaced, tag
+from workbench.views.values import as_json, spelt
 
 Mark = tuple[int, str]  # a step, and a node that ran in it
 TIMELINE_REACH = 8  # steps on either side of the one shown
@@ -40,7 +42,7 @@ class Panels:
     def __init__(self, run: Run, buttons: bool = False, mark: Mark | None = None) -> None:
         self.run, self.history, self.driver = run, run._history, run._driver
         self.buttons, self.mark = buttons, mark
-        self.room = ROOM  # for each value
+        self.room = markup.ROOM  # for each value
         self.position, self.status = self.history.position(), run.status
         self.last = self.position.step
         self.executions = _by_step(self.history.executions(with_start=True))
@@ -55,10 +57,10 @@ class Panels:
         if (items := self.history.values.items(ref)) is not None:
             return Stored(list(map(self._items.get, items)), items)
         value = self.history.read({ref: ref})[ref]
-        return Stored(value, list(map(markup.spelt, value)) if isinstance(value, list) else [])
+        return Stored(value, list(map(spelt, value)) if isinstance(value, list) else [])
 
-    def action(self, words: str, act: str, arg: object = "") -> str:
-        return button(words, act, arg) if self.buttons else ""
+    def action(self, words: str, act: str, arg: object = "") -> Markup:
+        return button(words, act, arg) if self.buttons else Markup()
 
     def renderer(self) -> Renderer:
         return Renderer(self.room, more=self.action("Show more", "more"))
@@ -87,9 +89,9 @@ class Panels:
     def found(self) -> list[Finding]:
         return [] if self.status == "running" else findings_of(self.history)
 
-    def headline(self, at: int) -> str:
+    def headline(self, at: int) -> Markup:
         past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
-        return f"{pill(self.status, self.status)} {text(self._standing)} {past}"
+        return spaced(pill(self.status, self.status), self._standing, past)
 
     @cached_property
     def _standing(self) -> str:
@@ -148,7 +150,7 @@ class Panels:
                 changed[node] = Look(" ".join([outcomes.get(node, ""), *classes]), caption)
             yield changed
 
-    def diagram(self, at: int, selected: str = "") -> str:
+    def diagram(self, at: int, selected: str = "") -> Markup:
         looks: dict[str | Pair, Look] = {}
         for _, changed in zip(range(at + 1), self.looks(), strict=False):
             looks |= changed
@@ -156,24 +158,23 @@ class Panels:
         looks[selected] = look._replace(classes=f"{look.classes} selected")
         return self.layout.painted(looks)
 
-    def node(self, name: str) -> str:
+    def node(self, name: str) -> Markup:
         node = dict(self.history.structure.walk()).get(NodePath(name))
         if node is None:
             return muted("Click a node for details.") + self.action("Switch width", "widen")
         switch = "Remove breakpoint" if name in self.driver.breakpoints else "Set breakpoint"
-        lines = [f"{tag('b', text(name))} {self.action(switch, 'toggle_break', name)}"]
-        lines.append(text(node.doc))
+        lines = [spaced(tag("b", name), self.action(switch, "toggle_break", name)), node.doc]
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):
             if fields:
-                lines.append(f"{muted(verb)} {text(', '.join(fields))}")
+                lines.append(spaced(muted(verb), ", ".join(fields)))
         events = (event for events in self.events.values() for event in events)
         guards = [event for event in events if isinstance(event, GuardEvent) and event.node == name]
         for event in guards[-3:]:
             when = button(f"◆ step {event.step}", "go", event.step)
-            lines.append(f"{when} {text(event.reason)}")
-        return "".join(tag("div", line) for line in lines)
+            lines.append(spaced(when, event.reason))
+        return join(tag("div", line) for line in lines)
 
-    def timeline(self, at: int) -> str:
+    def timeline(self, at: int) -> Markup:
         near = range(at - TIMELINE_REACH, at + TIMELINE_REACH + 1)
         far = (step for jump in (25, 250) for step in (at - jump, at + jump))
         wanted = {0, *near, *far, self.last, self.mark[0] if self.mark else 0}
@@ -187,7 +188,7 @@ class Panels:
             chips += self._unfinished_step()
         return tag("div", chips, "timeline")
 
-    def _chip(self, step: int, current: bool) -> str:
+    def _chip(self, step: int, current: bool) -> Markup:
         counts = Counter(self._nodes(step)).items()
         nodes = ", ".join(node if count == 1 else f"{node} ×{count}" for node, count in counts)
         words = short(f"{step} {nodes}", 40) if step else "start"
@@ -197,19 +198,19 @@ class Panels:
         states = {"current": current, "guarded": guards, "marked": self._is_marked(step)}
         kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
         return button(
-            words, "go", step, kind, f"{words}. A guard acted: {guards}" if guards else ""
+            words, "go", step, kind, f"{words}. A guard acted: {guards}" if guards else None
         )
 
-    def _unfinished_step(self) -> list[str]:
+    def _unfinished_step(self) -> list[Markup]:
         """It has no chip, but nodes of a subgraph may have run in it, and guards acted."""
         step = self.last + 1
         finished = (NodePath(row.node) for row in self.executions[step] if row.status == "finished")
         inner = [node for node in finished if node.is_nested and node.name != START]
         notes = [muted(f"› {node}") for node in inner[-6:]]
         if self.mark and self._is_marked(step):
-            notes.append(tag("span", text(f"{step} {self.mark[1]}"), "chip marked"))
+            notes.append(tag("span", f"{step} {self.mark[1]}", "chip marked"))
         if guards := self._guards(step):
-            notes.append(tag("span", text(short(guards, 60)), "chip guarded"))
+            notes.append(tag("span", short(guards, 60), "chip guarded"))
         return notes
 
     def _is_marked(self, step: int) -> bool:
@@ -219,7 +220,7 @@ class Panels:
         reasons = (event.reason for event in self.events[step] if isinstance(event, GuardEvent))
         return short(" ".join(reasons), 300)
 
-    def trouble(self) -> str:
+    def trouble(self) -> Markup:
         """Why the run failed or paused, and anything else that the user must be told."""
         notices = [markup.notice(each) for each in self.history.notices()[-3:]]
         if self.status == "failed":
@@ -232,32 +233,32 @@ class Panels:
                 markup.notice(f"This branch was opened without its graph. {cure}", "info")
             )
         if self.position.answers and self.status in ("paused", "waiting"):
-            given = short(", ".join(map(markup.spelt, self.position.answers.values())), 200)
+            given = short(", ".join(map(as_json, self.position.answers.values())), 200)
             then = "Step or Continue delivers it." if self.status == "paused" else "More are open."
             notices.append(markup.notice(f"Answered {given}. {then}", "info"))
-        return "".join(notices)
+        return join(notices)
 
-    def _failure(self) -> str:
+    def _failure(self) -> Markup:
         failed = [task for task in self.driver.tasks(self.last + 1) if task.traceback]
-        parts = [text(self.position.message)]
+        parts = [self.position.message]
         if self.buttons:
             parts.append(tag("div", muted(_NEW_CODE)))
         for task in failed[:3]:
-            details = tag("pre", text(task.traceback)) + self.renderer().value(task.input)
+            details = tag("pre", task.traceback) + self.renderer().value(task.input)
             parts.append(fold(muted(f"Traceback and input of {task.node}"), details))
         return tag("div", parts, "notice failed")
 
-    def findings(self) -> str:
+    def findings(self) -> Markup:
         cards = []
         for each in self.found:
             wasted = muted(f"{each.wasted_tokens:,} tokens wasted") if each.wasted_tokens else ""
             go = button(f"Go to step {each.step}", "go", each.step)
-            title = f"{pill(each.kind, 'waiting')} {tag('b', text(each.node))} {wasted} {go}"
-            cards.append(markup.card(title, [tag("div", text(each.message)), muted(each.cure)]))
+            title = spaced(pill(each.kind, "waiting"), tag("b", each.node), wasted, go)
+            cards.append(markup.card(title, [tag("div", each.message), muted(each.cure)]))
         if len(cards) > 1:
             cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
         if cards:
-            return "".join(cards)
+            return join(cards)
         if self.status == "failed":
             return markup.notice(f"The run failed: {self.position.message}", "failed")
         if self.status == "running":

@@ -22,7 +22,7 @@ from pydantic_core import to_jsonable_python
 
 from workbench.engine.edits.validation import conform, hints
 from workbench.errors import WorkbenchError
-from workbench.views.markup import fields_of, spelt
+from workbench.views.values import as_json, fields_of, plain, spelt
 
 LONGEST_LEAF = 200_000  # characters
 SEQUENCES, SETS = (list, tuple, deque), (set, frozenset)
@@ -142,14 +142,9 @@ def is_plain_json(value: Any) -> bool:
     if type(value) is list:
         return all(map(is_plain_json, value))
     if type(value) is int:
-        return value.bit_length() < 10_000  # Python prints no int that is much longer.
+        return plain(value) is value
     # `message.text` is a subclass of str only so that old code can call it.
     return value is None or type(value) in (str, TextAccessor, float, bool)
-
-
-def as_json(value: Any) -> str:
-    spelling = json.dumps(value, indent=2, ensure_ascii=False)
-    return spelling.encode(errors="backslashreplace").decode()
 
 
 def from_json(typed: str) -> Any:
@@ -176,7 +171,7 @@ def spelling_of(leaf: Any) -> str | None:
     if is_plain_text(leaf):
         return str(leaf)
     if is_plain_json(leaf):
-        return as_json(leaf)
+        return as_json(leaf, indent=2)
     if isinstance(leaf, _SPELT_AS_TEXT) and not type(leaf).__module__.startswith("pandas"):
         return str(to_jsonable_python(leaf))
     return None

@@ -12,7 +12,7 @@ from workbench.run import Run, fork_before
 from workbench.store.events import PromptEvent
 from workbench.store.records import CallRecord
 from workbench.variant.record import Variant, for_node
-from workbench.views.messages import Said
+from workbench.views.messages import Message
 
 
 @dataclass(frozen=True)
@@ -124,4 +124,4 @@ def siblings(history: History, call: CallRecord) -> list[CallRecord]:
 
 def _system_text(messages: list[dict[str, Any]]) -> str | None:
     position = system_position(messages)
-    return None if position is None else Said.of(messages[position]).text
+    return None if position is None else Message.of(messages[position]).text

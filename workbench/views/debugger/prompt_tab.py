@@ -4,6 +4,8 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
@@ -11,7 +13,7 @@ from workbench.views.debugger import activity
 from workbench.views.debugger.editors import Typed
 from workbench.views.debugger.panels import Panels
 from workbench.views.debugger.prompt_edit import Attempt, Text, siblings
-from workbench.views.markup import button, fold, muted, pill, tag, text, text_box
+from workbench.views.markup import button, fold, join, muted, pill, spaced, tag, text_box
 
 OPEN_TEXTS = 3  # at the end of a long chat. Those between them and the first start folded.
 _REACH = {
@@ -50,7 +52,7 @@ class PromptTab:
         self.chosen: int | None = None  # the id of one of a node's several calls in a step
         self.tried: Tried | None = None
 
-    def html(self, panels: Panels, at: int, node: str) -> str:
+    def html(self, panels: Panels, at: int, node: str) -> Markup:
         """For the latest call of `node`, or of any node, up to step `at`."""
         calls = [call for call in panels.calls_until(at) if node in ("", call.node)]
         if not calls:
@@ -61,24 +63,24 @@ class PromptTab:
         call = next((each for each in others if each.id == self.chosen), others[-1])
         if not self.attempt or (self.attempt.run, self.attempt.call) != (panels.run, call):
             self.attempt = Attempt(panels.run, call)
-        title = [tag("b", text(call.node)), muted(f"as in step {call.step}")]
+        title = [tag("b", call.node), muted(f"as in step {call.step}")]
         for n, each in enumerate(others if len(others) > 1 else [], start=1):
             kind = "chip current" if each is call else "chip"
             title.append(button(f"call {n}", "choose_call", each.id, kind))
         if not self.attempt.texts:
-            return tag("div", " ".join(title)) + muted(
+            return tag("div", spaced(*title)) + muted(
                 "This call has no prompt that can be changed."
             )
         boxes = [self._box(self.attempt, each) for each in self.attempt.texts]
         if len(earlier := boxes[1:-OPEN_TEXTS]) > 1:
-            boxes[1:-OPEN_TEXTS] = [fold(muted(f"{len(earlier)} earlier"), "".join(earlier))]
+            boxes[1:-OPEN_TEXTS] = [fold(muted(f"{len(earlier)} earlier"), join(earlier))]
         model = text_box(_model_name(self.attempt), call.model, "model")
         go = button("Run on a fork", "try_prompt", kind="primary")
         actions = tag("div", [go, muted("model"), model], "wb-actions")
-        form = tag("div", [tag("div", " ".join(title)), *boxes, actions], "wb-form bare")
+        form = tag("div", [tag("div", spaced(*title)), *boxes, actions], "wb-form bare")
         return form + markup.slot("tried")
 
-    def _box(self, attempt: Attempt, each: Text) -> str:
+    def _box(self, attempt: Attempt, each: Text) -> Markup:
         hint = tag("div", muted(f"{each.title}. {_REACH[each.reach]}"))
         return hint + text_box(_name(attempt, each), each.words, each.title)
 
@@ -94,16 +96,16 @@ class PromptTab:
         self.tried = Tried(attempt, attempt.fork(edits, model), attempt.edits_one_call(edits))
         return self.tried
 
-    def result(self) -> str:
+    def result(self) -> Markup:
         tried = self.tried
         if not tried or not self.attempt or tried.attempt.call != self.attempt.call:
-            return ""
+            return Markup()
         if not tried.done:
             return muted("Running on a fork…")
         runs = {"original": tried.attempt.run, "fork": tried.fork}
         sides = tag("div", (_side(tried.attempt, *each) for each in runs.items()), "sides")
         parts = [sides, button("Open the fork", "branch", tried.fork.id, "plain"), *_remarks(tried)]
-        return f'<div data-reveal="{tried.fork.id}">{"".join(parts)}</div>'
+        return tag("div", parts, data_reveal=tried.fork.id)
 
 
 def _name(attempt: Attempt, each: Text) -> str:
@@ -116,7 +118,7 @@ def _model_name(attempt: Attempt) -> str:
     return f"model {attempt.call.node} {attempt.call.model}"
 
 
-def _side(attempt: Attempt, name: str, run: Run) -> str:
+def _side(attempt: Attempt, name: str, run: Run) -> Markup:
     parts = [tag("div", tag("b", name))]
     for call in siblings(run._history, attempt.call):
         kept = name == "fork" and call.inherited
@@ -129,7 +131,7 @@ def _side(attempt: Attempt, name: str, run: Run) -> str:
     return tag("div", parts, "card")
 
 
-def _remarks(tried: Tried) -> list[str]:
+def _remarks(tried: Tried) -> list[Markup]:
     remarks = []
     calls = [
         call for call in siblings(tried.fork._history, tried.attempt.call) if not call.inherited
@@ -141,5 +143,5 @@ def _remarks(tried: Tried) -> list[str]:
         words = "The node sent a different request this time, so the edited message was not used."
         remarks.append(markup.notice(words))
     if tried.fork.variant.overrides():
-        remarks.append(fold(muted("Show as code"), tag("pre", text(f"wb.{tried.fork.variant!r}"))))
+        remarks.append(fold(muted("Show as code"), tag("pre", f"wb.{tried.fork.variant!r}")))
     return remarks

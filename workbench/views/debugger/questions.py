@@ -5,19 +5,23 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from langgraph.types import Interrupt
+from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
 from workbench.views.debugger import parts
 from workbench.views.debugger.editors import Editor, Typed
-from workbench.views.markup import button, choice, muted, pill, tag, text, text_box
+from workbench.views.markup import button, choice, join, muted, pill, spaced, tag, text_box
+from workbench.views.values import spelt
 
 _DECISIONS = ("approve", "edit", "reject", "respond")
 
 
-class Answer(NamedTuple):
-    question: str  # its id
+class Resumption(NamedTuple):
+    """The value with which an `interrupt()` returns."""
+
+    question_id: str
     value: Any
 
 
@@ -32,14 +36,14 @@ class Questions:
     def editors(self) -> list[Editor]:
         return [editor for card in self._cards.values() for editor in card.editors]
 
-    def html(self, run: Run) -> str:
+    def html(self, run: Run) -> Markup:
         self._cards = {
             key: self._cards.get(key) or _card_for(question, f"card{next(self._ids)}")
             for key, question in _open_questions(run).items()
         }
-        return "".join(card.html() for card in self._cards.values())
+        return join(card.html() for card in self._cards.values())
 
-    def answer(self, run: Run, button: str, typed: Typed) -> Answer | None:
+    def answer(self, run: Run, button: str, typed: Typed) -> Resumption | None:
         """None while the card needs more clicks. A click on an outdated card is refused."""
         id, *details = button.split()
         for key in _open_questions(run):
@@ -50,7 +54,7 @@ class Questions:
 
 def _open_questions(run: Run) -> dict[tuple[str, str], Interrupt]:
     asked = run.interrupts if run.status == "waiting" else ()
-    return {(run.id, markup.spelt(question)): question for question in asked}
+    return {(run.id, spelt(question)): question for question in asked}
 
 
 class Card:
@@ -60,7 +64,7 @@ class Card:
         self.question, self.id = question, id
         self.editors: list[Editor] = []
 
-    def html(self) -> str:
+    def html(self) -> Markup:
         formats = choice(
             f"{self.id} format", {"text": "as text", "json": "as JSON"}, "text", "Format"
         )
@@ -70,15 +74,15 @@ class Card:
             [tag("b", "The graph asks"), tag("div", markup.value(self.question.value)), row]
         )
 
-    def _framed(self, body: list[str]) -> str:
-        return f'<div class="wb-form" data-reveal="{self.id}">{"".join(body)}</div>'
+    def _framed(self, body: list[Markup]) -> Markup:
+        return tag("div", body, "wb-form", data_reveal=self.id)
 
-    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
+    def answer(self, pressed: list[str], typed: Typed) -> Resumption | None:
         words = typed.get(self.id, "")
         if not words.strip():
             raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')
         is_json = typed.get(f"{self.id} format") == "json"
-        return Answer(self.question.id, parts.from_json(words) if is_json else words)
+        return Resumption(self.question.id, parts.from_json(words) if is_json else words)
 
 
 @dataclass
@@ -100,12 +104,12 @@ class ApprovalCard(Card):
         self.actions, self.batched = actions, batched
         self.editors = [Editor(action.arguments, action.name) for action in actions]
 
-    def html(self) -> str:
+    def html(self) -> Markup:
         return self._framed([self._action(n) for n in range(len(self.actions))])
 
-    def _action(self, n: int) -> str:
+    def _action(self, n: int) -> Markup:
         action, name = self.actions[n], f"{self.id} {n}"
-        title = [f"May {tag('b', text(action.name))} run?"]
+        title = ["May", tag("b", action.name), "run?"]
         if action.decision:
             title.append(pill(action.decision["type"], "finished"))
         editable = "edit" in action.allowed
@@ -119,9 +123,9 @@ class ApprovalCard(Card):
         if {"reject", "respond"} & set(action.allowed):
             row.append(text_box(name, "", f"Message about {action.name}", "what to tell the model"))
         why = tag("div", muted(" ".join(action.description.split())))
-        return tag("div", [" ".join(title), why, arguments, tag("div", row, "wb-actions")])
+        return tag("div", [spaced(*title), why, arguments, tag("div", row, "wb-actions")])
 
-    def answer(self, pressed: list[str], typed: Typed) -> Answer | None:
+    def answer(self, pressed: list[str], typed: Typed) -> Resumption | None:
         n, kind = int(pressed[0]), pressed[1]
         self.actions[n].decision = self._decision(n, kind, typed)
         if not all(action.decision for action in self.actions):
@@ -129,7 +133,9 @@ class ApprovalCard(Card):
         # Read again, since the arguments of an earlier call may have been changed after its click.
         kinds = [action.decision["type"] for action in self.actions if action.decision]
         decisions = [self._decision(n, kind, typed) for n, kind in enumerate(kinds)]
-        return Answer(self.question.id, {"decisions": decisions} if self.batched else decisions[0])
+        return Resumption(
+            self.question.id, {"decisions": decisions} if self.batched else decisions[0]
+        )
 
     def _decision(self, n: int, kind: str, typed: Typed) -> dict[str, Any]:
         action, message = self.actions[n], typed.get(f"{self.id} {n}", "")

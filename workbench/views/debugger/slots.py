@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from markupsafe import Markup
+
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
@@ -9,6 +11,7 @@ from workbench.views.debugger import activity, blackboard, controls, holds, page
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.prompt_tab import PromptTab
 from workbench.views.debugger.questions import Questions
+from workbench.views.markup import join, tag
 
 
 @dataclass
@@ -69,10 +72,10 @@ class Slots:
             activity.streaming(each._driver.streaming, elsewhere=each is not run)
             for each in running
         )
-        slots = {
+        slots: dict[str, str] = {
             "buttons": controls.buttons(panels, at, bool(running)),
             "branches": controls.branches(panels.history),
-            "live": "".join(streams),
+            "live": join(streams),
             "questions": showing.questions.html(run) + holds.card(run),
         }
         looking = (at, showing.tab, showing.selected, showing.prompt.chosen, showing.tracings)
@@ -85,13 +88,13 @@ class Slots:
             slots["tried"] = showing.prompt.result()
         return slots
 
-    def _notices(self, panels: Panels) -> str:
+    def _notices(self, panels: Panels) -> Markup:
         notice, error = self._showing.notice, self._showing.error
         notices = [markup.notice(notice) if notice else "", panels.trouble()]
         is_the_runs_own = panels.status == "failed" and str(error) in str(panels.position.message)
         if error and not is_the_runs_own:
             notices.insert(0, explained(error))
-        return "".join(notices)
+        return join(notices)
 
     def _view(self, panels: Panels, at: int) -> dict[str, str]:
         showing = self._showing
@@ -108,7 +111,7 @@ class Slots:
             "dead": page.how_to_reopen(panels.run),
         }
 
-    def _content(self, panels: Panels, at: int) -> str:
+    def _content(self, panels: Panels, at: int) -> Markup:
         showing = self._showing
         match showing.tab:
             case "Model calls":
@@ -124,12 +127,12 @@ class Slots:
         parts = []
         if showing.traced in panels.history.structure.fields:
             origin = blackboard.origin(panels, showing.traced)
-            parts.append(f'<div data-reveal="origin {showing.tracings}">{origin}</div>')
+            parts.append(tag("div", origin, data_reveal=f"origin {showing.tracings}"))
         if at == panels.last:
             parts.append(blackboard.inside(panels))
-        return "".join([*parts, blackboard.fields(panels, at)])
+        return join([*parts, blackboard.fields(panels, at)])
 
 
-def explained(error: Exception) -> str:
+def explained(error: Exception) -> Markup:
     is_ours = isinstance(error, WorkbenchError)
     return markup.notice(error if is_ours else f"{type(error).__name__}: {error}", "failed")

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
+from markupsafe import Markup
 
 from workbench.common.properties import cached_property
 from workbench.experiments.evidence import Evidence
 from workbench.experiments.results.analysis import Analysis
 from workbench.history.plain import short
 from workbench.views import markup
-from workbench.views.markup import button, muted, tag, text
+from workbench.views.markup import button, join, muted, tag
 
 ALL = "all"
 MOST_LABELS = 12  # in a confusion table. With more, only the mistakes are listed.
@@ -37,9 +38,9 @@ class Filters:
         }
         self._kinds = self._add_kinds()
         self._breakdown = self._by_variant_and_scorer()
-        self.confusions = "".join(self._confusions(evidence))
+        self.confusions = join(self._confusions(evidence))
 
-    def bar(self, chosen: str) -> str:
+    def bar(self, chosen: str) -> Markup:
         chips = [
             button(
                 f"{kind.capitalize()} {len(self.by_key[kind].cases)}",
@@ -81,14 +82,14 @@ class Filters:
         self.by_key["failed"] = Filter("A run did not complete", failed)
         return list(self.by_key)
 
-    def _count(self, key: str, title: str, cases: Iterable[int], kind: str = "link") -> str:
+    def _count(self, key: str, title: str, cases: Iterable[int], kind: str = "link") -> Markup:
         """The number of cases, as a button that leads to them."""
         if not (chosen := frozenset(cases)):
             return muted("·")
         self.by_key[key] = Filter(title, chosen)
         return button(len(chosen), "filter", key, kind, label=title)
 
-    def _by_variant_and_scorer(self) -> str:
+    def _by_variant_and_scorer(self) -> Markup:
         analysis, rows = self.analysis, []
         for v, variant in enumerate(analysis.variants):
             for m, metric in enumerate(analysis.scores):
@@ -102,9 +103,9 @@ class Filters:
                     self._count(f"{kind} {v} {m}", f"{variant}: {kind} on {metric}", found)
                     for kind, found in cases.items()
                 ]
-                rows.append([text(variant), text(metric), *counts])
+                rows.append([variant, metric, *counts])
         table = markup.table(["variant", "scorer", "broken", "fixed", "wrong"], rows)
-        return markup.fold(muted("By variant and scorer"), table) if len(rows) > 1 else ""
+        return markup.fold(muted("By variant and scorer"), table) if len(rows) > 1 else Markup()
 
     def _wrong(self, variant: str, metric: str) -> list[int]:
         analysis = self.analysis
@@ -114,7 +115,7 @@ class Filters:
         scored = zip(analysis.trials, analysis.values(metric), strict=True)
         return [trial.case for trial, score in scored if trial.variant == variant and score is bad]
 
-    def _confusions(self, evidence: Evidence) -> Iterator[str]:
+    def _confusions(self, evidence: Evidence) -> Iterator[Markup]:
         for m, (metric, traits) in enumerate(self.analysis.design.scorers.items()):
             if traits.field is None or not self.analysis.trials:
                 continue
@@ -126,18 +127,18 @@ class Filters:
                 for case, expected, given in zip(own.case, own.expected, own.given, strict=True):
                     cells[expected, given].add(int(case))
                 table = self._confusion(f"labels {v} {m}", variant, cells)
-                tables.append(markup.card(tag("b", text(variant)), table))
+                tables.append(markup.card(tag("b", variant), table))
             repeats = self.analysis.design.repeats > 1
             note = " A case counts once under each label that its repeats gave." if repeats else ""
-            yield tag("h2", f"Labels: {text(metric)}")
+            yield tag("h2", f"Labels: {metric}")
             yield muted(f"Click a count to read those cases.{note}")
             yield tag("div", tables, "sides confusion")
 
-    def _confusion(self, key: str, variant: str, cells: dict[tuple[str, str], set[int]]) -> str:
+    def _confusion(self, key: str, variant: str, cells: dict[tuple[str, str], set[int]]) -> Markup:
         rows = sorted({expected for expected, _ in cells})
         columns = rows + sorted({given for _, given in cells}.difference(rows))
 
-        def count(expected: str, given: str) -> str:
+        def count(expected: str, given: str) -> Markup:
             return self._count(
                 f"{key} {columns.index(expected)} {columns.index(given)}",
                 f"{variant}: expected {_brief(expected)}, gave {_brief(given)}",
@@ -146,12 +147,12 @@ class Filters:
             )
 
         if len(columns) <= MOST_LABELS:
-            grid = ([text(_brief(row)), *(count(row, each) for each in columns)] for row in rows)
+            grid = ([_brief(row), *(count(row, each) for each in columns)] for row in rows)
             return markup.table(["expected ↓ gave →", *map(_brief, columns)], grid)
         mistakes = sorted((p for p in cells if p[0] != p[1]), key=lambda p: (-len(cells[p]), p))
         if not mistakes:
             return muted("Every label is right.")
-        listed = [[*(text(_brief(label)) for label in pair), count(*pair)] for pair in mistakes]
+        listed = [[*(_brief(label) for label in pair), count(*pair)] for pair in mistakes]
         header = ["expected", "gave", "cases"]
         table, rest = markup.table(header, listed[:MOST_MISTAKES]), listed[MOST_MISTAKES:]
         if rest:

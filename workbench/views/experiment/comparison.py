@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from markupsafe import Markup
+
 from workbench.blame.losses import Loss, losses_of
 from workbench.blame.search import Blame
 from workbench.common.properties import cached_property
@@ -17,7 +19,7 @@ from workbench.views.experiment import reports
 from workbench.views.experiment.case_blame import BlameJob
 from workbench.views.experiment.case_filters import ALL
 from workbench.views.experiment.reports import Report
-from workbench.views.markup import button, muted, notice, tag, text
+from workbench.views.markup import button, join, muted, notice, tag
 from workbench.views.widgets import Panel, box, present
 
 TABS = ("Verdict", "Cases", "Rate blind")
@@ -32,7 +34,7 @@ class Comparison:
         self.rate_again: Trial | None = None
         self.debugger: Debugger | None = None
         self.blaming: BlameJob | None = None
-        self.heading = ""  # above either of those
+        self.heading = Markup()  # above either of those
         self._lock = threading.RLock()  # A blame paints from its own thread.
         self.content, self.opened = Panel(self), box("")
         self.content.when_gone = self._close_case
@@ -50,25 +52,25 @@ class Comparison:
                 body = tag("div", notice(error, "failed"), "wb-pane")
             self._draw(body)
 
-    def _draw(self, body: str) -> None:
+    def _draw(self, body: Markup) -> None:
         tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in TABS)
         kind = "experiment rendering" if self.markdown else "experiment"
         self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
         self.opened.children = [self.debugger.widget] if self.debugger else []
 
-    def _body(self) -> str:
+    def _body(self) -> Markup:
         if self.debugger:
             return tag(
                 "div", [button("← Back to the cases", "tab", "Cases"), self.heading], "event"
             )
         if self.blaming:
-            progress = [f"Blaming {self.heading}: ", muted(self.blaming.progress)]
+            progress = ["Blaming ", self.heading, ": ", muted(self.blaming.progress)]
             return tag("div", [*progress, button("Stop", "tab", "Cases")], "wb-pane")
         if self.tab == "Verdict":
             return tag("div", self.report.overview, "wb-pane")
         return tag("div", self._cases() if self.tab == "Cases" else self._rating(), "wb-pane")
 
-    def _cases(self) -> str:
+    def _cases(self) -> Markup:
         filters = self.report.filters
         if self.filter not in filters.by_key:  # A new rating has emptied it.
             self.filter, self.first = ALL, 0
@@ -81,9 +83,9 @@ class Comparison:
             pager.append(button("Next", "page", end))
         pager.append(reports.markdown_switch(self.markdown))
         cards = [self.report.case(case, self._actions) for case in cases[self.first : end]]
-        return "".join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
+        return join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
 
-    def _actions(self, trial: Trial) -> str:
+    def _actions(self, trial: Trial) -> Markup:
         actions = button("Open in the debugger", "open", trial.run)
         if trial.run in self._losses:
             actions += button("Blame", "blame", trial.run)
@@ -94,7 +96,7 @@ class Comparison:
         """By the run that lost."""
         return {loss.lost.run: loss for loss in losses_of(self.experiment)}
 
-    def _rating(self) -> str:
+    def _rating(self) -> Markup:
         """Case by case, so that ratings pair up, and in an order that hides the variant."""
         report, keys = self.report, self.report.analysis.design.input_keys
         left = {  # Equal outputs for equal inputs share one rating.
@@ -190,7 +192,7 @@ class Comparison:
     def _open_case(self, run_id: str) -> Trial:
         trial = self._trial(run_id)
         self._close_case()
-        self.heading = f"{tag('b', text(trial.variant))} on case {trial.case}"
+        self.heading = tag("b", trial.variant) + f" on case {trial.case}"
         return trial
 
     def _parting_step(self, trial: Trial, run: Run) -> int | None:

@@ -1,6 +1,5 @@
 """An experiment as a file for someone else."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,18 +47,17 @@ def _page(experiment: Experiment) -> str:
         key: {"title": each.title, "cases": sorted(map(int, each.cases))}
         for key, each in report.filters.by_key.items()
     }
-    data = json.dumps(filters).replace("<", "\\u003c")
     parts = [reports.STYLE, report.overview]
     if report.analysis.tests:
         whole = markup.Renderer(report.room, markdown=False)
         parts += [tag("h2", "Comparisons"), whole.frame(report.analysis.comparisons, index=False)]
-    chosen = '<span class="muted" id="chosen"></span>'
+    chosen = tag("span", "", "muted", id="chosen")
     parts += [
-        '<h2 id="cases">Cases, by disagreement</h2>',
+        tag("h2", "Cases, by disagreement", id="cases"),
         report.filters.bar(ALL),
         tag("div", [chosen, reports.markdown_switch(False)], "choices"),
         *map(report.case, report.filters.in_order(ALL)),
-        f'<script type="application/json" id="filters">{data}</script>',
+        markup.json_script("filters", filters),
     ]
     script = (Path(__file__).parent / "comparison.js").read_text(encoding="utf-8")
     title = experiment.evidence.name or f"Experiment {experiment.id}"

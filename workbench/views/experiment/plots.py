@@ -2,7 +2,6 @@
 
 import io
 import math
-from base64 import b64encode
 from contextlib import AbstractContextManager
 from functools import cache
 from unicodedata import category, east_asian_width
@@ -10,6 +9,7 @@ from unicodedata import category, east_asian_width
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 
 from workbench.experiments.results.analysis import Analysis
 from workbench.history.plain import short
+from workbench.views.markup import image
 
 COLOURS = ["#4c84d6", "#e59a3c", "#3fa66a", "#c45b9b", "#8a76d1", "#7d8795"]
 COLOURS += ["#d1493f", "#35b0c4", "#8c613c", "#b3b82e", "#27437a", "#f0a3b5"]
@@ -40,9 +41,8 @@ def _png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
-def as_image(figure: Figure) -> str:
-    source = f"data:image/png;base64,{b64encode(_png(figure)).decode()}"
-    return f'<img src="{source}" alt="Plots" class="plot" style="max-width:100%">'
+def as_image(figure: Figure) -> Markup:
+    return image(_png(figure), "image/png", "Plots", "plot")
 
 
 @cache

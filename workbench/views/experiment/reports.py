@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
+from markupsafe import Markup
 
 from workbench.cases.case import Case
 from workbench.common.properties import cached_property
@@ -14,15 +15,14 @@ from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial, TrialKey
 from workbench.experiments.results import verdict
 from workbench.experiments.results.problems import problems
-from workbench.history.plain import PRODUCTS
 from workbench.history.structure import GraphStructure
 from workbench.views import markup
 from workbench.views.experiment import plots
 from workbench.views.experiment.case_filters import Filters
 from workbench.views.experiment.spreadsheets import as_cell
-from workbench.views.markup import button, muted, pill, tag, text
+from workbench.views.markup import button, join, muted, pill, spaced, tag
 
-STYLE = tag("style", (Path(__file__).parent / "comparison.css").read_text(encoding="utf-8"))
+STYLE = tag("style", Markup((Path(__file__).parent / "comparison.css").read_text("utf-8")))
 MOST_SCORES_ACROSS = 5  # With more, the summary has a row for each.
 
 
@@ -47,16 +47,16 @@ class Report:
         return by_case
 
     @cached_property
-    def overview(self) -> str:
+    def overview(self) -> Markup:
         analysis = self.analysis
         parts = [markup.notice(each) for each in problems(analysis)]
-        parts += [tag("p", text(each)) for each in verdict.conclusions(analysis)]
+        parts += [tag("p", each) for each in verdict.conclusions(analysis)]
         if analysis.trials:
             parts += [self._summary(), muted("Means per run.")]
             parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)), "scroll")]
-        return "".join([*parts, tag("h2", "Variants"), self._variants(), self.filters.confusions])
+        return join([*parts, tag("h2", "Variants"), self._variants(), self.filters.confusions])
 
-    def _summary(self) -> str:
+    def _summary(self) -> Markup:
         scores = self.analysis.scores
         costs = ["tokens", "spent_tokens", "cost", "model_seconds"]
         names = list(dict.fromkeys(["runs", *scores, "completed", *costs]))
@@ -66,54 +66,54 @@ class Report:
             table = table.astype(object).T
         return markup.Renderer(sys.maxsize, markdown=False).frame(table, index=True)
 
-    def _variants(self) -> str:
+    def _variants(self) -> Markup:
         design, cards = self.analysis.design, []
         for name, overrides in design.variants.items():
             role = " " + pill("baseline") if name == self.analysis.baseline else ""
-            rows = [[text(what), self._as_typed(item)] for what, item in override_rows(overrides)]
+            rows = [[what, self._as_typed(item)] for what, item in override_rows(overrides)]
             body = [_pairs(rows) if rows else muted("No overrides."), *self._observed(name)]
-            cards.append(markup.card(tag("b", text(name)) + role, body))
-        only = tag("p", text(f"Only the node {design.node!r} ran.")) if design.node else ""
+            cards.append(markup.card(tag("b", name) + role, body))
+        only = tag("p", f"Only the node {design.node!r} ran.") if design.node else ""
         return only + tag("div", cards, "sides")
 
-    def _observed(self, variant: str) -> Iterator[str]:
+    def _observed(self, variant: str) -> Iterator[Markup]:
         """What its runs tell of a variant, which may be another graph and have no overrides."""
         models = {part.model for result in self.analysis.of(variant) for part in result.usage}
         if models:
             yield tag("div", muted(f"Called {', '.join(sorted(models))}."))
         ours, baseline = self._structure(variant), self._structure(self.analysis.baseline)
         if ours and baseline and (differences := baseline.differences(ours)):
-            yield tag("div", text(f"Another graph: {'; '.join(differences)}."))
+            yield tag("div", f"Another graph: {'; '.join(differences)}.")
 
     def _structure(self, variant: str) -> GraphStructure | None:
         trial = next((each for each in self.analysis.trials if each.variant == variant), None)
         return self.experiment.run(*trial.key)._history.structure if trial else None
 
-    def _as_typed(self, item: Any) -> str:
+    def _as_typed(self, item: Any) -> Markup:
         return markup.Renderer(self.room, markdown=False).value(item)
 
-    def _value(self, item: Any) -> str:
+    def _value(self, item: Any) -> Markup:
         """As typed and, where that differs, as Markdown. The style sheet shows one of the two."""
         typed, rendered = self._as_typed(item), markup.Renderer(self.room).value(item)
         if typed == rendered:
             return typed
         return tag("div", typed, "as-typed") + tag("div", rendered, "as-markdown")
 
-    def _fields(self, fields: dict[str, Any]) -> str:
-        return _pairs([text(name), self._value(item)] for name, item in fields.items())
+    def _fields(self, fields: dict[str, Any]) -> Markup:
+        return _pairs([name, self._value(item)] for name, item in fields.items())
 
-    def given(self, case: int) -> str:
+    def given(self, case: int) -> Markup:
         return self._fields(self.evidence.given(case))
 
-    def expected(self, case: int) -> str:
+    def expected(self, case: int) -> Markup:
         """The columns that only scorers see, as a card."""
         if not (columns := self.evidence.expected(case)):
-            return ""
+            return Markup()
         has_labels = any(traits.expected for traits in self.analysis.design.scorers.values())
         title = "Expected" if has_labels else "Expected, and other columns"
         return tag("div", [tag("div", tag("b", title), "head"), self._fields(columns)], "card key")
 
-    def output(self, trial: Trial) -> str:
+    def output(self, trial: Trial) -> Markup:
         """What its nodes wrote, as it was scored."""
         result = trial.result
         if result.status != "finished":
@@ -130,19 +130,19 @@ class Report:
                 del written[name]
                 written[f"added to {name}"] = item[kept:]
         labels = [traits.field for traits in self.analysis.design.scorers.values()]
-        main = {name: item for name, item in written.items() if name in (*labels, *PRODUCTS)}
+        main = {name: item for name, item in written.items() if name in labels}
         main = main or {name: item for name, item in written.items() if _is_chat(item)}
         others = {name: item for name, item in written.items() if name not in main}
         if main and others:
             return self._fields(main) + markup.fold(muted("other fields"), self._fields(others))
         return self._fields(written)
 
-    def case(self, case: int, actions: Callable[[Trial], str] = lambda trial: "") -> str:
+    def case(self, case: int, actions: Callable[[Trial], str] = lambda trial: "") -> Markup:
         """What the graph was given, and under it what was expected beside what each run gave."""
         sides = [self._side(trial, actions(trial)) for trial in self.trials[case]]
         inside = tag("b", f"Case {case}") + self.given(case)
         inside += tag("div", [self.expected(case), *sides], "sides")
-        return f'<div class="card" data-case="{case}">{inside}</div>'
+        return tag("div", inside, "card", data_case=case)
 
     @cached_property
     def _scores(self) -> dict[TrialKey, dict[str, float | None]]:
@@ -152,17 +152,17 @@ class Report:
             for at, trial in enumerate(self.analysis.trials)
         }
 
-    def _side(self, trial: Trial, actions: str) -> str:
+    def _side(self, trial: Trial, actions: str) -> Markup:
         result = trial.result
-        head = [tag("b", text(trial.variant))]
+        head = [tag("b", trial.variant)]
         if self.analysis.design.repeats > 1:
             head.append(muted(f"repeat {trial.repeat}"))
-        scores = " ".join(self._score(trial, metric) for metric in self.analysis.scores)
+        scores = spaced(*(self._score(trial, metric) for metric in self.analysis.scores))
         if result.status == "finished" and not result.succeeded:
             head.append(pill(result.outcome, "warning"))
         head.append(muted(f"{markup.number(self._scores[trial.key]['tokens'])} tokens"))
         notes = [
-            tag("div", [muted(f"{scorer}: "), tag("span", text(reason), "text")], "reason")
+            tag("div", [muted(f"{scorer}: "), tag("span", reason, "text")], "reason")
             for scorer, reason in result.reasons.items()
         ]
         notes += [
@@ -170,12 +170,12 @@ class Report:
             for scorer, error in result.errors.items()
         ]
         body = [self.output(trial), tag("div", scores, "scores"), *notes, tag("div", actions)]
-        return markup.card(" ".join(head), body)
+        return markup.card(spaced(*head), body)
 
-    def _score(self, trial: Trial, metric: str) -> str:
+    def _score(self, trial: Trial, metric: str) -> Markup:
         score = self._scores[trial.key][metric]
         if score is None:
-            return "" if metric == "rating" else pill(f"{metric}: does not apply")
+            return Markup() if metric == "rating" else pill(f"{metric}: does not apply")
         change = self.filters.changes.get((trial.variant, metric), {}).get(trial.case)
         changed = f" · {change}" if change else ""
         if not isinstance(score, bool):
@@ -215,11 +215,11 @@ def kept_items(given: Any, items: Any) -> int:
     return len(given) if as_cell(items[: len(given)]) == as_cell(given) else 0
 
 
-def markdown_switch(is_on: bool) -> str:
+def markdown_switch(is_on: bool) -> Markup:
     return button("Render Markdown", "markdown", kind=f"chip switch {'current' if is_on else ''}")
 
 
-def _pairs(rows: Iterable[list[str]]) -> str:
+def _pairs(rows: Iterable[Iterable[object]]) -> Markup:
     """Every row, however many there are."""
     cells = (tag("tr", [tag("th", name), tag("td", item)]) for name, item in rows)
     return tag("table", cells, "pairs")

@@ -4,19 +4,13 @@ import csv
 import json
 import math
 import re
-from datetime import date, time
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import openpyxl
-from langchain_core.messages import BaseMessage
 from openpyxl.cell import WriteOnlyCell
 
-from workbench.history.diff import comparable
-from workbench.views import markup
-from workbench.views.messages import Said
+from workbench.views.values import plain
 
 Cell = str | int | float | None
 Rows = list[list[Cell]]  # the header first
@@ -29,33 +23,11 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A
 
 def as_cell(value: Any) -> Cell:
     """Text, a number or nothing. A value with parts is JSON."""
-    data = _as_data(value)
+    data = plain(value)
     if isinstance(data, list | dict):
         return json.dumps(data, ensure_ascii=False)
     cell: Cell = data
     return cell
-
-
-def _as_data(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return _as_data(value.value)
-    if isinstance(value, np.generic | np.ndarray):
-        return _as_data(value.tolist())
-    if isinstance(value, int) and value.bit_length() > 1_000:  # `json` refuses the largest.
-        return markup.spelt(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, BaseMessage):
-        thinking = Said.of(value).thinking
-        data = _as_data(comparable(value))
-        return [*data, {"thinking": thinking}] if thinking else data
-    if (fields := markup.fields_of(value)) is not None:
-        return {markup.spelt(name, str): _as_data(item) for name, item in fields.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_as_data(item) for item in value]
-    return markup.spelt(value, str)
 
 
 def write_csv(path: Path, rows: Rows) -> None:
