@@ -5,7 +5,6 @@ from collections import Counter, deque
 from itertools import groupby
 from typing import Any
 
-from workbench.blame.budget import tokens_of
 from workbench.improve.trials import Candidate, Trials
 from workbench.models.request import messages_of, reply_of
 from workbench.models.servers import launcher
@@ -23,7 +22,7 @@ def choose_node(trials: Trials) -> tuple[str, str]:
     spent = Counter[str]()
     for outcome in trials.current.outcomes.values():
         for call in outcome.calls():
-            spent[call.node] += tokens_of(call)
+            spent[call.node] += call.known_tokens
     node, tokens = spent.most_common(1)[0]
     return node, f"it takes {tokens / max(1, spent.total()):.0%} of the tokens"
 

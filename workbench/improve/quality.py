@@ -145,7 +145,7 @@ class QualitySearch:
         """The tokens that examples may take."""
         sizes = (call.request.get("options", {}).get("num_ctx") for call in self.calls)
         context = min(size or USUAL_CONTEXT for size in sizes)
-        longest = max((call.input_tokens or 0) + (call.output_tokens or 0) for call in self.calls)
+        longest = max(call.known_tokens for call in self.calls)
         return float(context * CONTEXT_USED - longest)
 
     def _try(self, candidate: Candidate, shown: list[Example]) -> None:
