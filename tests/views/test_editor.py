@@ -180,7 +180,7 @@ def test_removing_and_adding_items_leaves_the_others_as_they_were(retrieval):
 def test_a_pydantic_field_is_checked_and_stays_a_model(retrieval):
     retrieval.send("edit", "account")
     for label, wrong, right, complaint in (
-        ("account.balance", "-1", "7", "Account.balance is not valid"),
+        ("account.balance", "-1", "7", "Account is not valid: balance"),
         ("account.opened", "soon", "2030-01-01", "account.opened: That is not a date"),
     ):
         retrieval.type(label, wrong)

@@ -2,18 +2,17 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Set
 from datetime import date, time
 from decimal import Decimal
-from enum import Enum
 from typing import Any
 
-import numpy as np
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from workbench.history.plain import short
+from workbench.history.plain import as_data, short
 from workbench.views.messages import Message
 
 
@@ -39,30 +38,27 @@ def fields_of(item: Any) -> Mapping[Any, Any] | None:
     return item if isinstance(item, Mapping) else None
 
 
-def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """As JSON can hold it. `within` has the ids of the containers that `value` is inside."""
-    if id(value) in within:
-        return "..."
-    within = (*within, id(value))
-    if isinstance(value, Enum):
-        return plain(value.value)
-    if isinstance(value, np.generic | np.ndarray):
-        return plain(value.tolist())
-    if isinstance(value, int) and value.bit_length() > 1_000:  # `json` refuses the largest.
-        return spelt(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, BaseMessage):
-        said = Message.of(value)
-        thinking = [{"thinking": said.thinking}] if said.thinking else []
-        return plain([said.role, said.name, value.content, said.calls, *thinking])
-    if (fields := fields_of(value)) is not None:
-        return {spelt(name, str): plain(item, within) for name, item in fields.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item, within) for item in value]
-    return spelt(value, str)
+def plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    return as_data(value, _own_form)
+
+
+def _own_form(value: Any) -> Any:
+    match value:
+        case BaseMessage():
+            said = Message.of(value)
+            thinking = [{"thinking": said.thinking}] if said.thinking else []
+            return plain([said.role, said.name, value.content, said.calls, *thinking])
+        case Document():
+            return plain(fields_of(value))
+        case Set():
+            return plain(sorted(value, key=spelt))
+        case date() | time():
+            return value.isoformat()
+        case float() if not math.isfinite(value):
+            return value
+    is_huge = isinstance(value, int) and value.bit_length() > 1_000  # `json` refuses the largest.
+    return spelt(value, str) if is_huge or isinstance(value, Decimal) else NotImplemented
 
 
 def as_json(value: Any, indent: int | None = None) -> str:

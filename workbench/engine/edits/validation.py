@@ -13,7 +13,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, in_words
 from workbench.history.channels import TRANSCRIPT
 from workbench.history.history import History
 from workbench.history.structure import Graph, type_name
@@ -123,10 +123,8 @@ def _check_model(graph: Graph, state: Mapping[str, Any], values: Mapping[str, An
         schema.model_validate({**state, **values}, by_name=True)
     except ValidationError as error:
         if faults := [each for each in error.errors() if each["type"] != "missing"]:
-            where = ".".join(map(str, faults[0]["loc"] or values))
-            raise WorkbenchError(
-                f"Field {where!r} is not valid: {faults[0]['msg']}. Nothing was changed."
-            ) from None
+            reason = in_words(faults)
+            raise WorkbenchError(f"The edit is not valid: {reason} Nothing was changed.") from None
 
 
 def checked_payload(graph: Any, node: str, payload: Any, old: Any) -> Any:

@@ -94,7 +94,7 @@ def _event(panels: Panels, event: Shown) -> Markup:
     if isinstance(event, GuardEvent):
         return tag("div", spaced(node, pill(event.action, "guarded"), event.reason), "event")
     given = muted(gist(event.arguments, 120))
-    labels = dict.fromkeys([event.origin, event.status])
+    labels = dict.fromkeys([event.source, event.status])
     pills = [pill(each) for each in labels if each not in (None, "ok", "cached")]
     use = spaced(node, event.tool, given, *pills)
     return tag("div", fold(use, panels.renderer().prose(event.result, markdown=False)), "event")
@@ -143,7 +143,7 @@ def tokens(panels: Panels, at: int) -> Markup:
     key = spaced(tag("span", "", "bar in key"), "in", tag("span", "", "bar out key"), "out")
     rows.append([tag("b", "all"), *_figures(made), key])
     notes = ["Tokens that were not sent live came from the cache or a recording."]
-    if unknown := sum(None in (call.input_tokens, call.output_tokens) for call in made):
+    if unknown := sum(call.tokens is None for call in made):
         notes.append(
             f"The server gave no count for {phrases.count(unknown, 'call')}, as after a Stop."
         )

@@ -98,9 +98,10 @@ class Panels:
         upcoming = short(", ".join(dict.fromkeys(self.position.next)), 60)
         joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
         calls = self.calls_until(self.last)
-        total = phrases.count(known_tokens(calls), "token")
-        if any(None in (call.input_tokens, call.output_tokens) for call in calls):
-            total = f"at least {total}" if known_tokens(calls) else "tokens unknown"
+        known = sum(call.known_tokens for call in calls)
+        total = phrases.count(known, "token")
+        if any(call.tokens is None for call in calls):
+            total = f"at least {total}" if known else "tokens unknown"
         parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
         return " · ".join(filter(None, parts))
 
@@ -131,7 +132,7 @@ class Panels:
                         outcomes[row.node] = "visited" if row.status == "finished" else "failed"
                         visits[row.node] += row.status == "finished"
                 for call in self.calls[step]:
-                    spent[call.node] += known_tokens([call])
+                    spent[call.node] += call.known_tokens
                 guarded |= {
                     event.node for event in self.events[step] if isinstance(event, GuardEvent)
                 }
@@ -277,7 +278,3 @@ def _transitions(row: StepRecord) -> list[Pair]:
     if row.status != "finished":
         return []
     return [(row.node, NodePath(row.node).parent.child(target)) for target in row.routes or [END]]
-
-
-def known_tokens(calls: Iterable[CallRecord]) -> int:
-    return sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)

@@ -21,7 +21,7 @@ from pydantic import AnyUrl, BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from workbench.engine.edits.validation import conform, hints
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 from workbench.views.values import as_json, fields_of, plain, spelt
 
 LONGEST_LEAF = 200_000  # characters
@@ -121,10 +121,9 @@ def _checked(model: BaseModel, changed: Mapping[str, Any]) -> BaseModel:
     try:
         type(model).model_validate(dict(model), by_name=True)
     except ValidationError as error:
-        for fault in error.errors():
-            if not fault["loc"] or fault["loc"][0] in changed:
-                where = ".".join(map(str, [type(model).__name__, *fault["loc"]]))
-                raise WorkbenchError(f"{where} is not valid: {fault['msg']}.") from None
+        if faults := [it for it in error.errors() if not it["loc"] or it["loc"][0] in changed]:
+            name = type(model).__name__
+            raise WorkbenchError(f"{name} is not valid: {in_words(faults)}") from None
     return model
 
 
@@ -191,8 +190,8 @@ def parsed(typed: str, old: Any) -> Any:
     try:
         new = TypeAdapter(type(old)).validate_strings(typed.strip())
     except ValidationError as error:
-        fault = error.errors()[0]["msg"]
-        raise WorkbenchError(f"That is not a {type(old).__name__}: {fault}.") from None
+        fault = in_words(error.errors())
+        raise WorkbenchError(f"That is not a {type(old).__name__}: {fault}") from None
     if isinstance(old, datetime) and old.tzinfo and new.utcoffset() == old.utcoffset():
         return new.replace(tzinfo=old.tzinfo)  # The text has the offset, but not the zone's name.
     return new
