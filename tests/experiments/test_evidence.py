@@ -6,6 +6,7 @@ import workbench as wb
 from tests.support.experiments import CASES, answering, figures, questions
 from tests.support.graphs import writer
 from tests.support.needs import ROOT
+from workbench.experiments.keys import value_key
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_a_lone_variant_gets_its_scores(compare):
 
 def test_an_experiment_of_the_last_release_opens_whole():
     shutil.copy(ROOT / "tests/data/experiment-0002.db", "old.db")
-    for _ in range(2):  # The first opening completes its records.
+    for _ in range(2):  # The first opening migrates it.
         with wb.Bench("old.db") as bench:
             experiment = bench.experiment("writer", writer())
             assert "'long' wins on long over 7 cases" in experiment.verdict
@@ -78,6 +79,8 @@ def test_an_experiment_of_the_last_release_opens_whole():
             assert "at length" in experiment.changes.output[0]["report"]
             assert (len(experiment.calls), len(experiment.snapshots)) == (14 * 3, 14 * 4)
             assert experiment.gate()
+            given = experiment.run("long", 1)._history.setup("input")
+            assert experiment.evidence.design.input_keys[1] == value_key(given)
             assert experiment.run("long", 0).edit({"report": "changed"})
             assert "at length" in experiment.export("old.html").read_text(encoding="utf-8")
             unfinished = bench.experiment("unfinished")

@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import workbench as wb
 from tests.support.chats import prose
 from tests.support.graphs import chain, writer
 from tests.support.needs import ROOT
+from tests.support.shapes import SHAPES
 from workbench.store.migration import MIGRATIONS
 
 RELEASED = ROOT / "tests/data/store-0002.db"
@@ -192,6 +194,16 @@ def test_another_programs_table_is_not_taken_over(new_postgres):
     with wb.Bench(f"{location}?options=-csearch_path=bench") as bench:
         assert bench.debug(writer(), {"topic": "x"}).resume().status == "finished"
     assert contents(location) == {"events": []}
+
+
+def test_the_steps_of_format_0002_get_the_addresses_that_they_would_have_now():
+    graph, given = SHAPES["subgraph_checkpointer_None"](Counter())
+    with wb.Bench(shutil.copy(ROOT / "tests/data/store-0002-inside.db", "old.db")) as bench:
+        old = bench.open(bench.runs.set_index("name").id["inside"])
+        new = bench.debug(graph, given).resume()
+        theirs, ours = ({(e.node, e.address) for e in r._history.executions()} for r in (old, new))
+    assert len(theirs) == 5
+    assert theirs <= ours
 
 
 def test_a_store_of_format_0004_opens_whole_and_goes_on():

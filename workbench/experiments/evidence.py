@@ -1,7 +1,6 @@
 """Reads a stored experiment: what was asked, what was scored, and how people rated it."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,6 @@ from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import labels
 from workbench.experiments.records import Design, Result, Trial, TrialKey
 from workbench.experiments.results.analysis import Analysis
-from workbench.experiments.upgrading import upgrade
 from workbench.history.frames import column_name, frame, snapshots
 from workbench.history.history import EDIT, History
 from workbench.models.gateway import Gateway
@@ -32,8 +30,6 @@ class Evidence:
         record = self._store.experiments.get(id)
         self.id, self.name = record.id, record.name
         self.design = Design.model_validate(Values(self._store).get(record.plan))
-        if not self.design.input_keys:
-            upgrade(self._store, self.id, self.design)
         self._records = {
             TrialKey(each.variant, each.case, each.repeat): each
             for each in self._store.trials.of(self.id)
@@ -51,11 +47,10 @@ class Evidence:
     def analysis(self) -> Analysis:
         """With the ratings and the prices as they are now."""
         ratings = self._store.ratings.all()
-        trials = []
-        for key, record in self._records.items():
-            result = self._results[key]
-            rating = record.rating or ratings.get(self._rated(key))
-            trials.append(Trial(*key, record.run, result, rating))
+        trials = [
+            Trial(*key, record.run, self._results[key], ratings.get(self._rated(key)))
+            for key, record in self._records.items()
+        ]
         price = self._gateway.cost if self._gateway.prices else None
         return Analysis(self.design, trials, price)
 
@@ -64,12 +59,8 @@ class Evidence:
         return self.design.input_keys[key.case], self._results[key].output_key
 
     def rate(self, key: TrialKey, rating: int) -> None:
-        record = self.record(key)
-        with self._store.transaction():
-            self._store.ratings.put(*self._rated(key), rating)
-            if record.rating:  # In store format 0002, each trial had its own.
-                self._records[key] = replace(record, rating=None)
-                self._store.trials.put(self._records[key])
+        self.record(key)
+        self._store.ratings.put(*self._rated(key), rating)
 
     def check_variant(self, variant: str) -> None:
         if variant not in self.design.variants:

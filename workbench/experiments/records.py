@@ -28,7 +28,7 @@ class Design(BaseModel):
     scorers: dict[str, ScorerTraits]
     repeats: int
     node: str | None
-    input_keys: list[str] = []  # for each case. Cases with equal inputs have equal keys.
+    input_keys: list[str]  # for each case. Cases with equal inputs have equal keys.
     stop_early: bool = False
     notes: list[str] = []  # what could not be checked when it went on after an interruption
 

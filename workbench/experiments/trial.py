@@ -61,7 +61,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
     guards_retries = sum(isinstance(e, GuardEvent) and e.action == "retry" for e in events)
     unseen = any(isinstance(event, UnseenCallEvent) for event in events)
-    echoed, overwritten = echoes(given, output, steps)
+    echoed, overwritten = _echoes(given, output, steps)
     return Result(
         status=position.status,
         message=position.message,
@@ -105,7 +105,7 @@ def add_score(result: Result, name: str, score: Score) -> None:
             result.leaks[name] = leaks
 
 
-def echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str], list[str]]:
+def _echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str], list[str]]:
     """Of the input's fields in the output, those that no node wrote and those that one did."""
     if not isinstance(given, Mapping) or not isinstance(output, Mapping):
         return [], []

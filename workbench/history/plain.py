@@ -15,7 +15,6 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-PRODUCTS = ("report", "article", "answer")
 Form = Callable[[Any], Any]  # a part's own form, or NotImplemented for the usual one
 
 

@@ -169,7 +169,6 @@ class TrialRecord:
     run: str
     result: Json | None = None  # scores and totals, once it has ended
     output: str | None = None  # ref: what was scored
-    rating: int | None = None  # given before ratings were kept by case and output
 
 
 def judging(run: str) -> str:

@@ -204,7 +204,6 @@ trials = Table(
     Column("repeat", Integer, primary_key=True),
     Column("run", String, nullable=False),
     Column("result", JSON(none_as_null=True)),  # scores and totals, once it has ended
-    Column("rating", Integer),
     Column("output", SealedText),  # ref: what was scored
 )
 
