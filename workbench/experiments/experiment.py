@@ -44,6 +44,7 @@ class Experiment:
             graphs = dict.fromkeys(design.variants, graph)
         self._graphs = graphs or {}
         self.scorers: Scorers = {}  # A stored experiment no longer has their functions.
+        self.plan: Plan | None = None  # nor this
 
     @property
     def id(self) -> str:
@@ -163,9 +164,9 @@ class Experiment:
         return regression.gate(self.evidence.analysis(), stored, limits)
 
     def blame(self, *, scorers: Scorers | None = None, budget: int | None = None) -> pd.DataFrame:
-        """A row per case that a challenger lost, with the step that lost it and a proof.
+        """A row per case that a challenger lost, or a single variant got wrong, with its cause.
 
-        It displays with a count by node. A reopened experiment needs its `scorers` again.
+        It displays grouped by cause. A reopened experiment needs its `scorers` again.
         """
         losses = import_module("workbench.blame.losses")  # It is built on this class.
         return cast(pd.DataFrame, losses.blame_losses(self, scorers or self.scorers, budget))
@@ -216,5 +217,5 @@ def run_experiment(registry: Registry, plan: Plan, options: Options) -> Experime
     """Run a plan, or go on with it."""
     id = Runner(registry, plan, options).run()
     experiment = Experiment(registry, id, {name: arm.graph for name, arm in plan.arms.items()})
-    experiment.scorers = plan.scorers
+    experiment.scorers, experiment.plan = plan.scorers, plan
     return experiment

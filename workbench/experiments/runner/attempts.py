@@ -53,7 +53,8 @@ class Attempts:
             context = shadowed.context if context is None else context
             if store and plan.store is None:
                 store = memory.as_found_by(shadowed.history, store)
-        allow = self.registry.gateway.permissions.allow
+        allowed = self.registry.gateway.permissions.allow
+        allow = allowed is True or list(allowed)  # A plain list can be stored.
         return self.registry.start(
             arm.graph,
             plan.cases.inputs[arm.graph][key.case],
