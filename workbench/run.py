@@ -79,6 +79,11 @@ class Run:
         return self._history.position().output
 
     @property
+    def turns(self) -> "tuple[Run, ...]":
+        """The runs of its conversation, oldest first. The last is this one."""
+        return tuple(run_of(self._registry, turn) for turn in self._history.turns())
+
+    @property
     def interrupts(self) -> tuple[Interrupt, ...]:
         """The questions, from `interrupt()`, that have no answer yet."""
         return self._history.position().unanswered
@@ -344,6 +349,7 @@ def probe(
     sample: int = 0,
     writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
     owner: str | None = None,
+    replay_only: bool = False,
 ) -> Run:
     """A hidden fork after step `at`, to try something out. `resume()` runs it to its end.
 
@@ -354,6 +360,7 @@ def probe(
         sample: Above 0, every model call is sampled anew, and cached under this number.
         writes: By `StepRecord.address`, what a node writes in place of running.
         owner: The run or experiment with which it is deleted. By default `run`.
+        replay_only: It gets the original's replies and tool results, and may make no other call.
     """
     fork = run._registry.probe(
         run._driver,
@@ -364,5 +371,32 @@ def probe(
         sample=sample,
         writes=writes,
         owner=owner,
+        replay_only=replay_only,
     )
     return run_of(run._registry, fork.history)
+
+
+def replay(
+    run: Run,
+    *,
+    owner: str,
+    after: Run | None = None,
+    variant: Variant | None = None,
+    graph: Graph | None = None,
+    sample: int = 0,
+    writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
+) -> Run:
+    """As `probe`, but a new run on `run`'s input, so even its first edge is taken again.
+
+    It starts where `after` ended, or else where `run` started.
+    """
+    driver = run._registry.replay(
+        run._driver,
+        after=after._history if after else None,
+        variant=variant,
+        graph=graph,
+        sample=sample,
+        writes=writes,
+        owner=owner,
+    )
+    return run_of(run._registry, driver.history)

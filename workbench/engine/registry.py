@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
@@ -24,6 +24,8 @@ from workbench.models.gateway import Gateway
 from workbench.models.policy import CallEdit, Policy
 from workbench.variant.record import Variant
 
+OPEN = WeakSet["Registry"]()  # where `Variant.patch`, which is given no bench, finds runs
+
 
 class Registry:
     """A driver lives while something uses it. What it was given lasts as long as the bench."""
@@ -33,6 +35,11 @@ class Registry:
         self._drivers = WeakValueDictionary[str, Driver]()
         self._programs: dict[str, Program] = {}
         self._mutex = threading.RLock()
+        OPEN.add(self)
+
+    def graphs(self) -> dict[str, Graph]:
+        """By run, oldest first. A run may have been deleted since."""
+        return {run: each.graph for run, each in list(self._programs.items()) if each.graph}
 
     def driver(self, run: str | History, graph: Graph | None = None) -> Driver:
         """The run's one driver. `graph` is for a run that has none yet."""
@@ -64,6 +71,7 @@ class Registry:
         owner: str | None = None,
         policy: Policy | None = None,
         orders: policies.Orders | None = None,
+        program: Program | None = None,
     ) -> Driver:
         """A new run, which has yet to be prepared. It is real, unless `policy` says otherwise."""
         policy = policy or Policy()
@@ -87,7 +95,7 @@ class Registry:
         )
         if policy.permissions:
             creation.copy_live_values(history, {"input": history.origin.setup["input"]})
-        self._programs[history.id] = Program(policy=policy)
+        self._programs[history.id] = replace(program or Program(), policy=policy)
         if store is None and after:
             store = self._programs.get(after.id, Program()).given.get("store")
         driver = self.driver(history, graph)
@@ -122,10 +130,14 @@ class Registry:
         sample: int = 0,
         writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
         owner: str | None = None,
+        replay_only: bool = False,
     ) -> Driver:
         """See `workbench.run.probe`."""
         replaced = replacement.as_commands(writes or {})
-        program = parent.program.for_fork(policies.of_fork(self.gateway, sample=sample))
+        policy = policies.of_fork(self.gateway, sample=sample)
+        if replay_only:
+            policy = replace(policy, earlier=None, replay_only=True, any_code=True)
+        program = parent.program.for_fork(policy)
         program = replace(program, is_probe=True, replaced=replaced)
         with self.store.transaction():
             fork = self._fork(
@@ -135,6 +147,44 @@ class Registry:
             if answers:
                 fork.history.move(replace(fork.history.position(), prepared=answers))
         return fork
+
+    def replay(
+        self,
+        source: Driver,
+        *,
+        after: History | None,
+        variant: Variant | None,
+        graph: Graph | None,
+        sample: int,
+        writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None,
+        owner: str,
+    ) -> Driver:
+        """See `workbench.run.replay`."""
+        history, given = source.history, source.program.given
+        code = graph or source.graph
+        assert code is not None
+        policy = policies.of_fork(self.gateway, sample=sample)
+        policy = replace(policy, earlier=policy.earlier or (lambda: [history.id]))
+        store = None
+        if code.store is not None and "store" not in (after or history).origin.setup:
+            store = stores.as_found_by(history, stores.snapshot(code.store))
+        driver = self.start(
+            code,
+            history.setup("input"),
+            variant=history.variant if variant is None else variant,
+            config=given.get("config", history.setup("config")),
+            context=given.get("context", history.setup("context")),
+            store=store,
+            repeat=history.origin.repeat,
+            after=after,
+            like=None if after else history,
+            owner=owner,
+            policy=policy,
+            program=Program(is_probe=True, replaced=replacement.as_commands(writes or {})),
+        )
+        answers = questions.answers_given(history, after_step=0)
+        driver.history.move(replace(driver.history.position(), prepared=answers))
+        return driver
 
     def _fork(
         self,
@@ -168,3 +218,4 @@ class Registry:
             loop.wait(driver.close())
         self.gateway.drivers.clear()
         self._programs.clear()
+        OPEN.discard(self)

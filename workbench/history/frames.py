@@ -134,7 +134,7 @@ def call_record(call: CallRecord, gateway: Gateway) -> dict[str, Any]:
 
 
 def tools(history: History) -> pd.DataFrame:
-    return frame(({**vars(e), "source": e.origin} for e in history.events(ToolEvent)), TOOLS)
+    return frame(map(vars, history.events(ToolEvent)), TOOLS)
 
 
 def overrides_used(calls: list[CallRecord], events: Iterable[Event]) -> set[tuple[str, ...]]:

@@ -85,6 +85,7 @@ class Policy:
     rivals: RunIds = list
     # Replies and tool results come from the earlier runs alone. Any other call raises NotStored.
     replay_only: bool = False
+    any_code: bool = False  # A tool's result is replayed even if its function has changed.
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0
     notes_acts: bool = False  # of a real run: whether a node that reaches outside leaves an event

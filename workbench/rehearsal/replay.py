@@ -63,14 +63,14 @@ class Earlier:
         ended = [each for each in attempts if each.status not in ("waiting", "stopped")]
         self._attempts, self._event = attempts, (ended or attempts)[-1]
         self.status = self._event.status
-        self.source = self._event.origin
+        self.source = self._event.source
         self.is_stubs = self.source == "stubbed"
 
     def check(self, code: str) -> None:
         """Raises Obstacle. It may ask the tool's own questions, as `interrupt` does."""
         if self.status in ("waiting", "stopped"):
             raise Obstacle("that call did not end")
-        if self._event.code not in (None, code):
+        if self._event.code not in (None, code) and not self._run.policy.any_code:
             raise Obstacle("its code has changed")
         result = self._store.events.value(self._event, lost := list[str]())
         if lost and not self._has_raised:
