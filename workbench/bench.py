@@ -29,6 +29,7 @@ from workbench.history.structure import Graph
 from workbench.improve.proof import CURRENT, Goal
 from workbench.improve.search import Improvement, improve
 from workbench.models import recordings as recorded
+from workbench.models.calls import transport
 from workbench.models.gateway import Gateway
 from workbench.models.policy import Permissions, Stub, checked_names, checked_stubs
 from workbench.run import Run, prepared, run_of
@@ -62,6 +63,7 @@ class Bench:
         replay_tools: bool = True,
     ) -> None:
         permissions = Permissions(allow, stubs, replay_tools)
+        transport.install()
         self._store = Store(settings().store if path is None else path)
         try:
             self._gateway = Gateway(self._store, recordings, permissions)

@@ -11,9 +11,9 @@ from workbench.bench import Bench
 from workbench.common.node_path import NodePath
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.history.diff import comparable
 from workbench.history.structure import Graph, classes_of
 from workbench.store.encoding.codec import Codec
+from workbench.store.encoding.fingerprint import comparable
 from workbench.variant.record import Variant
 
 __all__ = ["check_node"]

@@ -10,7 +10,7 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 
 from tests.support.shapes import SHAPES, wired
-from workbench.history.diff import comparable
+from workbench.store.encoding.fingerprint import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 

@@ -12,8 +12,8 @@ from langgraph.types import Command, Send, interrupt
 from tests.support.graphs import chain, model, writer
 from tests.support.shapes import SHAPES, Caller, adder, wired
 from workbench.engine.forks.replacement import writes_of
-from workbench.history.diff import comparable
 from workbench.run import probe
+from workbench.store.encoding.fingerprint import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 

@@ -10,8 +10,8 @@ from langgraph.types import Send
 import workbench as wb
 from tests.support.needs import eventually
 from tests.support.shapes import SHAPES, wired
-from workbench.history.diff import comparable
 from workbench.run import fork_before
+from workbench.store.encoding.fingerprint import comparable
 from workbench.testing import check_node
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")

@@ -6,7 +6,7 @@ import workbench as wb
 from tests.support.experiments import CASES, answering, figures, questions
 from tests.support.graphs import writer
 from tests.support.needs import ROOT
-from workbench.experiments.keys import value_key
+from workbench.store.encoding.fingerprint import value_key
 
 
 @pytest.fixture

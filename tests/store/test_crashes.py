@@ -11,7 +11,7 @@ import workbench as wb
 from tests.support.shapes import SHAPES, wired
 from tests.support.tables import rows
 from workbench.engine import creation
-from workbench.history.diff import comparable
+from workbench.store.encoding.fingerprint import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
 

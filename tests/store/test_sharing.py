@@ -14,10 +14,10 @@ import workbench as wb
 from tests.support.chats import LIMITLESS, chat, prose
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.tables import rows
-from workbench.history.diff import comparable
 from workbench.store import blobs
 from workbench.store.database import Store
 from workbench.store.encoding import outlines, plain_json
+from workbench.store.encoding.fingerprint import comparable
 from workbench.store.values import SharedValues, Values
 
 

@@ -12,10 +12,10 @@ from workbench.engine.forks.replacement import writes_of
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.scorers import Scorer
 from workbench.experiments.scores import score, traits_of
-from workbench.history.diff import comparable
 from workbench.history.history import EDIT
 from workbench.history.structure import Graph
 from workbench.run import Run, probe
+from workbench.store.encoding.fingerprint import comparable
 from workbench.variant.record import Variant
 
 

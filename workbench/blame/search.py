@@ -14,12 +14,12 @@ from workbench.blame.causes import Cause
 from workbench.blame.forks import Forks
 from workbench.cases.case import Case
 from workbench.errors import WorkbenchError
-from workbench.experiments.keys import value_key
 from workbench.experiments.scorers import Scorer
 from workbench.experiments.scores import check_scorer
 from workbench.history.frames import frame
 from workbench.history.structure import Graph, GraphStructure
 from workbench.run import Run
+from workbench.store.encoding.fingerprint import value_key
 from workbench.variant.record import Variant
 
 EVIDENCE = {"change": "str", "step": "int64", "run": "object", "score": "object", "passed": "bool"}

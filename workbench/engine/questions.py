@@ -9,9 +9,9 @@ from langgraph.types import Interrupt
 from workbench.engine import status
 from workbench.engine.tasks import internals, open_step
 from workbench.errors import WorkbenchError
-from workbench.history.diff import comparable
 from workbench.history.history import History
 from workbench.history.position import Answer, Position
+from workbench.store.encoding.fingerprint import value_key
 from workbench.store.events import AnswerEvent
 from workbench.store.records import Place
 
@@ -119,4 +119,4 @@ def _asked(
 
 
 def _text(history: History, question: Interrupt) -> str:
-    return history.values.codec.dumps(comparable(question.value))
+    return value_key(question.value, history.values.codec)

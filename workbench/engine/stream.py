@@ -27,13 +27,11 @@ from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.position import InnerTask, Position
 from workbench.history.structure import Graph
-from workbench.models.calls import transport
 from workbench.models.calls.callbacks import WATCHER, Watcher
 from workbench.models.failures import explained
 from workbench.models.scope import CURRENT, RunScope, Stopped
 from workbench.store.saver import Saver
 
-transport.install()
 _live: set["Stream"] = set()
 
 

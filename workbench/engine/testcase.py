@@ -10,13 +10,13 @@ from workbench.engine.memory import stores
 from workbench.engine.tasks import open_step
 from workbench.errors import WorkbenchError
 from workbench.history import foreign
-from workbench.history.diff import comparable
 from workbench.history.history import History
 from workbench.history.settings import lost_in
 from workbench.models import recordings
 from workbench.models.request import key_of
 from workbench.store.encoding import secrets
 from workbench.store.encoding.codec import SECRET, Codec, Lost
+from workbench.store.encoding.fingerprint import comparable
 from workbench.store.encoding.nested import map_leaves
 from workbench.store.records import StepRecord
 

@@ -5,25 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from workbench.history.diff import comparable
 from workbench.models.request import key_of
-from workbench.store.encoding.codec import Codec
 from workbench.store.records import CallRecord
 
 # What a request, a message or a tool call carries for the server's books. No model reads it.
 _TAGS = ("id", "tool_call_id", "user", "metadata", "safety_identifier", "prompt_cache_key")
 _SPACE_BESIDE_A_SIGN = re.compile(r" (?=\W)|(?<=\W) ")
-
-
-def value_key(value: Any) -> str:
-    """Equal for values that differ at most in the order of keys and the ids of messages."""
-    return key_of(Codec().dumps(_ordered(comparable(value))))
-
-
-def _ordered(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _ordered(value[key]) for key in sorted(value, key=repr)}
-    return [_ordered(item) for item in value] if isinstance(value, list) else value
 
 
 def asked_key(calls: Iterable[CallRecord]) -> str | None:

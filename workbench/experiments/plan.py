@@ -16,7 +16,6 @@ from workbench.cases.inputs import inputs_for, typed_cases
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.experiments.keys import value_key
 from workbench.experiments.records import Design
 from workbench.experiments.results.analysis import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
@@ -25,6 +24,7 @@ from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.run import Run
 from workbench.store.encoding.codec import Codec
+from workbench.store.encoding.fingerprint import value_key
 from workbench.variant.record import Variant
 
 Answers = Callable[[Interrupt, Any], Any]

@@ -9,10 +9,10 @@ from workbench.engine.forks import fork
 from workbench.engine.invocation import configurable_in, given_or_stored
 from workbench.engine.memory import threads
 from workbench.errors import WorkbenchError
-from workbench.experiments.keys import value_key
 from workbench.history.history import History
 from workbench.history.settings import lost_in
 from workbench.run import Run
+from workbench.store.encoding.fingerprint import value_key
 
 # They name the user's thread, which has moved on since.
 _THREAD = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from workbench.cases.case import plain
-from workbench.experiments.keys import asked_key, value_key
+from workbench.experiments.keys import asked_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
 from workbench.history.history import History, Position
 from workbench.history.outcome import outcome_of
 from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
+from workbench.store.encoding.fingerprint import value_key
 from workbench.store.events import Event, GuardEvent, SettingEvent, ToolEvent, UnseenCallEvent
 from workbench.store.records import CallRecord, StepRecord
 from workbench.variant.record import OverrideKey

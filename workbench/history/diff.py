@@ -1,13 +1,12 @@
 """Where two runs part ways."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
-from langchain_core.messages import BaseMessage
 
 from workbench.history.frames import calls_by_execution, frame, total, with_visits
 from workbench.history.history import History
+from workbench.store.encoding.fingerprint import value_key
 
 COLUMNS = {"node": "str", "visit": "int64", "step": "Int64", "other_step": "Int64"}
 COLUMNS |= {"first_divergence": "bool", "differs": "bool", "changed": "object"}
@@ -86,15 +85,5 @@ def _input(history: History) -> dict[str, str]:
 def _same(ours: History, a: str | None, theirs: History, b: str | None) -> bool:
     if a == b or a is None or b is None:
         return a == b
-    dumps = ours.values.codec.dumps
-    return dumps(comparable(ours.values.get(a))) == dumps(comparable(theirs.values.get(b)))
-
-
-def comparable(value: Any) -> Any:
-    """A value without the ids and timings that make any two messages differ."""
-    if isinstance(value, BaseMessage):
-        calls = [[call["name"], call["args"]] for call in getattr(value, "tool_calls", ())]
-        return [value.type, value.name, value.content, calls]
-    if isinstance(value, dict):
-        return {key: comparable(item) for key, item in value.items()}
-    return [comparable(item) for item in value] if isinstance(value, list | tuple) else value
+    codec = ours.values.codec
+    return value_key(ours.values.get(a), codec) == value_key(theirs.values.get(b), codec)

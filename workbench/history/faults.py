@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from workbench.common.node_path import NodePath
 from workbench.errors import did_you_mean
-from workbench.history.diff import comparable
 from workbench.history.history import EDIT, History
 from workbench.history.plain import short
 from workbench.models.finishes import ABORTED, is_cut, is_whole
 from workbench.models.request import is_sampled, key_of, messages_of, text_of
+from workbench.store.encoding.fingerprint import comparable, value_key
 from workbench.store.events import GuardEvent, ToolEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 
@@ -92,7 +92,7 @@ def _discards_lists(history: History, passes: list[StepRecord], name: str) -> bo
         return False
     if all(isinstance(item, int | float) for item in lists[0]):  # a vector, worked on in place
         return False
-    texts = [[repr(comparable(item)) for item in each] for each in lists]
+    texts = [[value_key(item, history.values.codec) for item in each] for each in lists]
     return not any(new != old and set(old) & set(new) for old, new in pairwise(texts))
 
 
@@ -140,7 +140,7 @@ def _repeated_requests(run: Evidence) -> Iterator[Fault]:
 
 def _repeated_tool_calls(run: Evidence) -> Iterator[Fault]:
     def identity(use: ToolEvent) -> str:  # Polling repeats a call, but gets other results.
-        return repr([use.tool, use.arguments, use.result])
+        return value_key([use.tool, use.arguments, use.result])
 
     events = filter(_last_attempts(run), run.history.events(ToolEvent))
     for uses in _grouped((e for e in events if e.status != "waiting"), identity).values():

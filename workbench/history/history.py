@@ -170,6 +170,15 @@ class History:
                 found.append(run.id)
         return found
 
+    def turns(self) -> list["History"]:
+        """The runs of its conversation, oldest first. The last is this one."""
+        turns = [self]
+        while True:
+            first = History(self.store, [turns[0].id, *turns[0].ancestors()][-1]).origin
+            if not first.parent or self.store.runs.find(first.parent) is None:
+                return turns
+            turns.insert(0, History(self.store, first.parent))
+
     def family(self) -> list[RunRecord]:
         return [branch.run for branch in self.branches()]
 

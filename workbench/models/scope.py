@@ -13,7 +13,7 @@ from typing import Any
 from workbench.common.properties import cached_property
 from workbench.models.failures import NotStored
 from workbench.models.gateway import Gateway
-from workbench.models.policy import CallEdit, Hold, Policy, Stub
+from workbench.models.policy import Hold, Policy, Stub
 from workbench.models.request import key_of
 from workbench.models.turns import Turns, is_answered
 from workbench.store.events import Event
@@ -73,22 +73,6 @@ class RunScope:
     def __post_init__(self) -> None:
         # A function that held `self` would keep a finished run's memory until a collection.
         self._ancestors = cache(partial(_ancestors, self.gateway, self.run))
-
-    @property
-    def sample(self) -> int:
-        return self.policy.sample
-
-    @property
-    def slots(self) -> int | None:
-        return self.policy.slots
-
-    @property
-    def edits(self) -> tuple[CallEdit, ...]:
-        return self.policy.edits
-
-    @property
-    def replay_only(self) -> bool:
-        return self.policy.replay_only
 
     def earlier_runs(self) -> list[str]:
         """Those whose results it may get, the first preferred."""

@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from workbench.models.request import key_of
 from workbench.store.encoding.codec import Codec
+from workbench.store.encoding.fingerprint import comparable
 
 _SCALARS = (str, bytes, int, float, type(None))
 _instances = WeakKeyDictionary[Any, str]()
@@ -35,8 +36,7 @@ def _in_order(item: Any, around: tuple[int, ...]) -> Any:
     if isinstance(item, list | tuple):
         return [_in_order(each, around) for each in item]
     if isinstance(item, BaseMessage):
-        calls = [[call["name"], call["args"]] for call in getattr(item, "tool_calls", ())]
-        return _in_order([item.type, item.name, item.content, calls], around)
+        return _in_order(comparable(item), around)
     stored = Codec().dumps(item, unstored := list[str]())
     if not unstored:
         return stored
