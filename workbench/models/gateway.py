@@ -9,6 +9,8 @@ from workbench.models.servers.directory import Servers, full_name
 from workbench.settings import settings
 
 if TYPE_CHECKING:  # A graph that only carries a Variant must not load the database.
+    from workbench.models.calls.exchange import Asked
+    from workbench.models.servers.connection import Connection
     from workbench.store.database import Store
 
 
@@ -29,6 +31,8 @@ class Gateway:
         self.servers = Servers()
         self.reserved_share = 0.0  # of a server's slots, kept for nodes that have priority
         self.prices = dict(settings().prices)
+        # By node and model, the last call, so that a search can put a question in the same way.
+        self.last_asked: dict[tuple[str, str], tuple[Connection, Asked]] = {}
         self.drivers: set[Any] = set()  # those with a live graph, to be closed with the bench
         self.tools_under_way: dict[tuple[str, str], str] = {}  # {(sharing, tool call): run}
 

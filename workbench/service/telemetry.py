@@ -96,7 +96,7 @@ class Trace:
             **self.about,
             node=row.node,
             duration=row.seconds,
-            tokens=sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls),
+            tokens=sum(call.known_tokens for call in calls),
             tools=[event.tool for event in events if isinstance(event, ToolEvent)],
             error=row.error,
             next=row.routes,

@@ -39,6 +39,7 @@ class Call:
         self._scope, self._run = scope, scope.run
         self._connection, self._asked, request = connection, asked, asked.request
         self._server = self._run.gateway.servers.at(connection)
+        self._run.gateway.last_asked[scope.node, request.get("model") or ""] = connection, asked
         self._varied, self._edited_from = _prepared(scope, request)
         self._request, self._protocol = self._varied.request, self._varied.protocol
         refusals.check_address(asked.own, self._request, connection.original.url, scope.node)
