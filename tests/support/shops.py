@@ -51,12 +51,6 @@ class Shop:
 @contextmanager
 def opened_shop(folder):
     shutil.copytree(Path(__file__).with_name("shop"), folder)
-    path = list(sys.path)
     shop = Shop(folder, wb.load_graph(folder))
-    try:
+    with closing(sys.modules["tools"].db):
         yield shop
-    finally:
-        sys.path[:] = path
-        sys.modules["tools"].db.close()
-        for name in ("agent", "prompts", "tools"):
-            sys.modules.pop(name, None)

@@ -12,7 +12,8 @@ import typer
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import scorers
 from workbench.history.structure import Graph
-from workbench.project.loader import graph_names, imported, load_graph, project_file
+from workbench.project.description import project_file
+from workbench.project.loader import imported, load_graph, load_project
 from workbench.variant.record import Variant
 
 Store = Annotated[str | None, typer.Option(help="A SQLite file or a PostgreSQL URL.")]
@@ -67,7 +68,7 @@ class Sources:
         graphs: dict[str, Graph] = {}
         for where in own:
             if not is_shipped(where) and (file := project_file(where)):
-                graphs |= {name: load_graph(file, name) for name in graph_names(file)}
+                graphs |= load_project(file)
             else:
                 graphs[where.rpartition(":")[2]] = self.graph(where)
         ready = [name for name, needs in NEEDS.items() if all(getattr(self, n) for n in needs)]

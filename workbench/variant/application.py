@@ -88,6 +88,8 @@ def applied(graph: G, variant: Any) -> G:
     # Every way to run a graph goes through these two methods. The Variant is in force only while
     # the graph works, and not in the caller's loop over its events.
     class WithVariant(type(graph)):  # type: ignore[misc]
+        carried_variants = (*variants_of(graph), variant)
+
         def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
             carried = Applied(variant, len(_running_nodes()), [])
             with closing(super().stream(input, **arguments(config, options))) as events:
@@ -114,6 +116,11 @@ def applied(graph: G, variant: Any) -> G:
     carrier = copy.copy(graph)
     carrier.__class__ = WithVariant
     return carrier
+
+
+def variants_of(graph: Any) -> tuple[Any, ...]:
+    """Those that have been applied to it, in that order."""
+    return getattr(graph, "carried_variants", ())
 
 
 def check_nodes(graph: Pregel[Any, Any, Any, Any], nodes: Iterable[str]) -> None:

@@ -2,9 +2,7 @@
 
 import json
 import os
-import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 from typer.testing import CliRunner
@@ -95,7 +93,7 @@ FILE = "./src/shop/graph.py"
 
 
 @pytest.fixture(autouse=True)
-def project(monkeypatch):
+def project():
     package = Path("my project/src/shop")
     package.mkdir(parents=True)
     (package / "__init__.py").touch()
@@ -103,11 +101,6 @@ def project(monkeypatch):
     (package / "graph.py").write_text(SOURCE)
     Path("my project/.env").write_text("SHOP_OWNER=Ada")
     describe(agent=f"{FILE}:graph")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    with mock.patch.dict(os.environ):
-        yield
-    for name in [name for name in sys.modules if name.partition(".")[0] == "shop"]:
-        del sys.modules[name]
 
 
 def describe(more=None, **graphs):
@@ -178,13 +171,6 @@ def test_another_module_of_the_same_name_is_never_taken_for_the_file():
     Path("json.py").write_text("loads = None")
     with pytest.raises(wb.WorkbenchError, match="the name 'json' belongs to"):
         wb.load_graph("json.py:loads")
-
-
-def test_loading_again_after_an_edit_says_that_the_code_is_old():
-    wb.load_graph("my project")
-    os.utime("my project/src/shop/words.py", (0, 0))
-    with pytest.warns(wb.WorkbenchWarning, match="words.py has changed"):
-        wb.load_graph("my project")
 
 
 def test_the_commands_load_a_project_and_need_no_ollama_for_it(ollama, monkeypatch):
