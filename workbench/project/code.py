@@ -3,7 +3,7 @@
 import ast
 import io
 import linecache
-from _imp import _fix_co_filename
+from _imp import _fix_co_filename  # type: ignore[attr-defined]
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import decode_source

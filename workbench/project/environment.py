@@ -11,7 +11,10 @@ from os import _Environ
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-_Plain = _Environ[str] if TYPE_CHECKING else _Environ
+if TYPE_CHECKING:
+    _Plain = _Environ[str]
+else:
+    _Plain = _Environ
 _process = _Plain.__new__(_Plain)  # the same variables, with no regard to who asks
 _process.__dict__ = os.environ.__dict__
 
