@@ -36,7 +36,8 @@ def load_graph(where: str | Path, name: str | None = None, *, revision: str | No
         name: Which graph, if `where` does not say and there are several.
         revision: A git revision, such as `"HEAD"`, to load in place of the working tree.
     """
-    return _load(_address(where, name), revision)
+    address = _address(where, name)
+    return load_at(address, None if revision is None else Checkout(address.root, revision))
 
 
 def load_project(file: Path) -> dict[str, Graph]:
@@ -57,7 +58,7 @@ def reloaded(graph: Graph) -> Graph:
     origin = Origin.of(graph) or by_hand.origin_of(graph)
     if origin is None:
         return by_hand.renewed(graph)
-    return origin.passed_on(graph, _load(origin.address))
+    return origin.passed_on(graph, load_at(origin.address))
 
 
 def classes_of_project(graph: Graph) -> dict[str, type]:
@@ -130,15 +131,16 @@ def _is_file(place: str) -> bool:
 
 
 @contextmanager
-def _opened(home: Path, revision: str | None = None) -> Iterator[Load]:
-    load = Load(home, None if revision is None else Checkout(home, revision))
+def _opened(home: Path, checkout: Checkout | None = None) -> Iterator[Load]:
+    load = Load(home, checkout)
     with tracing.switches_ignored(), load.opening():  # Its modules and factory may call a model.
         load.environment.withdraw_earlier()
         yield load
 
 
-def _load(address: Address, revision: str | None = None) -> Graph:
-    with _opened(places.home_of(address.root), revision) as load:
+def load_at(address: Address, checkout: Checkout | None = None) -> Graph:
+    """From the working tree, or from its counterpart in `checkout`."""
+    with _opened(places.home_of(address.root), checkout) as load:
         if isinstance(address.place, Path) and address.place.suffix == ".json":
             return _from_project(address, load)
         if isinstance(address.place, Path):
