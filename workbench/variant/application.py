@@ -7,8 +7,11 @@ from contextlib import aclosing, closing, contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -16,6 +19,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
 from workbench.common.node_path import NodePath
+from workbench.common.once import once
 from workbench.errors import WorkbenchError, did_you_mean, in_words
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
@@ -42,9 +46,40 @@ class Applied(NamedTuple):
 APPLIED: ContextVar[tuple[Applied, ...]] = ContextVar("workbench_applied", default=())
 
 
+class _ModelWatcher(BaseCallbackHandler):
+    """A model that is a later step of a node's chain is told its node, and nothing around it is."""
+
+    run_inline = True
+    ignore_chain = ignore_agent = ignore_retriever = True
+
+    def __init__(self) -> None:
+        self.open: dict[UUID | None, Mapping[str, Any]] = {}  # the metadata of each call under way
+
+    def on_llm_start(self, *about: Any, run_id: UUID, **details: Any) -> None:
+        self.open[run_id] = details.get("metadata") or {}
+        _MODEL_CALL.set(run_id)
+
+    def on_llm_end(self, *outcome: Any, run_id: UUID, **details: Any) -> None:
+        self.open.pop(run_id, None)
+
+    on_chat_model_start, on_llm_error = on_llm_start, on_llm_end
+
+
+_MODELS = _ModelWatcher()
+_MODEL_CALL: ContextVar[UUID | None] = ContextVar("workbench_model_call", default=None)
+_WATCHER: ContextVar[_ModelWatcher | None] = ContextVar("workbench_models", default=None)
+
+
+@once
+def _install() -> None:
+    import_module("workbench.models.calls.transport").install_for_variants()  # It is built on this.
+    register_configure_hook(_WATCHER, inheritable=False)
+
+
 def _running_nodes() -> list[str]:
     config = var_child_runnable_config.get() or {}
-    namespace = config.get("metadata", {}).get("langgraph_checkpoint_ns")
+    metadata = _MODELS.open.get(_MODEL_CALL.get()) or config.get("metadata", {})
+    namespace = metadata.get("langgraph_checkpoint_ns")
     namespace = namespace or config.get("configurable", {}).get("checkpoint_ns", "")
     # It reads "outer:task id|inner:task id", with a bare number for a subgraph's second call.
     return [part.partition(":")[0] for part in namespace.split("|") if ":" in part]
@@ -55,11 +90,11 @@ def applied(graph: G, variant: Any) -> G:
         raise WorkbenchError(
             f"apply() takes a compiled graph, not a {type(graph).__name__}. Call compile() first."
         )
-    import_module("workbench.models.calls.transport").install_for_variants()  # It is built on this.
+    _install()
 
     @contextmanager
     def in_force(carried: Applied) -> Iterator[None]:
-        token = APPLIED.set((carried, *APPLIED.get()))
+        token, watcher = APPLIED.set((carried, *APPLIED.get())), _WATCHER.set(_MODELS)
         try:
             yield
         except Exception:
@@ -67,6 +102,7 @@ def applied(graph: G, variant: Any) -> G:
                 raise
         finally:
             APPLIED.reset(token)
+            _WATCHER.reset(watcher)
         if carried.refusals:  # whatever the node or its client made of it
             raise carried.refusals[0]
 
