@@ -13,6 +13,9 @@ from workbench.cli.run import Pipeline, ollama_for
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.results.baseline import Baseline
+from workbench.history.structure import Graph
+from workbench.project.loader import load_graph
+from workbench.variant.record import Variant
 
 EXPORTS = (".csv", ".xlsx", ".html", ".json")
 _MULTIPLE = "as a multiple of the baseline's, or none"
@@ -21,7 +24,12 @@ _MULTIPLE = "as a multiple of the baseline's, or none"
 def compare(
     pipeline: Pipeline,
     cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
-    variants: Annotated[Path, typer.Argument(help="JSON or TOML. The first is the baseline.")],
+    variants: Annotated[
+        Path | None, typer.Argument(help="JSON or TOML. The first is the baseline.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(help="A git revision, such as HEAD, to be the baseline.")
+    ] = None,
     scorer: Annotated[
         list[str] | None, typer.Option(help="A shipped one, or module:function. Repeatable.")
     ] = None,
@@ -64,16 +72,17 @@ def compare(
     recordings: arguments.Recordings = None,
     store: arguments.Store = None,
 ) -> None:
-    """Compare variants over cases. Exits with 1 if the regression gate fails."""
+    """Compare variants, or your changes, over cases. Exits with 1 if the regression gate fails."""
     # Every option is checked first, since the experiment may take an hour.
     graph = arguments.Sources(corpus, database, categories, before, after).graph(pipeline)
-    arms = arguments.read_variants(variants)
+    committed = _at_revision(pipeline, against)
+    arms = _arms(variants, against, committed)
     scorers = arguments.read_scorers(scorer or [])
     score_limits = _score_limits(score or [], list(scorers))
     token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
-    _check_export(export, [cases, variants])
+    _check_export(export, [cases, variants or cases])
     stubs = rehearsals.read_stubs(stub or [])
-    set_up, answer = map(rehearsals.read_function, (setup, answers))
+    set_up, answer = rehearsals.read_setup(setup, committed), rehearsals.read_function(answers)
     with (
         ollama_for(pipeline, recordings),
         Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
@@ -110,6 +119,23 @@ def compare(
             experiment.export(export)
     if not gate:
         raise typer.Exit(1)
+
+
+def _at_revision(pipeline: str, revision: str | None) -> Graph | None:
+    if revision is not None and arguments.is_shipped(pipeline):
+        raise WorkbenchError(f"--against is for a graph of your own. Give {arguments.OWN_GRAPH}.")
+    return None if revision is None else load_graph(pipeline, revision=revision)
+
+
+def _arms(
+    variants: Path | None, revision: str | None, committed: Graph | None
+) -> dict[str, Variant | Graph]:
+    if variants is None and committed is None:
+        raise WorkbenchError("Give a file of variants, or compare your changes: --against HEAD.")
+    arms = arguments.read_variants(variants) if variants else {"working tree": Variant()}
+    if revision in arms:
+        raise WorkbenchError(f"A variant has the name of the revision, {revision!r}. Rename it.")
+    return {str(revision): committed, **arms} if committed else {**arms}
 
 
 def _losses(experiment: Experiment) -> str:

@@ -1,11 +1,14 @@
 """The options that say what a command's rehearsals may do."""
 
+import asyncio
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from workbench.errors import WorkbenchError
+from workbench.history.structure import Graph
 from workbench.project.loader import imported
 
 Allow = Annotated[
@@ -34,3 +37,21 @@ def read_stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
 
 def read_function(reference: str | None) -> Any:
     return imported(reference) if reference else None
+
+
+def read_setup(reference: str | None, committed: Graph | None) -> Any:
+    """A graph from a revision has modules of its own, which only its own setup can reset."""
+    present = read_function(reference)
+    if reference is None or committed is None:
+        return present
+    try:
+        earlier = imported(reference, beside=committed)
+    except WorkbenchError as error:
+        raise WorkbenchError(f"--setup must be in the revision too: commit it. {error}") from None
+
+    async def both(case: Any) -> None:
+        for function in (earlier, present):
+            if inspect.isawaitable(result := await asyncio.to_thread(function, case)):
+                await result
+
+    return both

@@ -214,7 +214,7 @@ def _import_file(file: Path, load: Load) -> ModuleType:
 
 def _import(name: str, load: Load | None, file: Path | None = None) -> ModuleType:
     try:
-        module = (load and own_module(load, name)) or import_module(name)
+        module = own_module(load, name) or import_module(name)
     except Exception as error:  # Importing runs the project's code, which can raise anything.
         what = f"{name!r}{load.when if load else ''}"
         raise WorkbenchError(f"Cannot import {what}: {type(error).__name__}: {error}") from error

@@ -55,7 +55,7 @@ class Load(InspectLoader):
         self._foreign: set[str] = set()
         self._locks: dict[str, threading.RLock] = {}
         self._displaced: dict[str, tuple[Load | None, dict[str, ModuleType]]] = {}
-        self._is_opening = False
+        self.is_opening = False
 
     def located(self, path: Path) -> Path:
         """Where this load reads a path of the working tree."""
@@ -76,7 +76,7 @@ class Load(InspectLoader):
         with _opening:
             before = list(sys.path)
             self._outer_path = sys.path[:] = outer_path()
-            self._is_opening = True
+            self.is_opening = True
             try:
                 with self._watching_files():
                     yield
@@ -85,7 +85,7 @@ class Load(InspectLoader):
                 self._give_back(before, list(self._displaced))
                 raise
             finally:
-                self._is_opening = False
+                self.is_opening = False
                 secrets.learn_environment()  # The next load may replace some.
             self._path = _without(sys.path, self._outer_path)
             if self.checkout:  # A name goes on meaning the working tree's module.
@@ -159,7 +159,7 @@ class Load(InspectLoader):
             path = place.paths[0]
             if (moved := self.located(path)) != path:
                 place = places.find_in([str(moved.parent)], path.stem)
-            if self._is_opening or top not in _holders:
+            if self.is_opening or not (self.checkout or top in _holders):
                 self._take(top)
             self._keep(top, place)
         elif is_taken or (place and top not in _holders):
@@ -169,7 +169,7 @@ class Load(InspectLoader):
         if places.is_installed(path) or (path.is_file() and path.suffix != ".py"):
             return False
         root = path.parent
-        added = _without(sys.path, self._outer_path) if self._is_opening else self._path
+        added = _without(sys.path, self._outer_path) if self.is_opening else self._path
         return (
             any(map(self.located(root).is_relative_to, self._folders))
             or root == Path.cwd()
@@ -179,7 +179,7 @@ class Load(InspectLoader):
     def _take(self, top: str) -> None:
         displaced = withdraw(top)
         _holders[top] = self
-        if self._is_opening:
+        if self.is_opening:
             self._displaced[top] = displaced
 
     def _give_back(self, path: list[str], tops: list[str]) -> None:
@@ -255,7 +255,7 @@ class Load(InspectLoader):
         @wraps(plain)
         def opened(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
             stream = plain(file, mode, *args, **kwargs)
-            if self._is_opening and isinstance(file, str | Path) and set(mode) <= set("rbt"):
+            if self.is_opening and isinstance(file, str | Path) and set(mode) <= set("rbt"):
                 path = Path(file).absolute()
                 is_small = os.fstat(stream.fileno()).st_size <= LARGEST_WATCHED
                 is_own = any(map(path.is_relative_to, self._folders))
@@ -318,11 +318,15 @@ def _callers_environment() -> Environment | None:
     return None
 
 
-def own_module(load: Load, name: str) -> ModuleType | None:
-    """None if it is for Python to import, which must then not find another project's."""
-    if load.owns(name):
+def own_module(load: Load | None, name: str) -> ModuleType | None:
+    """None if it is for Python to import.
+
+    A project must then not find another's module, and nothing must find that of a revision.
+    """
+    if load and load.owns(name):
         return load.module(name)
-    if (top := name.partition(".")[0]) in _holders:
+    holder = _holders.get(top := name.partition(".")[0])
+    if holder and (load or (holder.checkout and not holder.is_opening)):
         withdraw(top)
     return None
 
@@ -340,21 +344,22 @@ def _install() -> None:
         level: int = 0,
     ) -> ModuleType:
         caller = globals or _caller()
-        if load := _load_of(caller):
-            full_name = resolve_name("." * level + name, caller.get("__package__"))
-            if module := own_module(load, full_name):
-                wanted = getattr(module, "__all__", ()) if fromlist == ("*",) else fromlist
-                for each in wanted or ():
-                    if not hasattr(module, each) and load.find(f"{full_name}.{each}"):
-                        load.module(f"{full_name}.{each}")
-                return module if fromlist else load.module(full_name.partition(".")[0])
-        return plain_import(name, globals, locals, fromlist, level)
+        load = _load_of(caller)
+        if level and not load:
+            return plain_import(name, globals, locals, fromlist, level)
+        full_name = resolve_name("." * level + name, caller.get("__package__")) if level else name
+        module = own_module(load, full_name)
+        if load is None or module is None:
+            return plain_import(name, globals, locals, fromlist, level)
+        for each in getattr(module, "__all__", ()) if fromlist == ("*",) else fromlist or ():
+            if not hasattr(module, each) and load.find(f"{full_name}.{each}"):
+                load.module(f"{full_name}.{each}")
+        return module if fromlist else load.module(full_name.partition(".")[0])
 
     @wraps(plain_import_module)
     def import_module(name: str, package: str | None = None) -> ModuleType:
-        load = _load_of(_caller())
-        module = load and own_module(load, resolve_name(name, package))
-        return module or plain_import_module(name, package)
+        full_name = resolve_name(name, package) if package else name
+        return own_module(_load_of(_caller()), full_name) or plain_import_module(name, package)
 
     builtins.__import__, importlib.import_module = __import__, import_module
     environment.install(_callers_environment)

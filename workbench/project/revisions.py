@@ -56,7 +56,7 @@ class Checkout:
             raise WorkbenchError(f"{problem}: git is not installed.") from None
         if done.returncode:
             said = " ".join(os.fsdecode(done.stderr).removeprefix("fatal: ").split()).rstrip(".")
-            raise WorkbenchError(f"{problem}. Git says: {said}. Name a commit that `git log` has.")
+            raise WorkbenchError(f"{problem}. Git says: {said}. See `git log` there.")
         return os.fsdecode(done.stdout)
 
 
