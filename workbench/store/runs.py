@@ -67,13 +67,13 @@ class Runs:
         return self._select(shown.order_by(runs.c.created))
 
     def family(self, id: str) -> list[RunRecord]:
-        """The run that this one was first forked from, and every fork from it, owned or not."""
+        """The first run of its conversation, and every fork and later turn, owned or not."""
         root = self.get(id)
-        while root.forked_at is not None and root.parent and (parent := self.find(root.parent)):
+        while root.parent and (parent := self.find(root.parent)):
             root = parent
         members = [root]
         for member in members:
-            forks = sa.select(runs).where(runs.c.parent == member.id, runs.c.forked_at >= 0)
+            forks = sa.select(runs).where(runs.c.parent == member.id)
             members += self._select(forks.order_by(runs.c.created))
         return members
 
