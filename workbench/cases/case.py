@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from workbench.cases import csv_and_excel, documents
-from workbench.cases.text import OUTPUT_COLUMNS, plain, read_bytes
+from workbench.cases.text import OUTPUT_COLUMNS, TURNS, plain, read_bytes
 from workbench.cases.values import data_in, without_arrays
 from workbench.common.files import write_atomically
 from workbench.common.growth import Growth, Overgrown, check_depth
+from workbench.engine.memory import threads
 from workbench.errors import WorkbenchError
+from workbench.history.history import History
 from workbench.run import Run
 
 __all__ = ["Case", "Cases", "add_case", "answer_in", "load", "plain", "read_cases"]
@@ -176,12 +178,15 @@ def _read(path: Path, known: Set[str]) -> list[Case]:
 def add_case(path: str | Path, run: Run, **more: Any) -> Path:
     """Add a run's input to a CSV or JSON Lines file of cases, such as a regression set.
 
+    A later turn of a conversation is added with those before it, as `turns`.
     `more` fills other columns, such as the expected answer. A case is never added twice.
     """
     path, history = Path(path).expanduser(), run._history
-    given = history.setup("input")
-    if isinstance(given, BaseModel) or dataclasses.is_dataclass(given):
-        given = dict(vars(given))
+    given = _fields_in(history.setup("input"))
+    if history.checkpoint(threads.EARLIER):
+        if TURNS in history.structure.fields:
+            raise WorkbenchError(f"The graph has a field {TURNS!r}, so a case cannot have turns.")
+        given = {TURNS: said_in(history)}
     if not isinstance(given, dict) or path.suffix.lower() not in (".csv", ".tsv", ".jsonl"):
         raise WorkbenchError("add_case takes a .csv, .tsv or .jsonl file, and a dict as input.")
     case = Case()
@@ -204,14 +209,42 @@ def add_case(path: str | Path, run: Run, **more: Any) -> Path:
     return path
 
 
+def said_in(history: History) -> list[Any]:
+    """The input of each turn up to this run. The first brings what it took over from a thread."""
+    first, *later = history.turns()
+    opening = first.state(0) if first.checkpoint(threads.EARLIER) else first.setup("input")
+    inputs = [opening, *(turn.setup("input") for turn in later)]
+    return [_as_text_if_said(_fields_in(given)) for given in inputs]
+
+
+def _fields_in(given: Any) -> Any:
+    has_fields = isinstance(given, BaseModel) or dataclasses.is_dataclass(given)
+    return dict(vars(given)) if has_fields else given
+
+
+def _as_text_if_said(given: Any) -> Any:
+    """An input that is one plain message from the user is written as its text."""
+    with suppress(ValueError, TypeError, KeyError, NotImplementedError):
+        if isinstance(given, dict) and given.keys() == {"messages"}:
+            said = given["messages"]
+            (message,) = convert_to_messages(said if isinstance(said, list) else [said])
+            is_texts = isinstance(said, list) and isinstance(said[0], str)
+            if not is_texts and message == HumanMessage(message.text, id=message.id):
+                return message.content
+    return given
+
+
 def _as_json(name: str, value: Any) -> Any:
     def without_id(item: Any) -> Any:
         """Each run gives a message another id, which would make the same case look new."""
+        if type(item) is dict:
+            return {key: without_id(part) for key, part in item.items()}
+        if type(item) is list:
+            return [without_id(part) for part in item]
         return item.model_copy(update={"id": None}) if isinstance(item, BaseMessage) else item
 
-    value = [without_id(item) for item in value] if isinstance(value, list) else value
     try:
-        data = to_jsonable_python(value)
+        data = to_jsonable_python(without_id(value))
         json.dumps(data, ensure_ascii=False).encode()
     except ValueError as error:
         raise WorkbenchError(

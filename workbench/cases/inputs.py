@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from typing import Any, get_args, get_origin
 
@@ -34,14 +34,13 @@ def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozens
     _check_answers(cases, withheld)
     if (kinds := input_fields(graph)) is None:
         return [dict(case) for case in cases]
-    required = required_fields(graph)
     hidden = {plain(name) for name in withheld if name is not None}
-    every = [_Field.of(graph, name, kind, name in required) for name, kind in kinds.items()]
+    every = fields_of(graph)
     fields = [field for field in every if field.required or plain(field.name) not in hidden]
     inputs, are_empty = [], []
     for position, case in enumerate(cases):
         exported = _exported_input(case, every, fields)
-        given = _input(every if exported else fields, exported or case, position)
+        given = input_of(every if exported else fields, exported or case, position)
         inputs.append(given)
         are_empty.append(
             all(given[name] is None or case.column(name) in case.gaps for name in given)
@@ -54,6 +53,11 @@ def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozens
             f"Name the column that holds the input after one of {', '.join(map(repr, kinds))}."
         )
     return inputs
+
+
+def fields_of(graph: Graph) -> list["Field"]:
+    kinds, required = input_fields(graph) or {}, required_fields(graph)
+    return [Field.of(graph, name, kind, name in required) for name, kind in kinds.items()]
 
 
 def typed_cases(cases: Sequence[Case], inputs: Sequence[Any]) -> list[Case]:
@@ -88,7 +92,7 @@ def _check_answers(cases: Sequence[Case], columns: Set[Any]) -> None:
             )
 
 
-def _exported_input(case: Case, every: list["_Field"], shown: list["_Field"]) -> Case | None:
+def _exported_input(case: Case, every: list["Field"], shown: list["Field"]) -> Case | None:
     """The input of a case that keeps it under one key, as the exports of datasets do."""
     column = next((name for name in INPUT_COLUMNS if name in case), None)
     if column is None:
@@ -108,7 +112,7 @@ def _exported_input(case: Case, every: list["_Field"], shown: list["_Field"]) ->
     return None
 
 
-def _input(fields: list["_Field"], case: Case, position: int) -> dict[str, Any]:
+def input_of(fields: list["Field"], case: Case, position: int) -> dict[str, Any]:
     given, listed = {}, ", ".join(map(repr, case))
     for field in fields:
         column = case.column(field.name)
@@ -140,7 +144,9 @@ def _input(fields: list["_Field"], case: Case, position: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Field:
+class Field:
+    """One field of a graph's input."""
+
     name: str
     kind: Any
     adapter: TypeAdapter[Any] | None  # None if pydantic cannot check the type
@@ -150,7 +156,7 @@ class _Field:
     gap_is_none: bool  # for an optional value that must be there, and has no default
 
     @staticmethod
-    def of(graph: Any, name: str, kind: Any, required: bool) -> "_Field":
+    def of(graph: Any, name: str, kind: Any, required: bool) -> "Field":
         adapter: TypeAdapter[Any] | None = None
         with suppress(PydanticUserError):
             adapter = TypeAdapter(kind)
@@ -162,7 +168,7 @@ class _Field:
         is_chat = is_chat or (get_origin(kind) in (list, Sequence) and _holds(kind, BaseMessage))
         is_chat = is_chat or (name == "messages" and not _is_text(kind))
         is_expected = required or name in getattr(schema, "__required_keys__", ())
-        return _Field(
+        return Field(
             name,
             kind,
             adapter,
@@ -171,6 +177,9 @@ class _Field:
             takes_none=is_optional or not (is_checked or is_merged or required),
             gap_is_none=is_optional and is_expected and not is_merged,
         )
+
+    def optional(self) -> "Field":
+        return replace(self, required=False)
 
     def of_case(self, case: Case, column: str) -> Any:
         """The value to give, or `_LEFT_OUT`. A ValueError says how to write it instead."""

@@ -8,9 +8,10 @@ from workbench.common.fences import unfenced
 from workbench.errors import WorkbenchError
 
 LARGEST_FILE = 50_000_000
+TURNS = "turns"  # the column that makes a case a conversation
 # These stand in for the graph's fields when a file is read with no graph at hand.
 USUAL_COLUMNS = frozenset(
-    {"topic", "task", "request", "text", "question", "query", "input", "prompt", "messages"}
+    {"topic", "task", "request", "text", "question", "query", "input", "prompt", "messages", TURNS}
 )
 # The columns under which a dataset's export keeps the graph's input, and the right output.
 INPUT_COLUMNS = ("inputs", "input")

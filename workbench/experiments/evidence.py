@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.cases.case import answer_in, plain
+from workbench.cases.text import TURNS
 from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import labels
@@ -89,8 +90,11 @@ class Evidence:
             return output
         return {name: value for name, value in output.items() if name not in trial.result.echoed}
 
+    def turns(self, trial: Trial) -> list[History]:
+        return History(self._store, trial.run).turns()
+
     def snapshots(self, trial: Trial) -> pd.DataFrame:
-        """Of its run as it was scored: later steps are left out, and later edits undone."""
+        """Of its last turn as it was scored: later steps are left out, and later edits undone."""
         history, last = History(self._store, trial.run), trial.result.last_step
         table = snapshots(history).head(last + 1)
         for edit in reversed(history.executions(step=last, node=EDIT)):
@@ -104,10 +108,10 @@ class Evidence:
         """The columns of a case that the graph got."""
         columns = self.design.cases[case]
         run = self._first_runs.get(case)
-        got = run and History(self._store, run).setup("input")
+        got = run and History(self._store, run).turns()[0].setup("input")
         if not isinstance(got, dict):
             return dict(columns)
-        names = set(map(plain, got))
+        names = {TURNS, *map(plain, got)}
         return {name: value for name, value in columns.items() if plain(name) in names}
 
     def expected(self, case: int) -> dict[str, Any]:

@@ -89,17 +89,23 @@ class Experiment:
 
     @property
     def snapshots(self) -> pd.DataFrame:
-        """The snapshots of all its runs."""
+        """The snapshots of all its runs. Of a conversation, those of its last turn."""
         # Runs may differ in a field's type, and versions of pandas differ in how they join those.
         stacked = self._stacked(lambda trial: self.evidence.snapshots(trial).astype(object))
         return stacked.infer_objects()
 
     @property
     def calls(self) -> pd.DataFrame:
-        """The model calls of all its runs."""
+        """The model calls of all its runs. Those of a conversation have their `turn`, from 0."""
+
+        has_turns = any(trial.result.turns > 1 for trial in self.evidence.analysis().trials)
 
         def scored_calls(trial: Trial) -> pd.DataFrame:
-            calls = run_of(self._registry, trial.run).calls
+            turns = [run_of(self._registry, turn).calls for turn in self.evidence.turns(trial)]
+            calls = turns[0]
+            if has_turns:
+                numbered = [each.assign(turn=number) for number, each in enumerate(turns)]
+                calls = pd.concat([each for each in numbered if len(each)] or numbered)
             return calls.head(sum(part.calls for part in trial.result.usage))
 
         return self._stacked(scored_calls)
@@ -115,7 +121,7 @@ class Experiment:
         return verdict.paragraph(self.evidence.analysis())
 
     def run(self, variant: str, case: int, repeat: int = 0) -> Run:
-        """That Run, to debug or fork. Whatever is done to it, the experiment keeps its result."""
+        """That Run, or its last turn. Whatever is done to it, the experiment keeps its result."""
         record = self.evidence.record(TrialKey(variant, case, repeat))
         return run_of(self._registry, record.run, self._graphs.get(variant))
 

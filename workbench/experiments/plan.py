@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,9 @@ from langgraph.types import Interrupt
 
 from workbench.cases import case as case_files
 from workbench.cases.case import Case, Cases
-from workbench.cases.inputs import inputs_for, typed_cases
+from workbench.cases.inputs import typed_cases
+from workbench.cases.text import TURNS
+from workbench.cases.turns import as_case, conversations, turns_of
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
@@ -20,6 +22,7 @@ from workbench.experiments.records import Design
 from workbench.experiments.results.analysis import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
 from workbench.experiments.shadows import Shadowed
+from workbench.experiments.trial import merged
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of
 from workbench.run import Run
@@ -28,6 +31,7 @@ from workbench.store.encoding.fingerprint import value_key
 from workbench.variant.record import Variant
 
 Answers = Callable[[Interrupt, Any], Any]
+User = Callable[[Any, Any], Any]
 Setup = Callable[[Any], Any]
 _COLUMNS = {*RESULTS, "rating", "runs", "completed", "p95_seconds"}
 
@@ -68,9 +72,11 @@ class CaseSet:
     """The `cases` argument, read and typed for some graphs."""
 
     cases: list[Case]  # as scorers get them
-    inputs: dict[Graph, list[Any]]  # what each graph is given, for each case
+    inputs: dict[Graph, list[Any]]  # what each graph is given first, for each case
+    later: dict[Graph, list[list[Any]]]  # and at each later turn
     keys: list[str]  # equal where the inputs are equal
     shadowed: list[Shadowed]  # if the cases are stored runs
+    user: User | None = None  # goes on with each conversation where its turns end
 
     @classmethod
     def of(
@@ -79,36 +85,70 @@ class CaseSet:
         graphs: Iterable[Graph],
         scorers: Scorers,
         node: str | None = None,
+        user: User | None = None,
     ) -> "CaseSet":
+        if user is not None and not callable(user):
+            raise WorkbenchError("user is a function, such as lambda output, case: None.")
         graphs = list(dict.fromkeys(graphs))
-        known = {name for graph in graphs for name in GraphStructure.of(graph).fields}
         given: Any = cases
         if isinstance(cases, Iterable) and not isinstance(cases, str | Mapping | pd.DataFrame):
             given = list(cases)
         if isinstance(given, list) and given and all(isinstance(each, Run) for each in given):
-            shadowed = [Shadowed.of(run, node) for run in given]
-            stored = [each.input for each in shadowed]
-            rows = [Case(each if isinstance(each, dict) else {"input": each}) for each in stored]
-            keys = [each.key for each in shadowed]
-            return cls(rows, dict.fromkeys(graphs, stored), keys, shadowed)
-        rows = case_files.load(given, known)
+            found = cls._of_runs([Shadowed.of(run, node) for run in given], graphs)
+        else:
+            found = cls._of_rows(given, graphs, scorers)
+        if user is None:
+            return found
+        # Any column may decide what the user says next.
+        pairs = zip(found.keys, found.cases, strict=True)
+        return replace(found, user=user, keys=[value_key([key, dict(case)]) for key, case in pairs])
+
+    @classmethod
+    def _of_runs(cls, shadowed: list[Shadowed], graphs: list[Graph]) -> "CaseSet":
+        return cls(
+            [each.case for each in shadowed],
+            {graph: [each.input for each in shadowed] for graph in graphs},
+            {graph: [[] for _ in shadowed] for graph in graphs},
+            [each.key for each in shadowed],
+            shadowed,
+        )
+
+    @classmethod
+    def _of_rows(cls, given: Any, graphs: list[Graph], scorers: Scorers) -> "CaseSet":
+        known = {name for graph in graphs for name in GraphStructure.of(graph).fields}
+        if isinstance(given, list) and all(isinstance(each, str) for each in given):
+            given = [as_case(graphs[0], text, n) for n, text in enumerate(given)]
+        rows = case_files.load(given, {*known, TURNS})
+        turns = [[] if TURNS in known else turns_of(row, n) for n, row in enumerate(rows)]
         withheld = {column for each in scorers.values() if (column := traits_of(each).expected)}
-        inputs = {graph: inputs_for(graph, rows, withheld) for graph in graphs}
-        keys = [value_key(_merged(given)) for given in zip(*inputs.values(), strict=True)]
-        return cls(typed_cases(rows, inputs[graphs[0]]), inputs, keys, [])
+        inputs = {graph: conversations(graph, rows, turns, withheld) for graph in graphs}
+        columns = [
+            {TURNS: said} if said else first
+            for said, (first, *_) in zip(turns, inputs[graphs[0]], strict=True)
+        ]
+        return cls(
+            typed_cases(rows, columns),
+            {graph: [each[0] for each in inputs[graph]] for graph in graphs},
+            {graph: [each[1:] for each in inputs[graph]] for graph in graphs},
+            [_key_of(given) for given in zip(*inputs.values(), strict=True)],
+            [],
+        )
 
     def subset(self, positions: Sequence[int]) -> "CaseSet":
         return CaseSet(
             [self.cases[n] for n in positions],
             {graph: [inputs[n] for n in positions] for graph, inputs in self.inputs.items()},
+            {graph: [later[n] for n in positions] for graph, later in self.later.items()},
             [self.keys[n] for n in positions],
             [self.shadowed[n] for n in positions] if self.shadowed else [],
+            self.user,
         )
 
 
-def _merged(inputs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """All that any of the graphs is given on one case."""
-    return {name: value for each in reversed(inputs) for name, value in each.items()}
+def _key_of(by_graph: Sequence[list[Any]]) -> str:
+    """Of all that any of the graphs is given on one case."""
+    turns = [merged(reversed(given)) for given in zip(*by_graph, strict=True)]
+    return value_key(turns if turns[1:] else turns[0])
 
 
 def check_scorers(scorers: Scorers) -> None:
@@ -179,6 +219,7 @@ class Plan:
             self.config.get("configurable"),
             self.context,
             bool(self.cases.shadowed),
+            *(["user"] if self.cases.user else []),
         ]
         # What cannot be stored, such as a client, counts by its type.
         data = re.sub(r'("live","v":\["\w+"),"\w+"', r"\1", Codec().dumps(arguments))

@@ -56,7 +56,7 @@ class Usage(Counted, BaseModel):
 
 
 class Result(BaseModel):
-    """The totals and scores of one run, as it was when it ended."""
+    """The totals and scores of one run, or of all the turns of a conversation, as it ended."""
 
     status: str
     message: str | None
@@ -87,6 +87,8 @@ class Result(BaseModel):
     echoes_read: dict[str, list[str]] = {}  # by scorer, the echoed fields that it read
     leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
     rewrote_case: list[OverrideKey] = []  # replacements that changed the case's own text
+    turns: int = 1
+    capped: bool = False  # its user had more to say when the conversation reached its cap
     settings: list[str] = []  # the keys of `configurable` that it was seen to ask for
 
     def as_data(self) -> dict[str, Any]:
@@ -127,7 +129,7 @@ class Trial:
     variant: str
     case: int
     repeat: int
-    run: str
+    run: str  # of its last turn
     result: Result
     rating: int | None = None
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from workbench.cases.case import Case, said_in
+from workbench.cases.text import TURNS
 from workbench.engine.forks import fork
 from workbench.engine.invocation import configurable_in, given_or_stored
 from workbench.engine.memory import threads
@@ -38,6 +40,14 @@ class Shadowed:
             {key: value for key, value in configurable.items() if key not in _THREAD},
             _kept(run, "context"),
         )
+
+    @property
+    def case(self) -> Case:
+        """For scorers and people, with the turns that led up to it."""
+        case = Case(self.input if isinstance(self.input, dict) else {"input": self.input})
+        if self.past and TURNS not in case:
+            case[TURNS] = said_in(self.history)
+        return case
 
     @property
     def key(self) -> str:

@@ -49,24 +49,37 @@ def tokens_of(history: History) -> int | None:
     return tokens(usage_of(history.store.calls.of(history.id)))
 
 
-def measured(history: History, position: Position, given: Any, repeats: int = 1) -> Result:
-    """`given` is the run's input."""
-    store, output = history.store, position.output
-    with store.transaction():
-        calls, events = store.calls.of(history.id), history.events(Event)
-        steps = history.executions()
-    longest: dict[int, float] = {}
+def merged(inputs: Iterable[Any]) -> Any:
+    """The fields of all these inputs, the last one first in rank. Or else the last input."""
+    inputs = list(inputs)
+    if not all(isinstance(each, Mapping) for each in inputs):
+        return inputs[-1]
+    return {name: value for each in inputs for name, value in each.items()}
+
+
+def measured(history: History, position: Position, repeats: int = 1) -> Result:
+    """Of the run, with the turns before it."""
+    output = position.output
+    with history.store.transaction():
+        turns = history.turns()
+        inputs = [turn.setup("input") for turn in turns]
+        calls = [call for turn in turns for call in turn.calls()]
+        events = [event for turn in turns for event in turn.events(Event)]
+        steps = [row for turn in turns for row in turn.executions()]
+        outcomes = [outcome_of(turn) for turn in turns]
+    longest: dict[tuple[str, int], float] = defaultdict(float)
     for row in steps:  # Parallel nodes overlap, and inner nodes are part of outer ones.
-        longest[row.step] = max(longest.get(row.step, 0), row.seconds or 0)
+        longest[row.run, row.step] = max(longest[row.run, row.step], row.seconds or 0)
     seconds = sum(longest.values())
     spared = sum((c.model_seconds or c.seconds) - c.seconds for c in calls if c.source != "live")
     guards_retries = sum(isinstance(e, GuardEvent) and e.action == "retry" for e in events)
     unseen = any(isinstance(event, UnseenCallEvent) for event in events)
-    echoed, overwritten = _echoes(given, output, steps)
+    echoed, overwritten = _echoes(merged(inputs), output, steps)
     return Result(
         status=position.status,
         message=position.message,
-        outcome=outcome_of(history),
+        outcome=next((each for each in reversed(outcomes) if each != "complete"), None),
+        turns=len(turns),
         seconds=seconds,
         uncached_seconds=max(0, seconds + spared),
         usage=usage_of(calls),
@@ -85,7 +98,7 @@ def measured(history: History, position: Position, given: Any, repeats: int = 1)
         last_step=position.step,
         echoed=echoed,
         overwritten=overwritten,
-        rewrote_case=_rewrote_case(history, calls, given),
+        rewrote_case=_rewrote_case(history, calls, inputs),
         settings=sorted({event.name for event in events if isinstance(event, SettingEvent)}),
     )
 

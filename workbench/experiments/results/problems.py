@@ -90,6 +90,11 @@ def _endings(analysis: Analysis, variant: str) -> Iterator[str]:
         )
     if gave_up := sum(analysis.gave_up(t) for t in analysis.trials if t.variant == variant):
         yield (f"{gave_up} {of_runs} had the outcome 'failed'. They get the worst score.")
+    if capped := [result for result in results if result.capped]:
+        yield (
+            f"{len(capped)} {of_runs} were scored after {capped[0].turns} turns, although user= "
+            "had more to say. Have it return None sooner."
+        )
     if degraded := sum(result.outcome == "degraded" for result in results):
         yield f"{degraded} {of_runs} had the outcome 'degraded'."
 

@@ -1,11 +1,13 @@
-"""One attempt at one trial: a new run of an arm on a case, driven until it comes to rest."""
+"""One attempt at one trial: a new run of an arm for each turn of a case, driven to its end."""
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from workbench.cases.case import Case
+from workbench.cases.turns import later_input
 from workbench.engine import held_error
 from workbench.engine.breakpoints import STEPS_WITHOUT_LIMIT
 from workbench.engine.driver import Driver
@@ -14,18 +16,32 @@ from workbench.engine.policies import Orders
 from workbench.engine.registry import Registry
 from workbench.engine.status import STOPPED
 from workbench.errors import RunBusyError, StoreError, WorkbenchError
+from workbench.experiments.outages import Patience
 from workbench.experiments.plan import Answers, Plan
 from workbench.experiments.records import TrialKey
 from workbench.history.history import History
+from workbench.history.outcome import outcome_of
 from workbench.history.structure import Graph
 from workbench.models.policy import Policy
+from workbench.models.scope import CURRENT, NodeScope, RunScope
+from workbench.store.records import judging
+from workbench.variant.record import Variant
 
+MOST_TURNS = 20  # of a conversation, up to which `user=` may take it
 MOST_ROUNDS_OF_QUESTIONS = 100  # A graph that keeps asking is left waiting.
 
 
 class Workers(Protocol):
     def execute(self, run: History, graph: Graph) -> Awaitable[None]:
         """Have a stored run of `graph` driven elsewhere, until it comes to rest."""
+
+
+class Turn(NamedTuple):
+    """A later turn of a conversation, before it starts."""
+
+    number: int  # The first turn is number 0.
+    input: Any
+    after: History
 
 
 class Attempts:
@@ -35,6 +51,7 @@ class Attempts:
         self.registry, self.plan = registry, plan
         self.under_way: set[Driver] = set()
         self.warnings: dict[str, None] = {}  # of the runs, each once
+        self.capped: set[str] = set()  # the runs after which a conversation was cut off
         # A graph's own store is copied too, or one run would remember what another wrote.
         self._stores = {
             name: arm.graph.store if plan.store is None else plan.store
@@ -43,7 +60,7 @@ class Attempts:
         stores = {id(store): store for store in self._stores.values() if store is not None}
         self._snapshots = {key: memory.snapshot(store) for key, store in stores.items()}
 
-    def create(self, key: TrialKey, policy: Policy) -> Driver:
+    def create(self, key: TrialKey, policy: Policy, turn: Turn | None = None) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
         config, context = plan.config, plan.context
         store = self._snapshots.get(id(self._stores[key.variant]))
@@ -57,17 +74,55 @@ class Attempts:
         allow = allowed is True or list(allowed)  # A plain list can be stored.
         return self.registry.start(
             arm.graph,
-            plan.cases.inputs[arm.graph][key.case],
+            turn.input if turn else plan.cases.inputs[arm.graph][key.case],
             variant=arm.variant,
             config=config,
             context=context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
             store=store,
-            like=shadowed.history if shadowed and not plan.node else None,
+            after=turn.after if turn else None,
+            like=shadowed.history if shadowed and not plan.node and not turn else None,
             policy=policy,
             orders=Orders(allow, list(policy.earlier() if policy.earlier else ())),
         )
+
+    async def next_turn(self, key: TrialKey, history: History, policy: Policy) -> Turn | None:
+        """None if the conversation ends with this run. `policy` is for the user's model calls."""
+        cases, graph = self.plan.cases, self.plan.arms[key.variant].graph
+        later = cases.later[graph][key.case]
+        if not (later or cases.user) or history.status() != "finished":
+            return None
+        if outcome_of(history) == "failed":
+            return None
+        number = len(history.turns())
+        if number <= len(later):
+            return Turn(number, later[number - 1], history)
+        if cases.user is None or (said := await self._ask_user(key, history, policy)) is None:
+            return None
+        if number >= MOST_TURNS:
+            self.capped.add(history.id)
+            return None
+        first = cases.inputs[graph][key.case]
+        return Turn(number, later_input(graph, said, first, key.case), history)
+
+    async def _ask_user(self, key: TrialKey, history: History, policy: Policy) -> Any:
+        """Its model calls are filed with the scorers', and its server's outages waited out."""
+        assert self.plan.cases.user is not None
+        scope = RunScope(self.registry.gateway, judging(history.id), Variant(), policy, key.repeat)
+        patience, output = Patience(), history.position().output
+        while True:
+            scope.outages.clear()
+            token = CURRENT.set(NodeScope(scope, 0, "user=", "user=", threading.Event()))
+            try:
+                return await self._call("user=", self.plan.cases.user, key.case, output)
+            except WorkbenchError:
+                if scope.not_stored:
+                    raise scope.not_stored[0] from None
+                if not await patience.worth_another_attempt(scope.outages):
+                    raise
+            finally:
+                CURRENT.reset(token)
 
     async def set_up(self, key: TrialKey) -> None:
         if self.plan.setup:
@@ -78,7 +133,7 @@ class Attempts:
             result = await asyncio.to_thread(function, *first, Case(self.plan.cases.cases[case]))
             return await result if inspect.isawaitable(result) else result
         except Exception as error:
-            question = f", at the question {first[0].value!r:.100}" if first else ""
+            question = f", at the question {first[0].value!r:.100}" if name == "answers=" else ""
             raise WorkbenchError(
                 f"{name} raised {error!r} on case {case}{question}. "
                 "Mend it, and the same call goes on."

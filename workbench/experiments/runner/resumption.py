@@ -3,15 +3,19 @@
 Each is run again on its stored replies and tool results, as a rehearsal with no server.
 """
 
+from functools import partial
+
 from workbench.experiments import scores, trial
 from workbench.experiments.outages import Patience
 from workbench.experiments.records import Result, TrialKey
 from workbench.experiments.results.phrases import count
 from workbench.experiments.runner.attempts import Attempts, in_parallel
+from workbench.history.history import History
+from workbench.models.failures import NotStored
 from workbench.models.finishes import is_whole
 from workbench.models.policy import Policy
 from workbench.run import run_of
-from workbench.store.records import TrialRecord, judging
+from workbench.store.records import judging
 
 IN_FLIGHT = 8
 
@@ -55,41 +59,58 @@ class Replay:
     async def _one(self, key: TrialKey) -> None:
         record = self.records[key]
         before = Result.model_validate(record.result)
-        calls = self.store.calls.of(record.run) + self.store.calls.of(judging(record.run))
+        turns = [turn.id for turn in History(self.store, record.run).turns()]
+        callers = [*turns, *map(judging, turns)]
+        calls = [call for run in callers for call in self.store.calls.of(run)]
         has_failed_calls = any(not is_whole(call.finish) for call in calls)
         was_edited = self.store.runs.get(record.run).revision != before.revision
         if has_failed_calls and not was_edited:
             return  # A failure cannot be replayed, so this trial is run again.
         if before.unseen or any(call.key is None for call in calls):
             self._unchecked += 1
-        elif difference := await self._difference(key, record, before):
+        elif difference := await self._difference(key, turns, before):
             raise Changed(f"on case {key.case}, {key.variant!r} {difference}")
         self.kept[key] = before
 
-    async def _difference(self, key: TrialKey, record: TrialRecord, before: Result) -> str | None:
-        gateway = self.attempts.registry.gateway
+    async def _played(self, key: TrialKey, turns: list[str]) -> History | str:
+        """The last turn, run again, or how the conversation differs."""
+        permissions, turn = self.attempts.registry.gateway.permissions, None
         await self.attempts.set_up(key)
-        with self.store.transaction():
-            policy = Policy(gateway.permissions, lambda: [record.run], replay_only=True)
-            driver = self.attempts.create(key, policy)
-            self.store.runs.set_owner(driver.history.id, self.experiment)
-        self._scratch.append(driver.history.id)
-        await self.attempts.drive(driver, key)
-        self.attempts.refuse_if_held(driver)
-        if driver.scope.not_stored:
-            return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
-        now = trial.measured(driver.history, driver.history.position(), None)
+        for run in turns:
+            with self.store.transaction():
+                policy = Policy(permissions, partial(list, [run]), replay_only=True)
+                driver = self.attempts.create(key, policy, turn)
+                self.store.runs.set_owner(driver.history.id, self.experiment)
+            self._scratch.append(driver.history.id)
+            await self.attempts.drive(driver, key)
+            self.attempts.refuse_if_held(driver)
+            if driver.scope.not_stored:
+                return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
+            policy = Policy(earlier=partial(list, [judging(run)]), replay_only=True)
+            try:
+                turn = await self.attempts.next_turn(key, driver.history, policy)
+            except NotStored:
+                return "has a user that makes other model calls than it did"
+            if (turn is None) != (run == turns[-1]):
+                return "has another number of turns"
+        return driver.history
+
+    async def _difference(self, key: TrialKey, turns: list[str], before: Result) -> str | None:
+        history, last = await self._played(key, turns), turns[-1]
+        if isinstance(history, str):
+            return history
+        now = trial.measured(history, history.position())
         if now.requests_key != before.requests_key:
             return "makes other model calls than it did"
         if (now.status, now.output_key) != (before.status, before.output_key):
             return "gives another output"
         if now.status != "finished":
             return None
-        run, case = run_of(self.attempts.registry, record.run), self.plan.cases.cases[key.case]
-        if self.store.runs.get(record.run).revision != before.revision:
-            run = run_of(self.attempts.registry, driver.history)
-        policy = Policy(earlier=lambda: [judging(record.run)], replay_only=True)
-        scope = scores.judging_scope(run_of(self.attempts.registry, driver.history), policy)
+        run, case = run_of(self.attempts.registry, last), self.plan.cases.cases[key.case]
+        if self.store.runs.get(last).revision != before.revision:
+            run = run_of(self.attempts.registry, history)
+        policy = Policy(earlier=lambda: [judging(last)], replay_only=True)
+        scope = scores.judging_scope(run_of(self.attempts.registry, history), policy)
         for name, scorer in self.plan.scorers.items():
             score = await scores.score_patiently(scorer, run, case, name, scope, Patience())
             is_same = score.value == before.scores.get(name) and not scope.not_stored

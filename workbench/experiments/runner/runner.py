@@ -18,13 +18,14 @@ from workbench.engine.status import STOPPED
 from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWarning
 from workbench.experiments import scores, trial
 from workbench.experiments.outages import Patience, stored
-from workbench.experiments.plan import Arm, Plan, check_count
+from workbench.experiments.plan import Plan, check_count
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.results import early_stop
 from workbench.experiments.results.analysis import Analysis
-from workbench.experiments.runner.attempts import Attempts, Workers, in_parallel
+from workbench.experiments.runner.attempts import Attempts, Turn, Workers, in_parallel
 from workbench.experiments.runner.progress import Progress
 from workbench.experiments.runner.resumption import Changed, Replay
+from workbench.history.history import History
 from workbench.models.finishes import is_whole
 from workbench.models.policy import Policy
 from workbench.models.scope import Outage
@@ -62,8 +63,9 @@ class Runner:
         self.attempts = Attempts(registry, plan)
         self.done: dict[TrialKey, Trial] = {}
         self.spent = 0
-        self._runs: dict[TrialKey, list[str]] = defaultdict(list)  # its attempts, the latest first
-        self._runs_of_case: dict[int, list[tuple[Arm, str]]] = defaultdict(list)
+        # Those of all its turns and attempts, the latest first. Each owns the one before it.
+        self._runs: dict[TrialKey, list[str]] = defaultdict(list)
+        self._runs_of_turn: dict[tuple[int, int], list[tuple[TrialKey, str]]] = defaultdict(list)
         self._patiences: set[Patience] = set()
         self._steps = 0  # of the runs that are done
 
@@ -133,14 +135,13 @@ class Runner:
         for record in self.store.trials.of(self.id):
             key = TrialKey(record.variant, record.case, record.repeat)
             self._runs[key] = [record.run]
+            for run in self._runs[key]:
+                owned = self.store.runs.owned_by(run)
+                self._runs[key] += [each.id for each in owned if each.forked_at is None]
+                number = len(History(self.store, run).turns()) - 1
+                self._runs_of_turn[key.case, number].append((key, run))
             if key in replay.kept:
                 self._count(Trial(*key, record.run, replay.kept[key]))
-            else:  # Each attempt owns the one before it.
-                for run in self._runs[key]:
-                    owned = self.store.runs.owned_by(run)
-                    self._runs[key] += [each.id for each in owned if each.forked_at is None]
-            arm = self.plan.arms[key.variant]
-            self._runs_of_case[key.case] += [(arm, run) for run in self._runs[key]]
 
     def _run_trials(self) -> None:
         planned = len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
@@ -230,11 +231,9 @@ class Runner:
         self._patiences.add(patience)
         try:
             while True:
-                await self.attempts.set_up(key)
-                driver = self._begin(key)
-                outages = await self._execute(driver, key)
-                self.attempts.refuse_if_held(driver)
-                calls = self.store.calls.of(driver.history.id) if outages else []
+                driver, outages = await self._attempt(key)
+                turns = driver.history.turns() if outages else []
+                calls = [call for turn in turns for call in turn.calls()]
                 answered = sum(is_whole(call.finish) for call in calls)
                 if not await patience.worth_another_attempt(outages, answered):
                     break
@@ -242,31 +241,47 @@ class Runner:
         finally:
             self._patiences.discard(patience)
 
-    def _begin(self, key: TrialKey) -> Driver:
-        abandoned = list(self._runs[key])
+    async def _attempt(self, key: TrialKey) -> tuple[Driver, list[Outage]]:
+        """Plays the case to its last turn."""
+        await self.attempts.set_up(key)
+        turn, outages = None, list[Outage]()
+        while True:
+            driver = self._begin(key, turn)
+            outages += await self._execute(driver, key)
+            self.attempts.refuse_if_held(driver)
+            turn = await self.attempts.next_turn(key, driver.history, self._scorers_policy)
+            if turn is None:
+                return driver, outages
+
+    def _begin(self, key: TrialKey, turn: Turn | None) -> Driver:
+        number = turn.number if turn else 0
         with self.store.transaction():
-            driver = self.attempts.create(key, self._policy(key, abandoned))
+            driver = self.attempts.create(key, self._policy(key, number), turn)
             run = driver.history.id
             self.store.trials.put(TrialRecord(experiment=self.id, run=run, **key._asdict()))
-            if abandoned:
-                self.store.runs.set_owner(abandoned[0], run)
+            if self._runs[key]:
+                self.store.runs.set_owner(self._runs[key][0], run)
         self._runs[key].insert(0, run)
-        self._runs_of_case[key.case].append((self.plan.arms[key.variant], run))
+        self._runs_of_turn[key.case, number].append((key, run))
         return driver
 
-    def _policy(self, key: TrialKey, abandoned: list[str]) -> Policy:
-        permissions = self.gateway.permissions
+    def _policy(self, key: TrialKey, turn: int) -> Policy:
+        """Tool results are shared within a turn. One from an earlier turn may be out of date."""
+        permissions, arms = self.gateway.permissions, self.plan.arms
         alone = replace(self._scorers_policy, permissions=permissions, earlier=list)
         if self.plan.setup:
             return alone
+        arm, of_turn = arms[key.variant], self._runs_of_turn[key.case, turn]
+        abandoned = [run for run in self._runs[key] if (key, run) in of_turn]
         if not permissions.replay_tools:
             return replace(alone, earlier=lambda: abandoned)
-        arm, of_case = self.plan.arms[key.variant], self._runs_of_case[key.case]
-        shadowed = [each.history.id for each in self.plan.cases.shadowed[key.case : key.case + 1]]
+        originals = [] if turn else self.plan.cases.shadowed[key.case : key.case + 1]
+        shadowed = [each.history.id for each in originals]
 
         def others(same_graph: bool) -> list[str]:
             """A tool may read a Variant's context or config, so those must be the same."""
-            alike = [(other, run) for other, run in of_case if other.settings == arm.settings]
+            every = [(arms[other.variant], run) for other, run in of_turn]
+            alike = [(other, run) for other, run in every if other.settings == arm.settings]
             return [run for other, run in alike if (other.graph is arm.graph) == same_graph]
 
         return replace(
@@ -296,9 +311,9 @@ class Runner:
             raise WorkbenchError(
                 f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
             )
-        given = plan.cases.inputs[plan.arms[key.variant].graph][key.case]
-        result = trial.measured(history, position, given, plan.repeats)
-        result.refused, result.wasted = refused, self._wasted(key)
+        result = trial.measured(history, position, plan.repeats)
+        result.refused, result.capped = refused, history.id in self.attempts.capped
+        result.wasted = self._wasted(self._runs[key][result.turns :])
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]
             scope = scores.judging_scope(run, self._scorers_policy)
@@ -316,16 +331,17 @@ class Runner:
             self.store.trials.put(record)
         self._count(Trial(*key, history.id, result))
 
-    def _wasted(self, key: TrialKey) -> list[Usage]:
-        calls = [call for run in self._runs[key][1:] for call in self.store.calls.of(run)]
+    def _wasted(self, runs: list[str]) -> list[Usage]:
+        calls = [call for run in runs for call in self.store.calls.of(run)]
         return trial.usage_of(call for call in calls if call.known_tokens and call.source == "live")
 
     def _count(self, ended: Trial) -> None:
         self.done[ended.key] = ended
         self.spent += known_tokens(ended.result.spent)
         if self.options.budget is not None:
-            judged = trial.usage_of(self.store.calls.of(judging(ended.run)))
-            self.spent += known_tokens([each for each in judged if each.live])
+            for run in self._runs[ended.key]:
+                judged = self.store.calls.of(judging(run))
+                self.spent += sum(call.known_tokens for call in judged if call.source == "live")
         self._steps += ended.result.last_step
 
 
