@@ -3,7 +3,6 @@
 From here on, a text may hold a secret's seal.
 """
 
-import hashlib
 import json
 import re
 from collections import defaultdict
@@ -11,10 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import context, op
-from langchain_core.messages import BaseMessage
 
 from workbench.store.blobs import SMALL, Blobs, is_stored
 from workbench.store.encoding.codec import Codec
+from workbench.store.encoding.fingerprint import value_key
 
 revision = "0004"
 down_revision = "0003"
@@ -184,15 +183,4 @@ def _completed(store: _Store, trial: Any, run: Any) -> dict[str, Any]:
 
 
 def _key_of(tree: Any) -> str:
-    text = Codec().dumps(_compared(Codec().loads(json.dumps(tree))))
-    return hashlib.sha256(json.dumps([text]).encode()).hexdigest()[:32]
-
-
-def _compared(value: Any) -> Any:
-    """What format 0003 takes the key of."""
-    if isinstance(value, BaseMessage):
-        calls = [[call["name"], call["args"]] for call in getattr(value, "tool_calls", ())]
-        value = [value.type, value.name, value.content, calls]
-    if isinstance(value, dict):
-        return {key: _compared(value[key]) for key in sorted(value, key=repr)}
-    return [_compared(item) for item in value] if isinstance(value, list | tuple) else value
+    return value_key(Codec().loads(json.dumps(tree)))
