@@ -251,3 +251,41 @@ def test_progress_moves_before_any_run_has_ended(compare, ollama, monkeypatch):
     ollama.script = script
     compare(CASES[:2])
     assert any(done == 0 and partly > 0 for done, partly in shown)
+
+
+def test_progress_shows_the_scores_so_far(compare, ollama, monkeypatch):
+    notes, plain, early = [], ollama.script, []
+    monkeypatch.setattr(
+        "workbench.experiments.runner.progress.Progress.show",
+        lambda self, done, note, partly=0: notes.append(note),
+    )
+
+    def script(request):
+        if "t11" in prompt_of(request) and not early:
+            eventually(lambda: notes and "long: brief 0%, long 100%" in notes[-1])
+            early.append(notes[-1])
+        return plain(request)
+
+    ollama.script = script
+    compare([{"topic": f"t{n}"} for n in range(12)])
+    assert "tokens spent; long: brief 0%, long 100%" in early[0]
+
+
+def test_an_interrupt_is_one_line_that_says_what_is_kept(compare, monkeypatch):
+    released = threading.Event()
+
+    def interrupt(self, done, note, partly=0):
+        if done == 2:
+            released.set()
+            raise KeyboardInterrupt
+
+    def setup(case):
+        if case["topic"] == "t1":
+            released.wait(60)
+
+    monkeypatch.setattr("workbench.experiments.runner.progress.Progress.show", interrupt)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        compare(setup=setup)
+    (line,) = raised.value._render_traceback_()
+    assert line.endswith("of 16 runs are kept, and the same call goes on from there.")
+    assert len(raised.traceback) < 7

@@ -53,7 +53,7 @@ def test_answers_replies_to_each_question_from_its_case(compare):
         "a t0, b t0",
         "a t1, b t1",
     ]
-    assert "Pass answers=" in compare(CASES[:1], graph, **ALONE).warnings[0]
+    assert "Give answers=" in compare(CASES[:1], graph, **ALONE).warnings[0]
     with pytest.raises(wb.WorkbenchError, match=r"answers= raised KeyError.*case 0"):
         compare(CASES[:1], graph, answers=lambda question, case: case["none"], **ALONE)
 

@@ -10,8 +10,11 @@ from matplotlib.text import Text
 
 import workbench as wb
 from tests.support import sorting
+from tests.support.experiments import answering, questions
 from tests.support.graphs import chain, writer
+from tests.support.shops import approve, clerk
 from tests.support.views import Screen
+from workbench.views.experiment import choices
 from workbench.views.experiment.comparison import TABS, Comparison
 
 
@@ -82,22 +85,82 @@ def test_rating_is_blind_and_asks_once_for_equal_outputs(bench):
     view = Comparison(experiment := sorting.compare(bench))
     view.on_tab("Rate blind")
     asked = 0
-    while choices := offered(view, "rate"):
+    while scale := offered(view, "rate"):
         assert "first" not in words(view) and "second" not in words(view)
-        view.on_rate(choices[3])
+        view.on_rate(scale[3])
         asked += 1
     assert asked == 9
     assert bench.experiment(experiment.id).results.rating.tolist() == [4] * 12
 
 
+def test_choosing_is_blind_skips_equal_outputs_and_can_be_undone(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    view.on_tab("Choose blind")
+    first = offered(view, "choose")
+    view.on_choose(first[1])
+    view.on_undo("")
+    assert offered(view, "choose") == first
+    made = 0
+    while buttons := offered(view, "choose"):
+        assert not {"first", "second"} & set(re.findall(r"\w+", words(view)))
+        is_left = buttons[0].split()[0] in set(experiment.results.query("variant == 'second'").run)
+        view.on_choose(buttons[0 if is_left else 2])
+        made += 1
+    assert made == 3
+    assert "('second' 3, 'first' 0, 3 ties)" in bench.experiment(experiment.id).verdict
+
+
+def test_the_sides_of_a_choice_are_in_random_order(bench):
+    arms = {"a": answering(str), "b": answering(lambda question: f"{question}!")}
+    experiment = bench.compare(arms["a"], questions(30), variants=arms)
+    pairs = choices.waiting(Comparison(experiment).report)
+    assert {left.variant for left, _ in pairs} == {"a", "b"}
+    assert [left.case for left, _ in pairs] != list(range(30))
+
+
+def test_marks_and_ratings_break_and_fix_no_case(bench):
+    view = Comparison(experiment := sorting.compare(bench))
+    before = dict(view.report.filters.by_key)
+    view.on_tab("Cases")
+    for variant, right in (("first", 1), ("second", 0)):
+        view.on_mark(f"{experiment.run(variant, 1).id} {right}")
+        experiment.rate(variant, 1, 1 + 4 * right)
+    view.on_tab("Cases")
+    assert "marked wrong" in words(view)
+    for kind in ("broken", "fixed", "wrong"):
+        assert view.report.filters.by_key[kind] == before[kind]
+    view.on_mark(f"{experiment.run('second', 1).id} 0")
+    assert "marked wrong" not in words(view)
+    view.on_tab("Verdict")
+    assert "marked right" in words(view)
+
+
+def test_the_tools_are_tabled_by_variant_and_listed_by_case(bench, ollama, shop):
+    ollama.script, bench.allow = clerk, ["get_order"]
+    bench.stubs = {"refund": lambda **_: "Refunded."}
+    generous = wb.Variant(replace={"model": {"Be brief.": "Be generous."}})
+    experiment = bench.compare(
+        shop.graph,
+        [{"turns": [hello, "Where is 101?"], "calls": ["get_order"]} for hello in ("Hi", "Hey")],
+        variants={"now": wb.Variant(), "generous": generous},
+        scorers={"tools": wb.scorers.tool_calls()},
+        answers=approve,
+    )
+    view = Comparison(experiment)
+    assert "get_order 2 calls · refund · 2 calls" in words(view)
+    assert "commonest mistake on tools none refund(order=101) · 2 times" in words(view)
+    view.on_tab("Cases")
+    assert "tool calls get_order(order=101)" in words(view)
+
+
 def test_a_rating_can_be_given_again(bench):
     view = Comparison(experiment := sorting.compare(bench))
     view.on_tab("Rate blind")
-    choices = offered(view, "rate")
-    view.on_rate(choices[0])
+    scale = offered(view, "rate")
+    view.on_rate(scale[0])
     view.on_back("")
-    assert offered(view, "rate") == choices
-    view.on_rate(choices[4])
+    assert offered(view, "rate") == scale
+    view.on_rate(scale[4])
     assert set(experiment.results.rating.dropna()) == {5}
 
 

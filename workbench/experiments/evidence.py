@@ -1,4 +1,4 @@
-"""Reads a stored experiment: what was asked, what was scored, and how people rated it."""
+"""Reads a stored experiment: what was asked, what was scored, and what people made of it."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,7 +9,7 @@ from workbench.cases.case import answer_in, plain
 from workbench.cases.text import TURNS
 from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.experiments import labels
+from workbench.experiments import labels, tool_calls
 from workbench.experiments.records import Design, Result, Trial, TrialKey
 from workbench.experiments.results.analysis import Analysis
 from workbench.history.frames import column_name, frame, snapshots
@@ -31,6 +31,7 @@ class Evidence:
         record = self._store.experiments.get(id)
         self.id, self.name = record.id, record.name
         self.design = Design.model_validate(Values(self._store).get(record.plan))
+        self._calls: dict[TrialKey, list[tool_calls.Call]] = {}
         self._records = {
             TrialKey(each.variant, each.case, each.repeat): each
             for each in self._store.trials.of(self.id)
@@ -46,22 +47,32 @@ class Evidence:
         return {key: Result.model_validate(each.result) for key, each in self._records.items()}
 
     def analysis(self) -> Analysis:
-        """With the ratings and the prices as they are now."""
-        ratings = self._store.ratings.all()
-        trials = [
-            Trial(*key, record.run, self._results[key], ratings.get(self._rated(key)))
-            for key, record in self._records.items()
-        ]
+        """With a person's judgements and the prices as they are now."""
+        ratings, marks, choices = map(self._store.judgements.of, ("rating", "mark", "choice"))
+        trials = []
+        for key, record in self._records.items():
+            judged = self._judged(key)
+            is_right = bool(marks[judged]) if judged in marks else None
+            result = self._results[key]
+            trials.append(Trial(*key, record.run, result, ratings.get(judged), is_right))
         price = self._gateway.cost if self._gateway.prices else None
-        return Analysis(self.design, trials, price)
+        return Analysis(self.design, trials, price, choices)
 
-    def _rated(self, key: TrialKey) -> tuple[str, str]:
-        """What a rating belongs to."""
+    def _judged(self, key: TrialKey) -> tuple[str, str]:
+        """What a judgement belongs to."""
+        self.record(key)
         return self.design.input_keys[key.case], self._results[key].output_key
 
-    def rate(self, key: TrialKey, rating: int) -> None:
-        self.record(key)
-        self._store.ratings.put(*self._rated(key), rating)
+    def judge(self, kind: str, key: TrialKey, value: int | None) -> None:
+        """Store a "rating" or a "mark". None takes it back."""
+        self._store.judgements.put(kind, *self._judged(key), value=value)
+
+    def choose(self, ours: TrialKey, theirs: TrialKey, choice: int | None) -> None:
+        """1 for ours, -1 for theirs and 0 for a tie. None takes it back."""
+        (case, a), (_, b) = self._judged(ours), self._judged(theirs)
+        if a != b:
+            value = choice if a < b else choice and -choice
+            self._store.judgements.put("choice", case, *sorted([a, b]), value=value)
 
     def check_variant(self, variant: str) -> None:
         if variant not in self.design.variants:
@@ -134,10 +145,26 @@ class Evidence:
                 rows.append(trial.key._asdict() | {"expected": labels.label(right), "given": given})
         return frame(rows, LABELS)
 
+    def calls_of_tools(self, trial: Trial) -> list[tool_calls.Call]:
+        if trial.key not in self._calls:
+            made = tool_calls.made_in(self.turns(trial)) if trial.result.tool_calls else []
+            self._calls[trial.key] = made
+        return self._calls[trial.key]
+
+    def wrong_calls(self, trial: Trial, metric: str) -> list[str]:
+        """For a scorer of tool calls: the calls that were too many, or else the missing."""
+        traits = self.design.scorers[metric]
+        if not traits.match or trial.result.scores.get(metric) is not False:
+            return []
+        cell = answer_in(self.design.cases[trial.case], str(traits.expected))
+        made = self.calls_of_tools(trial)
+        missing, extra = tool_calls.mistakes(tool_calls.wanted_in(cell), made, traits.match)
+        return list(map(str, extra)) or [f"no call of {call.name}" for call in missing]
+
     def changes(self) -> pd.DataFrame:
         analysis, rows = self.analysis(), []
         trials = {trial.key: trial for trial in analysis.trials}
-        for metric in analysis.scores:
+        for metric in self.design.scorers:
             means = analysis.by_case(metric)
             scores = dict(zip(trials, analysis.values(metric), strict=True))
             for variant in analysis.variants[1:]:

@@ -26,7 +26,7 @@ class Exhibits:
         self.images: list[str] = []
 
     def text(self, value: Any) -> str:
-        if isinstance(value, list | tuple) and value and all(map(_message, value)):
+        if is_chat(value):
             return "\n".join(map(self.text, value))
         return as_text(value, self._content)
 
@@ -77,6 +77,18 @@ class Exhibits:
         if (url := f"data:{kind};base64,{data}") not in self.images:
             self.images.append(url)
         return f"[image {self.images.index(url) + 1}]"
+
+
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(map(_message, value))
+
+
+def last_reply(value: Any) -> str:
+    """Of a chat, what the assistant said last in answer to the user. Or else the value's text."""
+    if not is_chat(value):
+        return as_text(value)
+    said = [message for message in map(_message, value) if message and message.type in _ROLES]
+    return str(said[-1].text) if said and said[-1].type == "ai" else ""
 
 
 def _kind_of(start: bytes) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -129,7 +130,30 @@ class Experiment:
         """Store a person's rating from 1 to 5. It holds wherever this case has this output."""
         if rating not in range(1, 6):
             raise WorkbenchError(f"A rating is a whole number from 1 to 5, not {rating!r}.")
-        self.evidence.rate(TrialKey(variant, case, repeat), int(rating))
+        self.evidence.judge("rating", TrialKey(variant, case, repeat), int(rating))
+
+    def mark(self, variant: str, case: int, right: bool | None, repeat: int = 0) -> None:
+        """Mark an output right or wrong, wherever this case has it. None takes the mark back."""
+        if right not in (True, False, None):
+            raise WorkbenchError(f"A mark is True, False or None, not {right!r}.")
+        value = None if right is None else int(right)
+        self.evidence.judge("mark", TrialKey(variant, case, repeat), value)
+
+    def prefer(self, case: int, variant: str | None) -> None:
+        """Store a person's choice between the outputs of a case. None is a tie.
+
+        It holds wherever this case has these outputs. Of repeats, the first are meant.
+        """
+        keys = [TrialKey(name, case, 0) for name in self.evidence.design.variants]
+        if len(keys) < 2:
+            raise WorkbenchError("A choice needs two variants. Use mark() for the outputs of one.")
+        if variant is None:
+            pairs = list(combinations(keys, 2))
+        else:
+            pairs = [(TrialKey(variant, case, 0), other) for other in keys]
+        with self._registry.store.transaction():
+            for ours, theirs in pairs:
+                self.evidence.choose(ours, theirs, 0 if variant is None else 1)
 
     def gate(
         self,

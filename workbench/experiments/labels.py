@@ -28,40 +28,46 @@ def label(value: Any) -> str:
     return folded(as_text(value))
 
 
+def listed(expected: Any) -> list[Any]:
+    """The items of a list, or of a cell that spells one. Any other value is one item."""
+    data = _read_as(as_data(expected), like=[])
+    return data if isinstance(data, list) else [expected]
+
+
 def matches(given: Any, expected: Any) -> bool:
     """`expected` is the answer, or a list of those that are accepted.
 
     Raises ValueError if it is a number that could be read in two ways, such as 1,200.
     """
     given, expected = as_data(given), as_data(expected)
-    if _equal(given, expected):
+    if equal(given, expected):
         return True
     accepted = _read_as(expected, like=[])
     if isinstance(accepted, list):
-        return any(_equal(given, each) for each in accepted)
+        return any(equal(given, each) for each in accepted)
     if _is_number(given) and _is_unreadable_number(expected):
         raise ValueError(f"Write the label {expected!r} as 1234.5, with no unit or separator.")
     return False
 
 
-def _equal(given: Any, expected: Any) -> bool:
+def equal(given: Any, expected: Any) -> bool:
     """Two texts are compared as text, so 007 is not 7. Otherwise a text spells the other's kind."""
     if isinstance(given, str) and isinstance(expected, str):
         return folded(given) == folded(expected)
     given, expected = _read_as(given, like=expected), _read_as(expected, like=given)
     if isinstance(given, dict) and isinstance(expected, dict):
-        return given.keys() == expected.keys() and all(_equal(given[k], expected[k]) for k in given)
+        return given.keys() == expected.keys() and all(equal(given[k], expected[k]) for k in given)
     if isinstance(given, frozenset) or isinstance(expected, frozenset):
         return _is_within(given, expected) and _is_within(expected, given)
     if isinstance(given, list) and isinstance(expected, list):
-        return len(given) == len(expected) and all(map(_equal, given, expected))
+        return len(given) == len(expected) and all(map(equal, given, expected))
     return bool(_scalar(given) == _scalar(expected))
 
 
 def _is_within(items: Any, others: Any) -> bool:
     if not isinstance(items, list | frozenset) or not isinstance(others, list | frozenset):
         return False
-    return all(any(_equal(item, other) for other in others) for item in items)
+    return all(any(equal(item, other) for other in others) for item in items)
 
 
 def _read_as(value: Any, like: Any) -> Any:

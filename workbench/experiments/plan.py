@@ -18,7 +18,7 @@ from workbench.cases.turns import as_case, conversations, turns_of
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.experiments.records import Design
+from workbench.experiments.records import JUDGEMENTS, Design
 from workbench.experiments.results.analysis import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
 from workbench.experiments.shadows import Shadowed
@@ -33,7 +33,7 @@ from workbench.variant.record import Variant
 Answers = Callable[[Interrupt, Any], Any]
 User = Callable[[Any, Any], Any]
 Setup = Callable[[Any], Any]
-_COLUMNS = {*RESULTS, "rating", "runs", "completed", "p95_seconds"}
+_COLUMNS = {*RESULTS, *JUDGEMENTS, "runs", "completed", "p95_seconds"}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from workbench.store.encoding.secrets import with_settings, without_secrets
 from workbench.store.records import Counted
 from workbench.variant.record import OverrideKey
 
+JUDGEMENTS = ("rating", "marked_right")  # a person's, as fields of a Trial and as metrics
+
 
 class ScorerTraits(BaseModel):
     """What is known of a scorer once its function is gone."""
@@ -18,6 +20,7 @@ class ScorerTraits(BaseModel):
     judge: bool = False  # a model gives the score
     field: str | None = None  # of a label scorer: the output's field that holds the label
     expected: str | None = None  # and the case's column that holds the right one
+    match: str | None = None  # of a scorer of tool calls, which has `expected` too
 
 
 class Design(BaseModel):
@@ -40,7 +43,12 @@ class Design(BaseModel):
 
     def as_data(self) -> dict[str, Any]:
         """Unlike `model_dump`, this leaves the values in cases and variants as they are."""
-        return dict(self) | {"scorers": {name: dict(each) for name, each in self.scorers.items()}}
+        # An unfinished experiment is found by this data, so a newer field shows only if it is set.
+        scorers = {
+            name: each.model_dump(exclude=None if each.match else {"match"})
+            for name, each in self.scorers.items()
+        }
+        return dict(self) | {"scorers": scorers}
 
 
 class Usage(Counted, BaseModel):
@@ -132,6 +140,7 @@ class Trial:
     run: str  # of its last turn
     result: Result
     rating: int | None = None
+    marked_right: bool | None = None
 
     @property
     def key(self) -> TrialKey:

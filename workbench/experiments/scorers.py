@@ -12,23 +12,36 @@ from pydantic import BaseModel, ValidationError
 from workbench.cases.case import answer_in, plain
 from workbench.common.fences import json_in
 from workbench.common.figures import citations, numbers, without_sources
-from workbench.errors import ModelError
+from workbench.errors import ModelError, WorkbenchError, did_you_mean
 from workbench.experiments import labels
-from workbench.experiments.exhibits import Exhibits
+from workbench.experiments import tool_calls as calls
+from workbench.experiments.exhibits import Exhibits, last_reply
 from workbench.experiments.keys import folded
+from workbench.history.plain import as_text, short
 from workbench.models.chat import chat_model
 from workbench.models.servers import launcher
 
 __all__ = [
     "citations_valid",
+    "contains",
     "exact_label",
     "format_valid",
     "lower_is_better",
     "model_judge",
     "numbers_consistent",
     "sections_complete",
+    "tool_calls",
 ]
 Scorer = Callable[..., Any]
+
+
+class _Judgement(NamedTuple):
+    yes: bool
+    reason: str | None
+
+    def __bool__(self) -> bool:
+        """So that `judge(output, case) and ...` in another scorer means what it says."""
+        return self.yes
 
 
 def lower_is_better(scorer: Scorer) -> Scorer:
@@ -54,6 +67,47 @@ def exact_label(field: str = "category", expected: str | None = None) -> Scorer:
         return None if labels.is_blank(right) else labels.matches(output[field], right)
 
     return _marked(score, label_field=field, answer=column)
+
+
+def contains(field: str = "messages", expected: str = "reply") -> Scorer:
+    """Whether `output[field]`, or a chat's last reply there, holds the case's `expected` column.
+
+    Letter case and spacing do not count. Of a list it must hold each. A blank case is left out.
+    """
+
+    def score(output: Any, case: Any) -> _Judgement | None:
+        if labels.is_blank(wanted := answer_in(case, expected)):
+            return None
+        text = last_reply(output[field])
+        for piece in labels.listed(wanted):
+            if labels.label(piece) not in folded(text):
+                lacking, got = short(as_text(piece), 80), short(text, 160)
+                return _Judgement(False, f'wanted "{lacking}", got "{got}"')
+        return _Judgement(True, None)
+
+    return _marked(score, answer=expected)
+
+
+def tool_calls(expected: str = "calls", match: str = "unordered") -> Scorer:
+    """Whether the run, over all its turns, called the tools in the case's `expected` column.
+
+    The case lists `{"name": ..., "args": {...}}`. Arguments that it leaves out may be anything.
+
+    Args:
+        match: "unordered" wants just those calls, and "strict" wants them in order too. With
+            "subset" the run may leave some out, and with "superset" it may make more.
+    """
+    if match not in calls.MATCHES:
+        hint = did_you_mean(match, calls.MATCHES)
+        raise WorkbenchError(f"tool_calls has no match={match!r}. {hint}")
+
+    def score(output: Any, case: Any, run: Any) -> _Judgement | None:
+        if labels.is_blank(wanted := answer_in(case, expected)):
+            return None
+        reason = calls.reason(calls.wanted_in(wanted), calls.made_in(run._history.turns()), match)
+        return _Judgement(reason is None, reason)
+
+    return _marked(score, answer=expected, match_calls=match)
 
 
 def sections_complete(*headings: str, field: str = "report") -> Scorer:
@@ -109,15 +163,6 @@ class _Answer(BaseModel):
     yes: bool
 
 
-class _Judgement(NamedTuple):
-    yes: bool
-    reason: str
-
-    def __bool__(self) -> bool:
-        """So that `judge(output, case) and ...` in another scorer means what it says."""
-        return self.yes
-
-
 # The reason comes first, so that the answer can follow from it.
 _ANSWER_SCHEMA = {
     "type": "object",
@@ -129,7 +174,7 @@ _ANSWER_SCHEMA = {
 def model_judge(question: str, field: str = "report", **options: Any) -> Scorer:
     """A model's answer to a yes-or-no question on the output, with its reason. It sees the case.
 
-    Small models cannot judge: pass a large one as `model=`, and check it against your ratings.
+    Small models cannot judge: pass a large one as `model=`, and check it against your own marks.
     Images are attached, so they need a model that sees. The verdict marks the score as a model's.
     """
     usual = {"temperature": 0, "num_predict": 400, "format": _ANSWER_SCHEMA}

@@ -31,6 +31,7 @@ def traits_of(scorer: Scorer) -> ScorerTraits:
         judge=bool(getattr(scorer, "judge", False)),
         field=getattr(scorer, "label_field", None),
         expected=getattr(scorer, "answer", None),
+        match=getattr(scorer, "match_calls", None),
     )
 
 

@@ -191,6 +191,7 @@ class ToolUse:
         questions = self._scope.questions
         return ToolEvent(
             raised=raised,
+            inside_tools=list(INSIDE_TOOLS.get()[:-1]),
             tool=self._call.name,
             arguments=self._call.arguments,
             result=str(shown)[:LONGEST_RESULT],

@@ -12,7 +12,7 @@ from workbench.store.blobs import Blobs
 from workbench.store.checkpoints import Checkpoints, Writes
 from workbench.store.encoding import secrets
 from workbench.store.encoding.codec import Codec
-from workbench.store.experiments import Experiments, Ratings, Trials
+from workbench.store.experiments import Experiments, Judgements, Trials
 from workbench.store.journals import Calls, Events, Steps
 from workbench.store.replies import Replies
 from workbench.store.requests import Requests
@@ -39,7 +39,7 @@ class Store(Database):
         self.replies = Replies(self, self.blobs)
         self.experiments = Experiments(self)
         self.trials = Trials(self)
-        self.ratings = Ratings(self)
+        self.judgements = Judgements(self)
         self.requests = Requests(self)
         try:
             migration.upgrade(self)

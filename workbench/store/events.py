@@ -60,6 +60,7 @@ class ToolEvent(Event, kind="tool"):
     source: str | None = None  # real, replayed, stubbed or skipped. None if it was refused.
     raised: bool = False
     only_reads: bool = False
+    inside_tools: list[str] = field(default_factory=list)  # the calls that it was made in
     # What follows is for replaying it.
     call: str | None = None  # the key of its name and arguments
     slot: str = ""  # tells equal calls of one step apart

@@ -1,4 +1,4 @@
-"""Experiments, their trials, and people's ratings of outputs."""
+"""Experiments, their trials, and people's judgements of outputs."""
 
 import sqlalchemy as sa
 
@@ -6,7 +6,7 @@ from workbench.errors import WorkbenchError
 from workbench.store.encoding import secrets
 from workbench.store.records import ExperimentRecord, TrialRecord
 from workbench.store.sql.connection import Database
-from workbench.store.sql.tables import as_text, experiments, ratings, trials
+from workbench.store.sql.tables import as_text, experiments, judgements, trials
 
 
 class Experiments:
@@ -76,16 +76,21 @@ class Trials:
         return [TrialRecord(**row._asdict()) for row in self._db.rows(query)]
 
 
-class Ratings:
-    """`case` and `output` are hashes, so a rating holds in every experiment of the store."""
+class Judgements:
+    """A case and its outputs are hashes, so a judgement holds in every experiment of the store."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def put(self, case: str, output: str, rating: int) -> None:
-        self._db.add(ratings, {"case": case, "output": output, "rating": rating}, replace=True)
+    def put(self, kind: str, case: str, *outputs: str, value: int | None) -> None:
+        """None takes it back."""
+        key = {"kind": kind, "case": case, "output": " ".join(outputs)}
+        if value is None:
+            self._db.write(judgements.delete().filter_by(**key))
+        else:
+            self._db.add(judgements, {**key, "value": value}, replace=True)
 
-    def all(self) -> dict[tuple[str, str], int]:
-        """By case and output."""
-        rows = self._db.rows(sa.select(ratings))
-        return {(row.case, row.output): row.rating for row in rows}
+    def of(self, kind: str) -> dict[tuple[str, ...], int]:
+        """By case and outputs."""
+        rows = self._db.rows(sa.select(judgements).filter_by(kind=kind))
+        return {(row.case, *row.output.split()): row.value for row in rows}

@@ -11,14 +11,23 @@ import pandas as pd
 from workbench.common.properties import cached_property
 from workbench.experiments.keys import pieces_of_evidence
 from workbench.experiments.records import (
+    JUDGEMENTS,
     Design,
     Result,
     Trial,
+    TrialKey,
     Usage,
     known_tokens,
     tokens,
 )
 from workbench.experiments.results import early_stop, statistics
+from workbench.experiments.results.judgements import (
+    Agreement,
+    Choices,
+    Preference,
+    beats_chance,
+    choice_between,
+)
 from workbench.history.frames import TOKENS, frame, total
 from workbench.variant.record import OverrideKey, each_override
 
@@ -31,6 +40,7 @@ USAGE = {"variant": "str", "node": "str", "calls": "int64", **TOKENS}
 USAGE |= {"spent_input_tokens": "Int64", "spent_output_tokens": "Int64"}
 USAGE |= {"cost": "Float64", "model_seconds": "Float64"}
 Price = Callable[[str, int | None, int | None], float | None]  # of a model's tokens in and out
+PREFERENCE = "preference"  # the metric of blind choices
 Change = Literal["fixed", "broken"]
 
 
@@ -60,16 +70,21 @@ class Comparison:
 
 
 class Analysis:
-    def __init__(self, design: Design, trials: list[Trial], price: Price | None = None) -> None:
-        self.design, self._price = design, price
+    def __init__(
+        self,
+        design: Design,
+        trials: list[Trial],
+        price: Price | None = None,
+        choices: Choices | None = None,
+    ) -> None:
+        self.design, self._price, self.choices = design, price, choices or {}
         self.variants = list(design.variants)
         self.baseline = self.variants[0]
         self.trials = sorted(
             trials, key=lambda trial: (self.variants.index(trial.variant), trial.case, trial.repeat)
         )
-        self.scores = list(design.scorers)
-        if any(trial.rating for trial in trials):
-            self.scores.append("rating")
+        self.judged = [n for n in JUDGEMENTS if any(getattr(t, n) is not None for t in trials)]
+        self.scores = [*design.scorers, *self.judged]
         self._values: dict[str, list[float | None]] = {}
 
     def of(self, variant: str) -> list[Result]:
@@ -112,7 +127,7 @@ class Analysis:
 
     def is_rate(self, metric: str) -> bool:
         scores = (value for value in self.values(metric) if value is not None)
-        return metric in self.design.scorers and all(type(score) is bool for score in scores)
+        return metric in self.scores and all(type(score) is bool for score in scores)
 
     @cached_property
     def unseen(self) -> list[str]:
@@ -123,8 +138,8 @@ class Analysis:
     def values(self, metric: str) -> list[float | None]:
         """For each trial. None where it is unknown or does not apply."""
         if metric not in self._values:
-            if metric == "rating":
-                self._values[metric] = [trial.rating for trial in self.trials]
+            if metric in self.judged:
+                self._values[metric] = [getattr(trial, metric) for trial in self.trials]
             elif metric == "tokens":
                 self._values[metric] = [self._tokens(trial) for trial in self.trials]
             else:
@@ -188,8 +203,9 @@ class Analysis:
             reasons = [{"reason": trial.result.reasons.get(name)} for trial in self.trials]
             if any(each["reason"] for each in reasons):
                 table[f"{name}_reason"] = frame(reasons, {"reason": "str"}).reason
-        if "rating" in self.scores:
-            table["rating"] = pd.Series(self.values("rating"), dtype="Int64")
+        for name in self.judged:
+            kind = "boolean" if self.is_rate(name) else "Int64"
+            table[name] = pd.Series(self.values(name), dtype=kind)
         return table
 
     def by_case(self, metric: str) -> pd.DataFrame:
@@ -333,21 +349,94 @@ class Analysis:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return frame(map(asdict, self.tests), COMPARISONS)
+        return frame(map(asdict, [*self.tests, *self.preference_tests]), COMPARISONS)
 
     @cached_property
     def tests(self) -> list[Comparison]:
-        """Scorers, ratings and tokens are each adjusted as a family of their own."""
-        ratings = ["rating"] if "rating" in self.scores else []
+        """Scorers, ratings, marks and tokens are each adjusted as a family of their own."""
+        families = [list(self.design.scorers), *([name] for name in self.judged), ["tokens"]]
         tests = []
-        for family in (self.design.scorers, ratings, ["tokens"]) if self.trials else ():
+        for family in families if self.trials else ():
             members = [self._compare(name, each) for each in self.variants[1:] for name in family]
-            adjusted = statistics.holm([test.p for test in members])
-            for test, p in zip(members, adjusted, strict=True):
-                test.p_adjusted = p
-                test.winner = self._winner(test)
-            tests += members
+            tests += self._adjusted(members)
         return tests
+
+    def _adjusted(self, family: list[Comparison]) -> list[Comparison]:
+        for test, p in zip(family, statistics.holm([test.p for test in family]), strict=True):
+            test.p_adjusted = p
+            test.winner = self._winner(test)
+        return family
+
+    @cached_property
+    def trial_at(self) -> dict[TrialKey, Trial]:
+        return {trial.key: trial for trial in self.trials}
+
+    def rivals(self, variant: str) -> dict[int, tuple[Trial, Trial]]:
+        """By case, the first repeats of a challenger and of the baseline."""
+        firsts = (trial for trial in self.trials if (trial.variant, trial.repeat) == (variant, 0))
+        others = ((own, self.trial_at.get(TrialKey(self.baseline, own.case, 0))) for own in firsts)
+        return {own.case: (own, theirs) for own, theirs in others if theirs}
+
+    def choice(self, ours: Trial, theirs: Trial) -> int | None:
+        outputs = ours.result.output_key, theirs.result.output_key
+        return choice_between(self.choices, self.design.input_keys[ours.case], *outputs)
+
+    @cached_property
+    def preferences(self) -> list[Preference]:
+        """For each challenger."""
+        return [self._preference(variant) for variant in self.variants[1:]]
+
+    def _preference(self, variant: str) -> Preference:
+        pieces, rivals = defaultdict(list), self.rivals(variant)
+        for case in rivals:
+            pieces[self.evidence_of[self.design.input_keys[case]]].append(case)
+        signs, equal, left = [], 0, []
+        for cases in pieces.values():
+            differing = [n for n in cases if len({t.result.output_key for t in rivals[n]}) > 1]
+            made = [each for n in differing if (each := self.choice(*rivals[n])) is not None]
+            if made:
+                signs.append(np.sign(sum(made)))
+            elif differing:
+                left.append(differing[0])
+            else:
+                equal += 1
+        return Preference(variant, signs.count(1), signs.count(-1), signs.count(0), equal, left)
+
+    @cached_property
+    def preference_tests(self) -> list[Comparison]:
+        """The difference is between the shares of the choices that were no tie."""
+        if not any(each.chosen for each in self.preferences):
+            return []
+        tests = []
+        for each in self.preferences:
+            lead = (each.wins - each.losses) / max(1, each.wins + each.losses)
+            low, high = statistics.choices_interval(each.wins, each.losses)
+            tests.append(Comparison(each.variant, PREFERENCE, each.chosen, lead, low, high, each.p))
+        return self._adjusted(tests)
+
+    def agreements(self, judge: str) -> list[Agreement]:
+        """With the person's marks, or else ratings other than 3, and with their choices."""
+        lower, keys = self.lower_is_better(judge), self.design.input_keys
+        scores = {trial.key: trial.result.scores.get(judge) for trial in self.trials}
+        verdicts, sides = {}, {}
+        for trial in self.trials:
+            right = trial.rating > 3 if trial.rating and trial.rating != 3 else None
+            right = right if trial.marked_right is None else trial.marked_right
+            if right is not None and isinstance(score := scores[trial.key], bool):
+                verdicts[keys[trial.case], trial.result.output_key] = score != lower, right
+        for ours, theirs in (p for each in self.variants[1:] for p in self.rivals(each).values()):
+            a, b, choice = scores[ours.key], scores[theirs.key], self.choice(ours, theirs)
+            if choice and a is not None and b is not None:
+                pair = keys[ours.case], ours.result.output_key, theirs.result.output_key
+                sides[pair] = b - a if lower else a - b, choice
+        found = [Agreement.on_outputs(list(verdicts.values()))] if verdicts else []
+        return found + ([Agreement.on_choices(list(sides.values()))] if sides else [])
+
+    def is_doubted(self, metric: str) -> bool:
+        """Whether it is a judge that a person has checked, and not shown to beat chance."""
+        traits = self.design.scorers.get(metric)
+        agreements = self.agreements(metric) if traits and traits.judge else []
+        return bool(agreements) and not beats_chance(agreements)
 
     def _compare(self, metric: str, variant: str) -> Comparison:
         ours, theirs = self.pairs(metric, variant)
@@ -360,14 +449,20 @@ class Analysis:
             low, high = statistics.newcombe(both, only_ours, only_theirs, neither, level)
         else:
             low, high = statistics.t_interval(differences, level)
-        if self.design.stop_early and metric != "rating":
+        if metric == "marked_right":  # A person marks some, looks, and marks some more.
+            p = statistics.choices_p((differences > 0).sum(), (differences < 0).sum())
+        elif self.design.stop_early and metric != "rating":
             p = early_stop.p_value(differences, all_cases=len(self.trials) == self.planned)
         else:
             p = statistics.sign_flip(differences)
         return Comparison(variant, metric, len(ours), differences.mean(), low, high, p)
 
     def _winner(self, test: Comparison) -> str | None:
-        if test.p_adjusted >= statistics.ALPHA or not test.difference:
+        if (
+            test.p_adjusted >= statistics.ALPHA
+            or not test.difference
+            or self.is_doubted(test.metric)
+        ):
             return None
         winner, loser = test.variant, self.baseline
         if (test.difference < 0) != self.lower_is_better(test.metric):

@@ -124,6 +124,24 @@ def sequential_p(differences: ArrayLike) -> float:
     return math.exp(-mean_wealth.max(initial=0))
 
 
+def choices_p(wins: float, losses: float) -> float:
+    """The same gamblers' test from their wealth now, which the order of the signs cannot change."""
+    return math.exp(min(0, -_log_wealth(wins, losses)))
+
+
+def choices_interval(wins: int, losses: int) -> Interval:
+    """The leads, from -1 to 1, that the same test would not refute. It holds whenever one looks."""
+    leads = np.linspace(-1, 1, 2001)
+    fit = scipy.special.xlog1py(wins, leads) + scipy.special.xlog1py(losses, -leads)
+    kept = leads[_log_wealth(wins, losses) - fit < -math.log(ALPHA)]
+    return float(kept.min()), float(kept.max())
+
+
+def _log_wealth(wins: float, losses: float) -> float:
+    wealth = wins * np.log1p(STAKES) + losses * np.log1p(-STAKES)
+    return float(np.logaddexp.reduce(wealth)) - math.log(len(STAKES))
+
+
 def anytime_level(n: int) -> float:
     """The level at which an ordinary interval on `n` cases is a 95% one at any time of stopping.
 

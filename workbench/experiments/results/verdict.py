@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from workbench.experiments.results import statistics
 from workbench.experiments.results.analysis import Analysis, Comparison
+from workbench.experiments.results.judgements import Preference
 from workbench.experiments.results.phrases import count
 from workbench.experiments.results.problems import problems, reached_few
 
-__all__ = ["conclusions", "count", "paragraph", "problems"]
+__all__ = ["conclusions", "count", "outlook", "paragraph", "problems"]
 MOST_WARNINGS = 4  # in the paragraph
 
 
@@ -25,13 +26,16 @@ def conclusions(analysis: Analysis) -> Iterator[str]:
         return
     if len(analysis.variants) == 1:
         yield from _lone_variant(analysis)
-    elif not analysis.scores:
+    elif not analysis.scores and not analysis.preference_tests:
         yield "There is no scorer, so quality was not compared."
+    for preference, test in zip(analysis.preferences, analysis.preference_tests, strict=False):
+        yield _preference(analysis, preference, test)
     for test in analysis.tests:
         if test.cases:
             yield _comparison(analysis, test)
         elif test.metric == "tokens":
             yield f"The tokens of {test.variant!r} and {analysis.baseline!r} cannot be compared."
+    yield from _judges(analysis)
     if len(analysis.unseen) == len(analysis.variants):
         yield "No model call was seen."
     if analysis.stopped_early:
@@ -70,21 +74,68 @@ def _comparison(analysis: Analysis, test: Comparison) -> str:
     figures = _figures(analysis, test)
     if test.winner is not None:
         claim = "uses fewer tokens" if test.metric == "tokens" else f"wins on {name}"
-        p = "p < 0.001" if test.p_adjusted < 0.001 else f"p = {test.p_adjusted:.3f}"
-        return f"{test.winner!r} {claim} over {cases} ({figures}; {p})."
+        return f"{test.winner!r} {claim} over {cases} ({figures}; {_p(test)})."
+    if analysis.is_doubted(test.metric):
+        return f"No winner is named on {name} over {cases} ({figures})."
     too_few = ""
     if test.cases < statistics.FEWEST_CASES:
         too_few = f" No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
     if test.metric == "tokens":
         return f"No clear winner on tokens ({figures}).{too_few}"
     ours, theirs = analysis.pairs(test.metric, test.variant)
-    family = 1 if test.metric == "rating" else len(analysis.design.scorers)
+    family = 1 if test.metric in analysis.judged else len(analysis.design.scorers)
     advice = ""
+    if test.metric == "marked_right":
+        return f"No clear winner on {name} over {cases} ({figures})."
     if needed := statistics.cases_needed(ours - theirs, family * len(analysis.variants[1:])):
         advice = f" About {float(f'{needed:.2g}'):,.0f} cases would settle it."
     elif not too_few:
         advice = " They are level, so no number of cases can be said to settle it."
     return f"No clear winner on {name} over {cases} ({figures}).{too_few}{advice}"
+
+
+def _p(test: Comparison) -> str:
+    return "p < 0.001" if test.p_adjusted < 0.001 else f"p = {test.p_adjusted:.3f}"
+
+
+def _preference(analysis: Analysis, choices: Preference, test: Comparison) -> str:
+    tally = f"{test.variant!r} {choices.wins:,}, {analysis.baseline!r} {choices.losses:,}"
+    if ties := choices.ties + choices.equal:
+        tally += f", {count(ties, 'tie')}"
+    if test.winner:
+        return f"{test.winner!r} is preferred in blind choice ({tally}; {_p(test)})."
+    return f"No clear winner in blind choice ({tally}). {outlook(analysis, choices)}"
+
+
+def outlook(analysis: Analysis, choices: Preference) -> str:
+    """How many more choices would settle it. This names no variant."""
+    left = len(choices.left)
+    if (more := choices.more_needed(len(analysis.preferences))) is None:
+        return f"They are about level, with {count(left, 'case')} left."
+    needed = f"About {count(int(float(f'{more:.2g}')), 'more choice')} would settle it"
+    if more <= left:
+        return f"{needed}."
+    return f"{needed}, which takes more cases: {left or 'none'} of these {_are(left)} left."
+
+
+def _are(n: int) -> str:
+    return "is" if n == 1 else "are"
+
+
+def _judges(analysis: Analysis) -> Iterator[str]:
+    for name in (name for name, traits in analysis.design.scorers.items() if traits.judge):
+        if not (agreements := analysis.agreements(name)):
+            yield f"The judge of {name} is unchecked: mark some of its outputs right or wrong."
+            continue
+        shares = []
+        for each in agreements:
+            low, high = statistics.wilson(each.agreed, each.of)
+            shares.append(
+                f"{each.agreed:,} of {count(each.of, each.what)} ({each.agreed / each.of:.0%}; 95% "
+                f"interval {low:.0%} to {high:.0%}; {each.chance:.0%} by chance)"
+            )
+        result = "is not shown to beat" if analysis.is_doubted(name) else "beats"
+        yield f"The judge of {name} agrees with you on {' and '.join(shares)}. It {result} chance."
 
 
 def _figures(analysis: Analysis, test: Comparison) -> str:
@@ -120,6 +171,8 @@ def _reach(analysis: Analysis) -> Iterator[str]:
 
 
 def _name(analysis: Analysis, metric: str) -> str:
+    if metric == "marked_right":
+        return "your marks"
     traits = analysis.design.scorers.get(metric)
     return f"{metric} (judged by a model)" if traits and traits.judge else metric
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 _FORMAT = "{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
+SECONDS_BETWEEN_LINES = 60  # in a file, which keeps every one
 
 
 class Progress:
@@ -16,6 +17,8 @@ class Progress:
         # Text, since a widget would be saved as an error. A notebook shows stderr in red.
         out = sys.stdout if "ipykernel" in sys.modules else sys.stderr
         looks: dict[str, Any] = {"delay": 2, "leave": False, "smoothing": 0, "miniters": 0}
+        if "ipykernel" not in sys.modules and not out.isatty():
+            looks |= dict.fromkeys(("mininterval", "maxinterval"), SECONDS_BETWEEN_LINES)
         if not shown:  # To pass False would overrule TQDM_DISABLE.
             looks["disable"] = True
         self._bar = tqdm(total=runs, initial=done, file=out, bar_format=_FORMAT, **looks)

@@ -22,6 +22,7 @@ from workbench.experiments.plan import Plan, check_count
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.results import early_stop
 from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.results.verdict import figure
 from workbench.experiments.runner.attempts import Attempts, Turn, Workers, in_parallel
 from workbench.experiments.runner.progress import Progress
 from workbench.experiments.runner.resumption import Changed, Replay
@@ -33,8 +34,9 @@ from workbench.run import run_of
 from workbench.store.records import ExperimentRecord, TrialRecord, judging
 from workbench.store.values import Values
 
-# With many runs waiting at once, the queue can send calls that share a prefix one after another.
-IN_FLIGHT = 32
+# Runs under way advance together, so few give early results. But among more of them, the queue
+# finds more calls that share a prefix.
+IN_FLIGHT, CASES_IN_FLIGHT = 8, 4
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Runner:
         # Those of all its turns and attempts, the latest first. Each owns the one before it.
         self._runs: dict[TrialKey, list[str]] = defaultdict(list)
         self._runs_of_turn: dict[tuple[int, int], list[tuple[TrialKey, str]]] = defaultdict(list)
-        self._patiences: set[Patience] = set()
+        self._patiences: dict[TrialKey, Patience] = {}  # of the trials under way
+        self._so_far = 0, ""  # the number of runs that were done, and their scores in words
         self._steps = 0  # of the runs that are done
 
     def run(self) -> str:
@@ -81,9 +84,26 @@ class Runner:
             raise ModelUnavailableError(
                 f"{error} The same compare() goes on from the finished cases."
             ) from None
+        except KeyboardInterrupt:
+            raise self._interrupted() from None
         for message in self.attempts.warnings:
             warnings.warn(message, WorkbenchWarning, stacklevel=4)
         return self.id
+
+    def _interrupted(self) -> KeyboardInterrupt:
+        line = (
+            f"Interrupted. {len(self.done):,} of {self._planned:,} runs are kept, and the same "
+            "call goes on from there."
+            if self.id
+            else "Interrupted. Nothing is lost, and the same call goes on."
+        )
+        interrupt = KeyboardInterrupt(line)
+        vars(interrupt)["_render_traceback_"] = lambda: [line]  # IPython shows just this.
+        return interrupt
+
+    @property
+    def _planned(self) -> int:
+        return len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
 
     def _add(self) -> str:
         values, options = Values(self.store), self.options
@@ -144,13 +164,14 @@ class Runner:
                 self._count(Trial(*key, record.run, replay.kept[key]))
 
     def _run_trials(self) -> None:
-        planned = len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
-        with Progress(planned, len(self.done), shown=self.options.progress) as bar:
+        with Progress(self._planned, len(self.done), shown=self.options.progress) as bar:
             self._wait(self._all(), lambda: self._show(bar))
         if not Analysis(self.design, list(self.done.values())).unfinished:
             self.store.experiments.set_status(self.id, "finished")
 
     def _show(self, bar: Progress) -> None:
+        if not self.options.progress:
+            return
         under_way = list(self.attempts.under_way)
         if self.done:
             usual_steps = self._steps / len(self.done)
@@ -158,9 +179,23 @@ class Runner:
             usual_steps = max(len(arm.graph.nodes) - 1 for arm in self.plan.arms.values())
         steps = [max(0, (driver.step_under_way or 1) - 1) for driver in under_way]
         partly = sum(min(0.9, each / max(1, usual_steps)) for each in steps)
-        waiting = any(patience.waiting for patience in list(self._patiences))
-        note = "waiting for the model server" if waiting else f"{self.spent:,} tokens spent"
-        bar.show(len(self.done), note, partly)
+        waiting = any(patience.waiting for patience in list(self._patiences.values()))
+        unfinished = [run for key in list(self._patiences) for run in self._runs[key]]
+        calls = [call for run in unfinished for call in self.store.calls.of(run)]
+        spent = self.spent + sum(call.known_tokens for call in calls if call.source == "live")
+        note = "waiting for the model server" if waiting else f"{spent:,} tokens spent"
+        bar.show(len(self.done), note + self._scores_so_far(), partly)
+
+    def _scores_so_far(self) -> str:
+        """On the first scorer, over the cases that every variant has finished."""
+        done = list(self.done.values())
+        if self.design.scorers and len(done) != self._so_far[0]:
+            analysis = Analysis(self.design, done)
+            name = analysis.scores[0]
+            scores = analysis.by_case(name).dropna()
+            means = (f"{each} {figure(analysis, name, scores[each].mean())}" for each in scores)
+            self._so_far = len(done), f"; {name}: {', '.join(means)}" if len(scores) else ""
+        return self._so_far[1]
 
     def _wait(self, work: Coroutine[Any, Any, None], show: Callable[[], None]) -> None:
         """A kernel interrupt cancels the work, and is raised once that has come to rest."""
@@ -205,7 +240,7 @@ class Runner:
         # A node's own timeout would count the queue, and a budget cannot recall runs in flight.
         if self.plan.has_node_timeout or self.options.budget is not None:
             return slots
-        return max(IN_FLIGHT, 2 * slots)
+        return max(IN_FLIGHT, CASES_IN_FLIGHT * len(self.plan.arms), 2 * slots)
 
     def _is_settled(self) -> bool:
         return Analysis(self.design, list(self.done.values())).settled
@@ -227,8 +262,7 @@ class Runner:
 
         The next one gets its replies from the cache and its tool results from the store.
         """
-        patience = Patience()
-        self._patiences.add(patience)
+        patience = self._patiences[key] = Patience()
         try:
             while True:
                 driver, outages = await self._attempt(key)
@@ -239,7 +273,7 @@ class Runner:
                     break
             await self._keep(key, driver, refused=bool(outages))
         finally:
-            self._patiences.discard(patience)
+            del self._patiences[key]
 
     async def _attempt(self, key: TrialKey) -> tuple[Driver, list[Outage]]:
         """Plays the case to its last turn."""
@@ -342,7 +376,7 @@ class Runner:
             for run in self._runs[ended.key]:
                 judged = self.store.calls.of(judging(run))
                 self.spent += sum(call.known_tokens for call in judged if call.source == "live")
-        self._steps += ended.result.last_step
+        self._steps += ended.result.last_step * ended.result.turns
 
 
 def _check_for_workers(plan: Plan, has_stubs: bool) -> None:

@@ -207,13 +207,14 @@ trials = Table(
     Column("output", SealedText),  # ref: what was scored
 )
 
-# A person's rating of an output, which holds wherever that case gets that output again.
-ratings = Table(
-    "ratings",
+# What a person made of an output, which holds wherever that case gets that output again.
+judgements = Table(
+    "workbench_judgements",
     metadata,
+    Column("kind", String, primary_key=True),  # rating, mark or choice
     Column("case", String, primary_key=True),
-    Column("output", String, primary_key=True),
-    Column("rating", Integer, nullable=False),
+    Column("output", String, primary_key=True),  # of a choice, two with a space between
+    Column("value", Integer, nullable=False),
 )
 
 # What the service has accepted. Redis only tells workers to look here.

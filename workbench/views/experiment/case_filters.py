@@ -36,6 +36,10 @@ class Filters:
             for variant in analysis.variants[1:]
             for metric in analysis.scores
         }
+        # A person's judgements are metrics of their own, and break or fix no case.
+        self.scored = {
+            key: cases for key, cases in self.changes.items() if key[1] not in analysis.judged
+        }
         self._kinds = self._add_kinds()
         self._breakdown = self._by_variant_and_scorer()
         self.confusions = join(self._confusions(evidence))
@@ -62,7 +66,7 @@ class Filters:
         for trial in self.analysis.trials:
             outputs[trial.case].add(trial.result.output_key)
         gaps = pd.Series(0.0, index=list(outputs))
-        for metric in self.analysis.scores if outputs else ():
+        for metric in self.analysis.design.scorers if outputs else ():
             scores = self.analysis.by_case(metric)
             gap = scores.max(axis=1) - scores.min(axis=1)
             gaps = gaps.add((gap / (gap.max() or 1)).fillna(0), fill_value=0)
@@ -71,11 +75,11 @@ class Filters:
     def _add_kinds(self) -> list[str]:
         analysis, trials = self.analysis, self.analysis.trials
         self.by_key[ALL] = Filter("All cases", frozenset(trial.case for trial in trials))
-        for kind, how in {"broken": "worse", "fixed": "better"}.items() if self.changes else ():
-            cases = (case for each in self.changes.values() for case in each if each[case] == kind)
+        for kind, how in {"broken": "worse", "fixed": "better"}.items() if self.scored else ():
+            cases = (case for each in self.scored.values() for case in each if each[case] == kind)
             title = f"A variant scores {how} than {analysis.baseline!r}"
             self.by_key[kind] = Filter(title, frozenset(cases))
-        if any(map(analysis.is_rate, analysis.scores)):
+        if any(map(analysis.is_rate, analysis.design.scorers)):
             wrong = frozenset(trial.case for trial in trials if analysis.is_wrong(trial))
             self.by_key["wrong"] = Filter("A variant fails a yes-or-no scorer", wrong)
         failed = frozenset(trial.case for trial in trials if not trial.result.succeeded)

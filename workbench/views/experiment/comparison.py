@@ -1,4 +1,4 @@
-"""An experiment in the notebook: its verdict, its cases, and blind rating."""
+"""An experiment in the notebook: its verdict, its cases, and blind choice and rating."""
 
 import random
 import threading
@@ -15,14 +15,14 @@ from workbench.experiments.records import Trial
 from workbench.run import Run
 from workbench.views.blame import debugger_for
 from workbench.views.debugger.debugger import Debugger
-from workbench.views.experiment import reports
+from workbench.views.experiment import choices, reports
 from workbench.views.experiment.case_blame import BlameJob
 from workbench.views.experiment.case_filters import ALL
 from workbench.views.experiment.reports import Report
 from workbench.views.markup import button, join, muted, notice, tag
 from workbench.views.widgets import Panel, box, present
 
-TABS = ("Verdict", "Cases", "Rate blind")
+TABS = ("Verdict", "Cases", "Choose blind", "Rate blind")
 PAGE = 5  # cases
 
 
@@ -32,6 +32,7 @@ class Comparison:
         self.tab, self.filter, self.first, self.markdown = TABS[0], ALL, 0, False
         self.rated: list[Trial] = []
         self.rate_again: Trial | None = None
+        self.chosen: list[choices.Pair] = []
         self.debugger: Debugger | None = None
         self.blaming: BlameJob | None = None
         self.heading = Markup()  # above either of those
@@ -53,7 +54,9 @@ class Comparison:
             self._draw(body)
 
     def _draw(self, body: Markup) -> None:
-        tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in TABS)
+        has_rivals = len(self.report.analysis.variants) > 1
+        names = (name for name in TABS if has_rivals or name != "Choose blind")
+        tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in names)
         kind = "experiment rendering" if self.markdown else "experiment"
         self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
         self.opened.children = [self.debugger.widget] if self.debugger else []
@@ -68,11 +71,14 @@ class Comparison:
             return tag("div", [*progress, button("Stop", "tab", "Cases")], "wb-pane")
         if self.tab == "Verdict":
             return tag("div", self.report.overview, "wb-pane")
+        if self.tab == "Choose blind":
+            pair = choices.html(self.report, can_undo=bool(self.chosen))
+            return tag("div", pair, "wb-pane")
         return tag("div", self._cases() if self.tab == "Cases" else self._rating(), "wb-pane")
 
     def _cases(self) -> Markup:
         filters = self.report.filters
-        if self.filter not in filters.by_key:  # A new rating has emptied it.
+        if self.filter not in filters.by_key:  # A new judgement has emptied it.
             self.filter, self.first = ALL, 0
         cases, end = filters.in_order(self.filter), self.first + PAGE
         shown = f"{self.first + 1} to {min(end, len(cases))} of {len(cases)}" if cases else "none"
@@ -86,7 +92,11 @@ class Comparison:
         return join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
 
     def _actions(self, trial: Trial) -> Markup:
-        actions = button("Open in the debugger", "open", trial.run)
+        actions = Markup()
+        for words, is_right in (("✓ Right", True), ("✗ Wrong", False)):
+            kind = "chip once current" if trial.marked_right is is_right else "chip once"
+            actions += button(words, "mark", f"{trial.run} {is_right:d}", kind) + " "
+        actions += button("Open in the debugger", "open", trial.run)
         if trial.run in self._losses:
             actions += button("Blame", "blame", trial.run)
         return actions
@@ -129,9 +139,10 @@ class Comparison:
             debugger.close()
 
     def _refresh(self) -> None:
-        """Ratings may have been given, here or in a cell."""
+        """A person may have judged outputs, here or in a cell."""
         fresh = Report(self.experiment)
-        if fresh.analysis.trials != self.report.analysis.trials:
+        new, old = fresh.analysis, self.report.analysis
+        if (new.trials, new.choices) != (old.trials, old.choices):
             self.report = fresh
 
     def on_tab(self, name: str) -> None:
@@ -159,6 +170,31 @@ class Comparison:
             self.experiment.rate(trial.variant, trial.case, int(rating), trial.repeat)
             self.rated = [*(each for each in self.rated if each.run != run_id), trial]
             self.rate_again = None
+            self._refresh()
+
+    def on_mark(self, choice: str) -> None:
+        """A second click on a mark takes it back."""
+        with self._painting():
+            run_id, right = choice.split()
+            trial, is_right = self._trial(run_id), right == "1"
+            mark = None if trial.marked_right is is_right else is_right
+            self.experiment.mark(trial.variant, trial.case, mark, trial.repeat)
+            self._refresh()
+
+    def on_choose(self, sides_and_choice: str) -> None:
+        with self._painting():
+            *runs, choice = sides_and_choice.split()
+            left, right = pair = self._trial(runs[0]), self._trial(runs[1])
+            self.experiment.evidence.choose(left.key, right.key, int(choice))
+            if not self.chosen or self.chosen[-1] != pair:
+                self.chosen.append(pair)
+            self._refresh()
+
+    def on_undo(self, _: str) -> None:
+        with self._painting():
+            if self.chosen:
+                left, right = self.chosen.pop()
+                self.experiment.evidence.choose(left.key, right.key, None)
             self._refresh()
 
     def on_back(self, _: str) -> None:

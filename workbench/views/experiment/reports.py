@@ -20,6 +20,7 @@ from workbench.views import markup
 from workbench.views.experiment import plots
 from workbench.views.experiment.case_filters import Filters
 from workbench.views.experiment.spreadsheets import as_cell
+from workbench.views.experiment.tools import tools_table
 from workbench.views.markup import button, join, muted, pill, spaced, tag
 
 STYLE = tag("style", Markup((Path(__file__).parent / "comparison.css").read_text("utf-8")))
@@ -54,6 +55,7 @@ class Report:
         if analysis.trials:
             parts += [self._summary(), muted("Means per run.")]
             parts += [tag("div", plots.as_image(plots.experiment_figure(analysis)), "scroll")]
+            parts += [tools_table(self.evidence, analysis)]
         return join([*parts, tag("h2", "Variants"), self._variants(), self.filters.confusions])
 
     def _summary(self) -> Markup:
@@ -62,6 +64,7 @@ class Report:
         names = list(dict.fromkeys(["runs", *scores, "completed", *costs]))
         table = self.analysis.summary.set_index("variant")[names]
         table = table.drop(columns=[name for name in costs[1:] if table[name].isna().all()])
+        table = table.rename(columns={"marked_right": "marked right"})
         if len(scores) > MOST_SCORES_ACROSS:
             table = table.astype(object).T
         return markup.Renderer(sys.maxsize, markdown=False).frame(table, index=True)
@@ -104,6 +107,14 @@ class Report:
 
     def given(self, case: int) -> Markup:
         return self._fields(self.evidence.given(case))
+
+    def calls(self, trial: Trial) -> Markup:
+        """Its calls of tools, in order."""
+        calls = [
+            tag("li", [tag("code", str(call)), pill("error", "failed") if call.failed else ""])
+            for call in self.evidence.calls_of_tools(trial)
+        ]
+        return tag("div", [muted("tool calls"), tag("ol", calls)], "calls") if calls else Markup()
 
     def expected(self, case: int) -> Markup:
         """The columns that only scorers see, as a card."""
@@ -169,19 +180,22 @@ class Report:
             markup.notice(f"{scorer} could not score it: {error}")
             for scorer, error in result.errors.items()
         ]
-        body = [self.output(trial), tag("div", scores, "scores"), *notes, tag("div", actions)]
+        body = [self.output(trial), self.calls(trial), tag("div", scores, "scores"), *notes]
+        body.append(tag("div", actions))
         return markup.card(spaced(*head), body)
 
     def _score(self, trial: Trial, metric: str) -> Markup:
         score = self._scores[trial.key][metric]
         if score is None:
-            return Markup() if metric == "rating" else pill(f"{metric}: does not apply")
-        change = self.filters.changes.get((trial.variant, metric), {}).get(trial.case)
+            return Markup() if metric in self.analysis.judged else pill(f"{metric}: does not apply")
+        change = self.filters.scored.get((trial.variant, metric), {}).get(trial.case)
         changed = f" · {change}" if change else ""
         if not isinstance(score, bool):
             return pill(f"{metric}: {score:.6g}{changed}")
         is_good = score != self.analysis.lower_is_better(metric)
         words = f"{metric}: {'yes' if score else 'no'}{changed}"
+        if metric in self.analysis.judged:
+            words = f"marked {'right' if score else 'wrong'}"
         return pill(words, "finished" if is_good else "failed")
 
 
