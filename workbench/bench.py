@@ -7,8 +7,10 @@ from typing import Any, Self
 import pandas as pd
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
+from langgraph.types import Command
 
 from workbench.cases.case import Cases
+from workbench.engine import chat
 from workbench.engine.registry import Registry
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
@@ -25,7 +27,7 @@ from workbench.experiments.runner.attempts import Workers
 from workbench.experiments.runner.runner import Options
 from workbench.experiments.scores import Scorers
 from workbench.history import archive, overview
-from workbench.history.structure import Graph
+from workbench.history.structure import Graph, GraphStructure
 from workbench.improve.proof import CURRENT, Goal
 from workbench.improve.search import Improvement, improve
 from workbench.models import recordings as recorded
@@ -87,8 +89,17 @@ class Bench:
         """A new Run, paused before its first node. The arguments are those of `graph.invoke`.
 
         With `after`, it starts from that finished run's blackboard, as on the same thread.
+        So it does with the `thread_id` of an earlier run, if the graph has a checkpointer.
         `store` is a LangGraph store. The run works on a copy, as it was at the start.
         """
+        before = after._history if after else None
+        if before:
+            before.check_finished()
+        GraphStructure.of(graph)  # It refuses what is no graph.
+        thread = chat.thread_of(graph, config)
+        last = thread.last(self._store) if thread and not before else None
+        if last and (input is None or isinstance(input, Command)):
+            return _resumed(self.open(last.id), input)
         driver = self._registry.start(
             graph,
             input,
@@ -97,8 +108,10 @@ class Bench:
             context=context,
             store=store,
             name=name,
-            after=after._history if after else None,
+            after=before or last,
         )
+        if thread:
+            thread.runs.append(driver.history.id)
         return prepared(run_of(self._registry, driver.history))
 
     def open(
@@ -290,6 +303,7 @@ class Bench:
         Forks of a deleted run stay whole. With `cache`, all cached replies go too.
         """
         catalogue.delete(self._store, list(ids), cache)
+        self._registry.forget_deleted()
 
     def close(self) -> None:
         """Stop what is running and close the store. Every run can be opened again later."""
@@ -304,3 +318,17 @@ class Bench:
 
     def __repr__(self) -> str:
         return f"Bench({str(self._store)!r})"
+
+
+def _resumed(run: Run, command: Command[Any] | None) -> Run:
+    """The run that its thread is at, with what `invoke(command)` would have given it."""
+    if command is None:
+        return run
+    if command.goto or command.update:
+        raise WorkbenchError(f"The thread is at run {run.id}. Change it with edit() or send().")
+    ids = {question.id for question in run.interrupts}
+    given: Any = command.resume
+    is_by_id = isinstance(given, dict) and given and given.keys() <= ids
+    for id, value in given.items() if is_by_id else [(None, given)]:
+        run.answer(value, id)
+    return run

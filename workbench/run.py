@@ -4,22 +4,26 @@ import asyncio
 import threading
 import warnings
 from collections.abc import Callable, Collection, Coroutine, Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakValueDictionary
 
 import pandas as pd
-from langgraph.types import Command, Interrupt
+from langgraph.types import Interrupt
 
 from workbench.common import loop
 from workbench.common.files import write_atomically
 from workbench.engine import notices, task_table
 from workbench.engine.driver import Driver
-from workbench.engine.forks import fork as forking
+from workbench.engine.forks import replacement
+from workbench.engine.forks.direct_call import DirectCall
+from workbench.engine.forks.fork import find_task
 from workbench.engine.registry import Registry
+from workbench.engine.setups import ForkSetup
 from workbench.engine.testcase import as_test
-from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.errors import HeldError, WorkbenchError, WorkbenchWarning
 from workbench.history import archive, frames
 from workbench.history.destinations import destination
 from workbench.history.diff import diff
@@ -27,6 +31,8 @@ from workbench.history.findings import findings
 from workbench.history.history import History, Status
 from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
+from workbench.project import loader
+from workbench.rehearsal.hold import Held
 from workbench.store.events import GuardEvent
 from workbench.variant.record import Variant
 
@@ -145,7 +151,49 @@ class Run:
         `variant` replaces this run's. `graph` continues on changed code. This run never changes.
         A fork is a rehearsal: it pauses before it would act on the world.
         """
-        return _forked(self, at, variant, graph)
+        return _forked(self, ForkSetup(at, variant, graph))
+
+    def reload(self) -> "Run":
+        """A fork on the code as it is now, paused where this run stands.
+
+        It takes this run's place. If this run is real, so are the fork and its later turns.
+        """
+        return _forked(self, ForkSetup(graph=loader.reloaded(self._driver.code), takes_over=True))
+
+    def send(self, input: Any) -> "Run":
+        """The next turn of a finished run, paused before its first node.
+
+        For a chat, text is a message from the user. Breakpoints carry over.
+        """
+        return prepared(run_of(self._registry, self._registry.send(self._driver, input).history))
+
+    def call(self, node: str, step: int | None = None) -> dict[str, Any]:
+        """Run a node once in this thread, where `%debug` and `breakpoint()` work. Gives its writes.
+
+        It is a rehearsal, on the input, replies and tool results that the node had. `node` may be
+        a task's id.
+        """
+        step, task = find_task(self._history, node, step, inner=True)
+        address, call = self._history.executions(step=step, task=task)[-1].address, DirectCall()
+        setup = ForkSetup(step - 1, again=[task], owner=self.id, replay_only=True)
+        driver = self._registry.fork(
+            self._driver, replace(setup, replaced={str(address): call.in_place_of})
+        )
+        moving = loop.submit(driver.advance(once=True))
+        try:
+            if (writes := call.run(moving)) is None:
+                moving.result()
+                raise WorkbenchError(
+                    f"{node!r} was not reached. {driver.history.position().message}"
+                )
+            return writes
+        except Held as held:
+            raise HeldError(f"{held} That was held.", held.args[0].advice()) from None
+        finally:
+            driver.interrupt()
+            loop.wait(driver.close())
+            self._registry.store.delete([driver.history.id], shrink=False)
+            self._registry.forget_deleted()
 
     def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
         """Fork, and run just one task again. Its parallel siblings keep their results.
@@ -232,7 +280,7 @@ class Run:
 
         `graph` says where the test finds the graph, as "module:name". `node` may be a task's id.
         """
-        step, task = forking.find_task(self._history, node, step, inner=True)
+        step, task = find_task(self._history, node, step, inner=True)
         execution = self._history.executions(step=step, task=task)[-1]
         target = destination(path, "to_test")
         with write_atomically(target) as draft:
@@ -304,18 +352,9 @@ def _wait_for(run: Run, work: Coroutine[Any, Any, Any]) -> None:
             warnings.warn(driver.pending_warnings.pop(0), WorkbenchWarning, stacklevel=4)
 
 
-def _forked(
-    run: Run,
-    at: int | None,
-    variant: Variant | None,
-    graph: Graph | None,
-    again: Collection[str] = (),
-    edits: tuple[CallEdit, ...] = (),
-) -> Run:
-    registry = run._registry
-    parent = run._driver
-    driver = registry.fork(parent, at, variant=variant, graph=graph, again=again, edits=edits)
-    fork = run_of(registry, driver.history)
+def _forked(run: Run, setup: ForkSetup) -> Run:
+    driver = run._registry.fork(run._driver, setup)
+    fork = run_of(run._registry, driver.history)
     is_idle = driver.graph is None or fork.status == "finished"
     _wait_for(fork, asyncio.sleep(0) if is_idle else driver.prepare(quietly=True))
     return fork
@@ -332,71 +371,32 @@ def fork_before(
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
     for name in [task] if isinstance(task, str) else task:
-        step, id = forking.find_task(run._history, name, step, inner=True)
+        step, id = find_task(run._history, name, step, inner=True)
         ids.append(id)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")
-    return _forked(run, step - 1, variant, None, ids, edits)
+    return _forked(run, ForkSetup(step - 1, variant, again=ids, edits=edits))
 
 
-def probe(
-    run: Run,
-    at: int,
-    *,
-    variant: Variant | None = None,
-    graph: Graph | None = None,
-    again: Collection[str] = (),
-    sample: int = 0,
-    writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
-    owner: str | None = None,
-    replay_only: bool = False,
-) -> Run:
+def probe(run: Run, at: int, **changes: Any) -> Run:
     """A hidden fork after step `at`, to try something out. `resume()` runs it to its end.
 
-    It gets the original's answers to equal questions, ignores breakpoints and warns nobody.
-
-    Args:
-        again: The ids of the tasks of the next step that run again. By default all do.
-        sample: Above 0, every model call is sampled anew, and cached under this number.
-        writes: By `StepRecord.address`, what a node writes in place of running.
-        owner: The run or experiment with which it is deleted. By default `run`.
-        replay_only: It gets the original's replies and tool results, and may make no other call.
+    `changes` are those of a ForkSetup, or `writes`: by `StepRecord.address`, what a node writes in
+    place of running.
     """
-    fork = run._registry.probe(
-        run._driver,
-        at,
-        variant=variant,
-        graph=graph,
-        again=again,
-        sample=sample,
-        writes=writes,
-        owner=owner,
-        replay_only=replay_only,
-    )
+    fork = run._registry.fork(run._driver, _probing(run, at=at, **changes))
     return run_of(run._registry, fork.history)
 
 
-def replay(
-    run: Run,
-    *,
-    owner: str,
-    after: Run | None = None,
-    variant: Variant | None = None,
-    graph: Graph | None = None,
-    sample: int = 0,
-    writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
-) -> Run:
+def replay(run: Run, *, after: Run | None = None, **changes: Any) -> Run:
     """As `probe`, but a new run on `run`'s input, so even its first edge is taken again.
 
     It starts where `after` ended, or else where `run` started.
     """
-    driver = run._registry.replay(
-        run._driver,
-        after=after._history if after else None,
-        variant=variant,
-        graph=graph,
-        sample=sample,
-        writes=writes,
-        owner=owner,
-    )
+    before = after._history if after else None
+    driver = run._registry.replay(run._driver, _probing(run, **changes), before)
     return run_of(run._registry, driver.history)
+
+
+def _probing(run: Run, owner: str | None = None, writes: Any = None, **changes: Any) -> ForkSetup:
+    return ForkSetup(owner=owner or run.id, replaced=replacement.writing(writes or {}), **changes)

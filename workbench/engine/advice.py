@@ -54,8 +54,8 @@ class Redefinitions:
                 self._reported.append(function)
                 raise WorkbenchError(
                     f"The function of node {node!r} has been redefined, but this run's graph "
-                    "still holds the old one. Build the graph again, and go on with "
-                    "run.fork(graph=graph). To run the old code anyway, step again."
+                    "still holds the old one. Go on with run = run.reload(). "
+                    "To run the old code anyway, step again."
                 )
 
 

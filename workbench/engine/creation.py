@@ -7,12 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.store.base import BaseStore
-
 from workbench.engine import policies
 from workbench.engine.invocation import configurable_of, context_for
 from workbench.engine.memory import stores, threads
+from workbench.engine.setups import RunSetup
 from workbench.engine.tasks import hooks, internals
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
@@ -29,57 +27,44 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-def create(
-    store: Store,
-    graph: Graph,
-    input: Any,
-    *,
-    variant: Variant | None = None,
-    config: RunnableConfig | None = None,
-    context: Any = None,
-    name: str | None = None,
-    repeat: int = 0,
-    after: History | None = None,
-    like: History | None = None,
-    owner: str | None = None,
-    graph_store: BaseStore | stores.Snapshot | None = None,
-    orders: policies.Orders | None = None,
-) -> History:
-    """It starts where the run `after` ended, or where the run `like` started."""
+def create(store: Store, graph: Graph, input: Any, **fields: Any) -> History:
+    """`fields` are those of a RunSetup."""
     hooks.install()
-    structure = GraphStructure.of(graph)
-    variant = checked_variant(Variant() if variant is None else variant)
-    context_for(graph, context, variant)  # Refuse a wrong one before anything is stored.
-    earlier = after or like
-    thread = threads.read(graph, configurable_of(graph, config or {}), input, follows=bool(earlier))
+    setup, structure = RunSetup(**fields), GraphStructure.of(graph)
+    variant, config = setup.variant or Variant(), dict(setup.config or {})
+    context_for(graph, setup.context, variant)  # Refuse a wrong one before anything is stored.
+    earlier = setup.after or setup.like
+    thread = threads.read(graph, configurable_of(graph, config), input, follows=bool(earlier))
     history = History(store, new_id(), Codec(earlier.values.codec if earlier else None))
-    values = history.values
-    setup = {
+    history.structure, history.variant, values = structure, variant, history.values
+    parts = {
         "input": input,
-        "config": dict(config or {}),
-        "context": context,
+        "config": config,
+        "context": setup.context,
         "empty": _empty_refs(graph, structure, values.codec),
-        **_store_setup(graph_store, after, like),
-        **({policies.ORDERS: vars(orders)} if orders else {}),
+        **_memory_parts(setup),
+        **({policies.ORDERS: vars(setup.orders)} if setup.orders else {}),
+        **({"branch": setup.after.number_of_next_turn()} if setup.after else {}),
     }
     with values.writing():
         add(
             history,
             Position(),
-            structure,
-            variant,
-            setup={part: values.put(value) for part, value in values.withhold(setup).items()},
-            name=name,
-            repeat=repeat,
-            parent=after.id if after else None,
-            owner=owner,
+            setup={part: values.put(value) for part, value in values.withhold(parts).items()},
+            name=setup.name,
+            repeat=setup.repeat,
+            parent=setup.after.id if setup.after else None,
+            owner=setup.owner,
+            forked_at=None,
         )
-        if after:
-            _follow(history, after)
-        elif like:
-            _begin_like(history, like)
+        if setup.after:
+            _follow(history, setup.after)
+        elif setup.like:
+            _begin_like(history, setup.like)
         else:
             threads.take_over(history, thread, input)
+        if setup.policy.permissions:
+            copy_live_values(history, {"input": history.origin.setup["input"]})
     return history
 
 
@@ -100,45 +85,21 @@ def copy_live_values(history: History, fields: Mapping[str, str]) -> None:
     history.values.forget()
 
 
-def checked_variant(variant: object) -> Variant:
-    if not isinstance(variant, Variant):
-        raise WorkbenchError(f"Expected a wb.Variant, not a {type(variant).__name__}.")
-    return variant
-
-
-def add(
-    history: History,
-    position: Position,
-    structure: GraphStructure,
-    variant: Variant,
-    *,
-    setup: dict[str, str],
-    name: str | None,
-    repeat: int,
-    parent: str | None,
-    owner: str | None,
-    forked_at: int | None = None,
-) -> None:
-    """Store the record of a new run."""
+def add(history: History, position: Position, **columns: Any) -> None:
+    """Store the record of a new run, whose structure and Variant are set."""
     values = history.values
-    record = RunRecord(
+    history.origin = RunRecord(
         id=history.id,
-        name=name,
         created=time.time(),
-        parent=parent,
-        forked_at=forked_at,
-        owner=owner,
-        shape=values.put(structure.as_data),
-        setup=setup,
-        variant=values.put(values.withhold(variant.overrides())),
-        repeat=repeat,
+        shape=values.put(history.structure.as_data),
+        variant=values.put(values.withhold(history.variant.overrides())),
         status=position.status,
         step=position.step,
         position=values.put(position.as_data()),
         revision=position.revision,
+        **columns,
     )
-    history.store.runs.add(record)
-    history.origin, history.structure, history.variant = record, structure, variant
+    history.store.runs.add(history.origin)
 
 
 def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[str, str]:
@@ -147,10 +108,9 @@ def _empty_refs(graph: Graph, structure: GraphStructure, codec: Codec) -> dict[s
     return {name: codec.dumps(each.get()) for name, each in channels.items() if each.is_available()}
 
 
-def _store_setup(
-    given: BaseStore | stores.Snapshot | None, after: History | None, like: History | None
-) -> dict[str, Any]:
+def _memory_parts(setup: RunSetup) -> dict[str, Any]:
     """A run that follows another remembers what that one put in its store."""
+    given, after, like = setup.memory, setup.after, setup.like
     parts: dict[str, Any] = {}
     if after and "store" in after.origin.setup:
         parts = {"store": after.setup("store"), "store_changes": stores.changes_of(after)}
@@ -163,8 +123,6 @@ def _store_setup(
 
 def _follow(history: History, earlier: History) -> None:
     """Start from the end of another run, as a second `invoke()` on its thread would."""
-    if earlier.status() != "finished":
-        raise WorkbenchError(f"Run {earlier.id} has not finished, so nothing can follow it yet.")
     checkpoints = history.store.checkpoints
     for saved in checkpoints.lasting(earlier.id):
         checkpoints.put(replace(saved, run=history.id, step=threads.EARLIER, parent=None))

@@ -11,6 +11,7 @@ from workbench.common import loop
 from workbench.engine import advice, notices, outcome, policies, questions, status
 from workbench.engine.breakpoints import Pausing
 from workbench.engine.edits.edit import Edit, edited_input
+from workbench.engine.edits.inner_edit import InnerEdit
 from workbench.engine.invocation import Invocation
 from workbench.engine.listeners import Listeners
 from workbench.engine.memory import threads
@@ -25,6 +26,7 @@ from workbench.history.structure import Graph, GraphStructure, classes_of
 from workbench.models.gateway import Gateway
 from workbench.models.policy import Hold, Stub
 from workbench.models.scope import LiveCall, RunScope
+from workbench.project.loader import classes_of_project
 
 
 class Driver:
@@ -61,7 +63,7 @@ class Driver:
         self._idle = asyncio.Event()
         self._idle.set()
         if self.graph is not None:
-            history.values.codec.classes |= classes_of(self.graph)
+            history.values.codec.classes |= classes_of(self.graph) | classes_of_project(self.graph)
         self.use(graph)
 
     @property
@@ -96,7 +98,7 @@ class Driver:
     def use(self, graph: Graph | None = None, **given: Any) -> None:
         """Go on with this graph, and with a live `config`, `context` or `store`."""
         if graph is not None and graph is not self.graph:
-            self.history.values.codec.classes |= classes_of(graph)
+            self.history.values.codec.classes |= classes_of(graph) | classes_of_project(graph)
             structure = GraphStructure.of(graph)
             compiled_in = dict.fromkeys(structure.named(graph.interrupt_before_nodes))
             self.program.breakpoints = compiled_in | self.breakpoints
@@ -177,8 +179,15 @@ class Driver:
             running = status.running(position)
             if position.started and until in position.next:
                 return
+            if successor := self.program.successor:
+                raise WorkbenchError(
+                    f"Run {successor} has taken this run's place. Go on with that one, which "
+                    f"reload() returned: bench.open({successor!r})."
+                )
+            if position.started and not (self._stream and self._stream.can_proceed):
+                notices.refuse_lost_fields(self.history, position.step)
             if position.status == "failed":
-                self._redefinitions.refuse_once(self._graph(), self.history, position.step + 1)
+                self._redefinitions.refuse_once(self.code, self.history, position.step + 1)
             self._position = running
             if position.started:  # If not, opening its stream stores it.
                 self._move(self._position)
@@ -193,13 +202,14 @@ class Driver:
             if not self._position.started:
                 await self._ready_stream()
             if not self._position.started:
-                position = edited_input(self._graph(), self.history, self._position, values)
+                position = edited_input(self.code, self.history, self._position, values)
                 if apply:
                     self._move(position)
                     await self._ready_stream()
                 return tuple(self._position.next)
+            inner = InnerEdit(self.code, self.history, self._position, values)
             edit = await self._begin_edit()
-            edit.replace(values)
+            edit.replace(values, inner)
             if reroute:
                 await self._reroute(edit)
             nodes = edit.next_nodes()
@@ -257,7 +267,9 @@ class Driver:
                     self.gateway.drivers.discard(self)
                 self.listeners.notify()
 
-    def _graph(self) -> Graph:
+    @property
+    def code(self) -> Graph:
+        """Its graph, for work that needs one."""
         if self.graph is None:
             raise WorkbenchError(
                 f"This run was opened without its graph, so it can only be read. To go on, use "
@@ -266,7 +278,7 @@ class Driver:
         return self.graph
 
     def _check_graph(self) -> None:
-        structure = GraphStructure.of(self._graph())
+        structure = GraphStructure.of(self.code)
         is_checked = structure is self.history.structure or (self._stream and not self._outdated)
         if not is_checked and (changes := self.history.structure.differences(structure)):
             raise WorkbenchError(
@@ -275,7 +287,7 @@ class Driver:
             )
 
     def _pausing(self, until: str | None, into: bool) -> Pausing:
-        after = self.history.structure.named(self._graph().interrupt_after_nodes)
+        after = self.history.structure.named(self.code.interrupt_after_nodes)
         breakpoints = self.breakpoints
         if self.program.is_probe:
             breakpoints, after = {}, ()
@@ -330,12 +342,7 @@ class Driver:
     async def _open_stream(self) -> Stream:
         await self._close_stream()
         history, position = self.history, self._position
-        if position.started:
-            for message in notices.lost_fields(history, position.step):
-                self.warn(message)
-        invocation = Invocation.of(
-            self._graph(), self.program, self.scope.policy, history, position
-        )
+        invocation = Invocation.of(self.code, self.program, self.scope.policy, history, position)
         # The position is the commit point: no node starts until the position before it is stored.
         # A checkpoint beyond it is from a process that died, and is made again from its writes.
         goes_on = position.started or threads.resumes(invocation.input)
@@ -371,18 +378,12 @@ class Driver:
         stream = self._stream if self._stream and self._stream.loop else await self._open_stream()
         if stream.loop is None or not self._position.started:
             raise WorkbenchError(f"The run cannot be edited: {stream.report().error}")
-        return Edit(self._graph(), self.history, stream.loop, self._position)
+        return Edit(self.code, self.history, stream.loop, self._position)
 
     async def _save(self, edit: Edit) -> None:
         await self._close_stream()
         with self.history.values.writing():
-            position, unseen = edit.save()
-            self._move(position)
-        for name in unseen:
-            self.warn(
-                f"A subgraph is under way with its own value of {name!r}, and will not see this "
-                f"edit. To start it again, edit run.fork(at={position.step})."
-            )
+            self._move(edit.save())
         await self._ready_stream()
 
     def _move(self, position: Position) -> None:

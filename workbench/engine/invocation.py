@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from workbench.engine.memory.keepers import Memories
 from workbench.engine.program import Program
+from workbench.engine.setups import Replacements
 from workbench.history import settings
 from workbench.history.history import History
 from workbench.history.position import Position
@@ -30,7 +31,7 @@ class Invocation:
     config: RunnableConfig
     context: Any
     memories: Memories
-    replaced: Mapping[str, Command[Any]]
+    replaced: Replacements
 
     @classmethod
     def of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.errors import WorkbenchError
 from workbench.history.frames import overrides_used
 from workbench.history.history import History
 from workbench.store.events import Notice, PromptEvent
@@ -47,11 +48,11 @@ def unstorable_fields(history: History) -> Iterator[str]:
             )
 
 
-def lost_fields(history: History, step: int) -> Iterator[str]:
+def refuse_lost_fields(history: History, step: int) -> None:
     for name, ref in history.refs(step).items():
         history.values.get(ref, lost := list[str]())
         if lost:
-            yield (
+            raise WorkbenchError(
                 f"Field {name!r} held a {lost[0]}, which did not survive the restart: it could "
                 "not be stored, or its class is not defined here. Use run.edit() to set it."
             )

@@ -6,9 +6,12 @@ from typing import Any
 
 from workbench.history.history import History
 from workbench.models.gateway import Gateway
-from workbench.models.policy import Permissions, Policy
+from workbench.models.policy import CallEdit, Permissions, Policy
 
-ORDERS = "rehearsal"  # the part of a run's setup
+# Parts of a run's setup
+ORDERS = "rehearsal"
+REAL = "real"  # of a fork that took the place of a real run
+EDITS = "edits"
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,15 @@ def of_fork(gateway: Gateway, **options: Any) -> Policy:
     return Policy(permissions, None if permissions.replay_tools else list, **options)
 
 
+def edits_of(history: History) -> tuple[CallEdit, ...]:
+    return tuple(CallEdit(**each) for each in history.setup(EDITS) or ())
+
+
 def of_stored(gateway: Gateway, history: History) -> Policy:
+    if REAL in history.origin.setup:
+        return Policy(took_over=True, edits=edits_of(history))
     if history.origin.forked_at is not None:
-        return of_fork(gateway)
+        return of_fork(gateway, edits=edits_of(history))
     if not history.is_trial:  # An export never is one, so its orders allow nothing here.
         return of_fork(gateway) if ORDERS in history.origin.setup else Policy()
     orders = Orders(**history.setup(ORDERS) or {"allow": [], "earlier": []})

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from langgraph.types import Command
-
+from workbench.engine.setups import Replacements
 from workbench.history.structure import Graph
 from workbench.models.policy import Policy, Stub
 from workbench.rehearsal.copies import copied
@@ -25,10 +24,8 @@ class Program:
     decisions: dict[str, Stub | None] = field(default_factory=dict)  # see RunScope
     copies: dict[int, Any] = field(default_factory=dict)  # see Memories
     is_probe: bool = False  # it passes breakpoints and warns nobody
-    replaced: Mapping[str, Command[Any]] = field(default_factory=dict)  # writes, by address
-
-    def for_fork(self, policy: Policy) -> "Program":
-        return Program(self.graph, dict(self.breakpoints), own_copy(self.given), policy)
+    replaced: Replacements = field(default_factory=dict)
+    successor: str | None = None  # the run that has taken its place
 
 
 def own_copy(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,6 +49,12 @@ def answers_given(history: History, after_step: int) -> list[Answer]:
     return list(answers.values())
 
 
+def prepare_answers(history: History, like: History) -> None:
+    position = history.position()
+    if answers := answers_given(like, position.step):
+        history.move(replace(position, prepared=answers))
+
+
 def with_prepared_answers(history: History, position: Position) -> Position:
     """Answer each open question for which an answer is prepared."""
     if not position.prepared:

@@ -1,28 +1,21 @@
 """The runs that one bench has open. Each has one driver, wherever it is reached from."""
 
 import threading
-from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.store.base import BaseStore
-from langgraph.types import Command
-
 from workbench.common import loop
-from workbench.engine import creation, policies, questions
+from workbench.engine import chat, creation, policies, questions
 from workbench.engine.driver import Driver
-from workbench.engine.forks import fork as forking
-from workbench.engine.forks import replacement
-from workbench.engine.invocation import context_for
+from workbench.engine.forks.fork import forked
+from workbench.engine.invocation import configurable_of, context_for, given_or_stored
 from workbench.engine.memory import stores
 from workbench.engine.program import Program, own_copy
+from workbench.engine.setups import ForkSetup, RunSetup
 from workbench.history.history import History
-from workbench.history.structure import Graph, GraphStructure
+from workbench.history.structure import Graph
 from workbench.models.gateway import Gateway
-from workbench.models.policy import CallEdit, Policy
-from workbench.variant.record import Variant
 
 OPEN = WeakSet["Registry"]()  # where `Variant.patch`, which is given no bench, finds runs
 
@@ -55,161 +48,110 @@ class Registry:
             driver.use(graph)
         return driver
 
-    def start(
-        self,
-        graph: Graph,
-        input: Any,
-        *,
-        variant: Variant | None = None,
-        config: RunnableConfig | None = None,
-        context: Any = None,
-        store: BaseStore | stores.Snapshot | None = None,
-        name: str | None = None,
-        repeat: int = 0,
-        after: History | None = None,
-        like: History | None = None,
-        owner: str | None = None,
-        policy: Policy | None = None,
-        orders: policies.Orders | None = None,
-        program: Program | None = None,
-    ) -> Driver:
-        """A new run, which has yet to be prepared. It is real, unless `policy` says otherwise."""
-        policy = policy or Policy()
-        if policy.permissions:
-            given = own_copy({"config": config, "context": context})
-            config, context = given["config"], given["context"]
-        history = creation.create(
-            self.store,
-            graph,
-            input,
-            variant=variant,
-            config=config,
-            context=context,
-            name=name,
-            repeat=repeat,
-            after=after,
-            like=like,
-            owner=owner,
-            graph_store=store,
-            orders=orders,
-        )
-        if policy.permissions:
-            creation.copy_live_values(history, {"input": history.origin.setup["input"]})
-        self._programs[history.id] = replace(program or Program(), policy=policy)
-        if store is None and after:
-            store = self._programs.get(after.id, Program()).given.get("store")
+    def start(self, graph: Graph, input: Any, **fields: Any) -> Driver:
+        """A new run, which has yet to be prepared. `fields` are those of a RunSetup."""
+        fields["memory"] = fields.pop("store", None)
+        return self._start(graph, input, RunSetup(**fields), Program())
+
+    def _start(self, graph: Graph, input: Any, setup: RunSetup, program: Program) -> Driver:
+        given = {"config": setup.config, "context": setup.context}
+        given = own_copy(given) if setup.policy.permissions else given
+        history = creation.create(self.store, graph, input, **vars(setup) | given)
+        before = self._programs.get(setup.after.id) if setup.after else None
+        memory = before.given.get("store") if before and setup.memory is None else setup.memory
+        self._programs[history.id] = replace(program, policy=setup.policy)
         driver = self.driver(history, graph)
-        driver.use(config=config, context=context, store=store)
+        driver.use(**given, store=memory)
         return driver
 
-    def fork(
-        self,
-        parent: Driver,
-        at: int | None,
-        *,
-        variant: Variant | None = None,
-        graph: Graph | None = None,
-        again: Collection[str] = (),
-        edits: tuple[CallEdit, ...] = (),
-    ) -> Driver:
-        program = parent.program.for_fork(policies.of_fork(self.gateway, edits=edits))
-        fork = self._fork(parent, at, program, variant, graph, again, None)
-        for branch in fork.history.branches():  # Their views list the forks.
-            if relative := self._drivers.get(branch.run.id):
-                relative.listeners.notify()
-        return fork
+    def send(self, before: Driver, said: Any) -> Driver:
+        """The next turn. It is a rehearsal if this one is."""
+        history, setup = before.history, self._as(before)
+        history.check_finished()
+        if "thread_id" not in configurable_of(before.code, config := setup.config or {}):
+            configurable = {**config.get("configurable", {}), "thread_id": history.id}
+            setup = replace(setup, config={**config, "configurable": configurable})
+        if before.scope.policy.permissions:
+            memory = stores.as_left_by(history, before.code)
+            policy, orders = policies.of_fork(self.gateway), policies.Orders([], [])
+            setup = replace(setup, memory=memory, policy=policy, orders=orders)
+        input = chat.as_input(said, history)
+        driver = self._start(before.code, input, replace(setup, after=history), Program())
+        driver.program.breakpoints = dict(before.breakpoints)
+        chat.hand_over(history.id, driver.history.id)
+        return self._announced(driver)
 
-    def probe(
-        self,
-        parent: Driver,
-        at: int,
-        *,
-        variant: Variant | None = None,
-        graph: Graph | None = None,
-        again: Collection[str] = (),
-        sample: int = 0,
-        writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None = None,
-        owner: str | None = None,
-        replay_only: bool = False,
-    ) -> Driver:
-        """See `workbench.run.probe`."""
-        replaced = replacement.as_commands(writes or {})
-        policy = policies.of_fork(self.gateway, sample=sample)
-        if replay_only:
-            policy = replace(policy, earlier=None, replay_only=True, any_code=True)
-        program = parent.program.for_fork(policy)
-        program = replace(program, is_probe=True, replaced=replaced)
-        with self.store.transaction():
-            fork = self._fork(
-                parent, at, program, variant, graph, again, owner or parent.history.id
-            )
-            answers = questions.answers_given(parent.history, after_step=at)
-            if answers:
-                fork.history.move(replace(fork.history.position(), prepared=answers))
-        return fork
-
-    def replay(
-        self,
-        source: Driver,
-        *,
-        after: History | None,
-        variant: Variant | None,
-        graph: Graph | None,
-        sample: int,
-        writes: Mapping[str, Mapping[str, Any] | Command[Any]] | None,
-        owner: str,
-    ) -> Driver:
-        """See `workbench.run.replay`."""
-        history, given = source.history, source.program.given
-        code = graph or source.graph
-        assert code is not None
-        policy = policies.of_fork(self.gateway, sample=sample)
-        policy = replace(policy, earlier=policy.earlier or (lambda: [history.id]))
-        store = None
-        if code.store is not None and "store" not in (after or history).origin.setup:
-            store = stores.as_found_by(history, stores.snapshot(code.store))
-        driver = self.start(
-            code,
-            history.setup("input"),
-            variant=history.variant if variant is None else variant,
-            config=given.get("config", history.setup("config")),
-            context=given.get("context", history.setup("context")),
-            store=store,
-            repeat=history.origin.repeat,
+    def replay(self, source: Driver, changes: ForkSetup, after: History | None) -> Driver:
+        """A probe that is a new run on the input of `source`. It follows `after`, if given."""
+        history, code = source.history, changes.graph or source.code
+        policy = policies.of_fork(self.gateway, sample=changes.sample)
+        setup = replace(
+            self._as(source),
+            variant=changes.variant or history.variant,
             after=after,
             like=None if after else history,
-            owner=owner,
-            policy=policy,
-            program=Program(is_probe=True, replaced=replacement.as_commands(writes or {})),
+            owner=changes.owner,
+            policy=replace(policy, earlier=policy.earlier or (lambda: [history.id])),
         )
-        answers = questions.answers_given(history, after_step=0)
-        driver.history.move(replace(driver.history.position(), prepared=answers))
+        if code.store is not None and "store" not in (after or history).origin.setup:
+            setup = replace(setup, memory=stores.as_found_by(history, stores.snapshot(code.store)))
+        program = Program(is_probe=True, replaced=changes.replaced)
+        driver = self._start(code, history.setup("input"), setup, program)
+        questions.prepare_answers(driver.history, like=history)
         return driver
 
-    def _fork(
-        self,
-        parent: Driver,
-        at: int | None,
-        program: Program,
-        variant: Variant | None,
-        graph: Graph | None,
-        again: Collection[str],
-        owner: str | None,
-    ) -> Driver:
-        source = parent.history
-        structure = None if graph is None else GraphStructure.of(graph)
-        if isinstance(variant, Variant) and (code := graph or parent.graph):
-            context = program.given.get("context", source.setup("context"))
-            context_for(code, context, variant)  # Refuse before anything is stored.
-        history = forking.fork(
-            source, at, variant=variant, structure=structure, again=again, owner=owner
+    def _as(self, other: Driver) -> RunSetup:
+        history = other.history
+        config, context = (
+            given_or_stored(other.program, history, part) for part in ("config", "context")
         )
-        self._programs[history.id] = program
+        record = history.origin
+        return RunSetup(history.variant, config, context, name=record.name, repeat=record.repeat)
+
+    def fork(self, parent: Driver, setup: ForkSetup) -> Driver:
+        source, before = parent.history, parent.program
+        is_real = setup.takes_over and not parent.scope.policy.permissions
+        given = dict(before.given) if is_real else own_copy(before.given)
+        if setup.variant and (code := setup.graph or parent.graph):
+            context = given.get("context", source.setup("context"))
+            context_for(code, context, setup.variant)  # Refuse before anything is stored.
+        with self.store.transaction():
+            history = forked(source, setup, is_real=is_real)
+            if setup.owner:
+                questions.prepare_answers(history, like=source)
+        policy = replace(policies.of_stored(self.gateway, history), sample=setup.sample)
+        if setup.replay_only:
+            policy = replace(policy, earlier=None, replay_only=True, any_code=True)
+        self._programs[history.id] = Program(
+            before.graph,
+            dict(before.breakpoints),
+            given,
+            policy,
+            is_probe=bool(setup.owner),
+            replaced=setup.replaced,
+        )
         fork = self.driver(history)
-        fork.use(graph)
-        if structure and (changes := source.structure.differences(structure)):
+        fork.use(setup.graph)
+        if changes := source.structure.differences(history.structure):
             fork.warn(f"The fork goes on with a changed graph: {'; '.join(changes)}.")
-        return fork
+        if is_real:
+            before.successor = history.id
+            chat.hand_over(source.id, history.id)
+        return fork if setup.owner else self._announced(fork)
+
+    def _announced(self, driver: Driver) -> Driver:
+        """The views of its relatives list the branches."""
+        for run in self.store.runs.family(driver.history.id):
+            if relative := self._drivers.get(run.id):
+                relative.listeners.notify()
+        return driver
+
+    def forget_deleted(self) -> None:
+        for run in self._programs.keys() - set(self.store.runs.ids()):
+            del self._programs[run]
+            self.gateway.loaded.pop(run, None)
+            if driver := self._drivers.pop(run, None):
+                loop.wait(driver.close())
 
     def close(self) -> None:
         """Stop what is running, and let go of every graph."""

@@ -262,12 +262,30 @@ def broken_contract(run: Evidence) -> Iterator[Fault]:
         yield Fault(event.step, blamed, message)
 
 
+def tool_error(run: Evidence) -> Iterator[Fault]:
+    failed = {each.task for each in run.attempts if each.status == "failed"}
+    for use in run.history.events(ToolEvent):
+        if use.status == "error" and use.task not in failed:
+            given, error = short(repr(use.arguments), 80), short(use.result, 300)
+            yield Fault(use.step, use.node, f"{use.tool} failed on {given}: {error}")
+
+
+def failed_call(run: Evidence) -> Iterator[Fault]:
+    """One that its node caught, and that no retry made good."""
+    finished = {each.task for each in run.results}
+    last = {(call.task, _key(call)): call for call in run.calls if call.task in finished}
+    for call in last.values():
+        if call.error:
+            cause = short(call.error, 300)
+            yield Fault(call.step, call.node, f"{call.node!r} went on with no reply: {cause}")
+
+
 def _key(call: CallRecord) -> str:
     return call.key or key_of(call.request)
 
 
 def _tokens(calls: Iterable[CallRecord]) -> int | None:
-    return sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls) or None
+    return sum(call.known_tokens for call in calls) or None
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -25,9 +25,12 @@ class Kind:
 KINDS = (
     Kind(
         faults.failed,
-        "Edit the blackboard and step again. To go on with changed code, build the graph again "
-        "and use run.fork(graph=graph): a run keeps the code that it began with.",
+        "Edit the blackboard and step again, or mend the code and go on with run = run.reload().",
         comes_first=True,
+    ),
+    Kind(faults.failed_call, "Mend the request or the server. The node hides this error.", True),
+    Kind(
+        faults.tool_error, "Mend the tool, or its description if the model calls it wrongly.", True
     ),
     Kind(
         faults.overwritten,

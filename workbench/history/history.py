@@ -32,7 +32,7 @@ EDIT = "(edit)"  # the `node` of an edit's record
 
 @dataclass(frozen=True)
 class Branch:
-    """A run or one of its forks. The first is number 0, and no number ever changes."""
+    """A conversation or one of its forks. The first is number 0, and no number ever changes."""
 
     number: int
     run: RunRecord
@@ -179,18 +179,27 @@ class History:
                 return turns
             turns.insert(0, History(self.store, first.parent))
 
-    def family(self) -> list[RunRecord]:
-        return [branch.run for branch in self.branches()]
+    def check_finished(self) -> None:
+        if self.status() != "finished":
+            raise WorkbenchError(f"Run {self.id} has not finished, so nothing can follow it yet.")
 
     def branches(self) -> list[Branch]:
-        """The run that this one was first forked from and its forks, oldest first.
+        """Those of its conversation, each by its newest turn.
 
-        An owned fork is left out, unless it is this run.
+        An owned run is left out, unless it is this one.
         """
-        members = sorted(self.store.runs.family(self.id), key=lambda run: run.created)
-        shown = [run for run in members if run.owner is None or run.id == self.id]
-        return [Branch(self._branch_number(run, index), run) for index, run in enumerate(shown)]
+        family = sorted(self.store.runs.family(self.id), key=lambda run: run.created)
+        shown = (run for run in family if run.owner is None or run.id == self.id)
+        newest = {(self._number(run), run.owner): run for run in shown}
+        return [Branch(number, run) for (number, _), run in newest.items()]
 
-    def _branch_number(self, run: RunRecord, index: int) -> int:
-        """Forks that an earlier release stored have no number, and are counted."""
-        return int(self.values.get(run.setup["branch"])) if "branch" in run.setup else index
+    def number_of_next_branch(self) -> int:
+        return max(branch.number for branch in self.branches()) + 1
+
+    def number_of_next_turn(self) -> int:
+        """Its own, unless it has a next turn already."""
+        is_newest = any(branch.run.id == self.id for branch in self.branches())
+        return self._number(self.origin) if is_newest else self.number_of_next_branch()
+
+    def _number(self, run: RunRecord) -> int:
+        return int(self.values.get(run.setup.get("branch", "0")))

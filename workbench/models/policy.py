@@ -67,6 +67,10 @@ class CallEdit:
     key: str  # of the request as the node makes it, so that the fork may have another Variant
     messages: list[Json]
 
+    @property
+    def place(self) -> tuple[int, str, str]:
+        return self.step, self.lane, self.key
+
     @classmethod
     def of(cls, call: CallRecord, messages: list[Json]) -> "CallEdit":
         """For the call that stands where the stored `call` stood."""
@@ -89,6 +93,7 @@ class Policy:
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0
     notes_acts: bool = False  # of a real run: whether a node that reaches outside leaves an event
+    took_over: bool = False  # of a real fork: it does not repeat a tool call that succeeded
     edits: tuple[CallEdit, ...] = ()
     # Runs with the same value share the replies of a server that cannot name its weights.
     # By default, a run shares with its forks.

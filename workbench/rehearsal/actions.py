@@ -57,9 +57,10 @@ _SQLITE_READS = {
 }
 # Pragmas that describe the database, or set up the connection. Others with a value may write.
 _SQLITE_PRAGMAS = ("table_", "index_", "foreign_key", "busy_timeout", "query_only", "cache_size")
-# Printing, logging, importing, temporary files, asking what machine this is, and our own store.
+# Printing, debugging, logging, importing, temporary files, the platform, and our own store.
 _UNASKED = (
     *("ipykernel.iostream", "IPython.core.display", "colorama", "tqdm", "rich"),
+    *("bdb", "pdb", "_pydevd_bundle"),
     *("logging", "warnings", "loguru", "structlog"),
     *("importlib._bootstrap", "tempfile", "platform", "distro", "ctypes.util"),
     "workbench.store",
@@ -203,6 +204,8 @@ def goes_unasked(frame: FrameType | None) -> bool:
     """Whether the code that is running does so for one of the things that need no leave."""
     while frame:
         module, name = frame.f_globals.get("__name__") or "", frame.f_code.co_name
+        if module.startswith("workbench.engine."):  # What called the node is not the node.
+            return False
         if any(module == each or module.startswith(f"{each}.") for each in _UNASKED):
             return True
         if name == "_write_to_self" or _asks_a_model(module, name, frame):  # asyncio wakes a loop

@@ -54,7 +54,7 @@ def stop(scope: NodeScope, hold: Hold) -> NoReturn:
     """The run pauses even if the node catches this."""
     if not scope.stopped.is_set():
         scope.run.hold(hold)
-    raise Held(str(hold))
+    raise Held(hold)
 
 
 def install() -> None:

@@ -32,9 +32,13 @@ def attempts_at(scope: NodeScope, key: str, slot: str, instance: str) -> Iterato
     """
     run, here = scope.run, (scope.step, slot)
     permissions = run.policy.permissions
-    if permissions is None and not run.policy.replay_only:
+    if permissions is None and not (run.policy.replay_only or run.policy.took_over):
         return
     own = _by_slot(scope, run.run, key)
+    if run.policy.took_over:
+        done = [each for each in own.get(here, ()) if each.inherited and each.status == "ok"]
+        yield from [own[here][: own[here].index(done[-1]) + 1]] if done else []
+        return
     if here in own and permissions and permissions.replay_tools:
         yield own[here]
     position = [*own, here].index(here)

@@ -8,6 +8,7 @@ import dataclasses
 import threading
 from collections.abc import Mapping
 from copy import copy
+from itertools import product
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -16,15 +17,16 @@ from langgraph.types import PregelTask
 from pydantic import ValidationError
 
 from workbench.engine import questions
-from workbench.engine.edits import routers as routing
 from workbench.engine.edits import validation
+from workbench.engine.edits.inner_edit import InnerEdit
+from workbench.engine.edits.routers import Routers
 from workbench.engine.tasks import internals, open_step
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, in_words
 from workbench.history.history import EDIT, History
 from workbench.history.position import Position
 from workbench.history.structure import Graph
 from workbench.models.scope import RunScope
-from workbench.store.records import Place
+from workbench.store.records import CheckpointRecord, Place
 from workbench.store.saver import Saver
 
 
@@ -50,16 +52,21 @@ class Edit:
         self._pending = loop.plan(self._head.checkpoint, self._head.metadata["step"] + 1)
         self._sends_before = self._sends()
         self._values: dict[str, Any] = {}  # the fields that it sets
+        self._inner: InnerEdit | None = None
+        self._reached: list[tuple[CheckpointRecord, dict[str, Any]]] = []
         self._payloads: dict[str, Any] = {}  # the Sends that it changes, as the journal has them
         self._rerouted: dict[str, list[internals.Write]] = {}  # new writes, by task
 
-    def replace(self, values: Mapping[str, Any]) -> None:
-        state = self._history.state(self._step)
+    def replace(self, values: Mapping[str, Any], inner: InnerEdit) -> None:
+        self._inner, state = inner, self._history.state(self._step)
+        if inner.values:
+            values = {name: value for name, value in values.items() if name not in inner.values}
         self._values = validation.checked_fields(self._graph, values, self._history, state)
         checkpoint = self._head.checkpoint
         checkpoint["channel_values"].update(self._values)
         for name in self._values:
             checkpoint["channel_versions"].setdefault(name, 1)
+        self._reached = self._reach_inside()
 
     def resend(self, task_id: str, payload: Any) -> None:
         task = next((task for task in self._pending if task.id == task_id), None)
@@ -86,7 +93,7 @@ class Edit:
         written: dict[str, list[internals.Write]] = {}
         for task_id, channel, value in before.pending_writes or ():
             written.setdefault(task_id, []).append((channel, value))
-        routers = routing.Routers(graph, history, self._step, scope, stopped)
+        routers = Routers(graph, history, self._step, scope, stopped)
         edited = self._changed(with_earlier_edits=True)
         for task in tasks:
             if (
@@ -101,26 +108,33 @@ class Edit:
         try:
             tasks = self._loop.prepare(self._head.checkpoint, self._head.metadata["step"] + 1)
         except ValidationError as error:
-            raise WorkbenchError(f"The next node would refuse this edit: {error}") from None
+            raise WorkbenchError(
+                f"The next node would refuse this edit: {in_words(error.errors())}"
+            ) from None
         return tuple(task.name for task in tasks)
 
-    def save(self) -> tuple[Position, list[str]]:
-        """Returns the new position, and the fields that a subgraph under way will not see."""
+    def save(self) -> Position:
         history, store, head = self._history, self._history.store, self._head
         old, changed, resent = history.refs(self._step), self._changed(), self._resent()
         position = self._position
-        if affected := resent | self._readers_of(changed):
+        inside = self._inner.values if self._inner else {}
+        pending = {task.id: task.name for task in self._pending}
+        if affected := resent | (pending if inside else self._readers_of(changed)):
             position = questions.withdraw(history, position, affected)
         if resent:
             open_step.restart(history, self._step + 1, resent)
-        unseen = self._reach_inside(old, changed)
+        for saved, fields in [] if resent else self._reached:
+            refs = {name: history.values.put_field(name, value) for name, value in fields.items()}
+            store.checkpoints.put(dataclasses.replace(saved, channels=saved.channels | refs))
+        if self._inner:
+            self._inner.save()
         parent = head.parent_config or {"configurable": {"thread_id": history.id}}
         self._saver.put(parent, head.checkpoint, head.metadata, {})
         for task, writes in self._rerouted.items():
             store.writes.drop(history.id, self._step, [task])
             self._saver.put_writes(parent, writes, task)
             store.steps.reroute(history.id, task, internals.routes_of(writes))
-        new = self._values | self._payloads
+        new = self._values | self._payloads | {f"{name} (inside)": v for name, v in inside.items()}
         store.steps.add(
             Place(history.id, self._step, EDIT),
             status="edited",
@@ -128,7 +142,7 @@ class Edit:
             input={name: old[name] for name in self._values if name in old},
             writes={name: history.values.put_field(name, value) for name, value in new.items()},
         )
-        return position, unseen
+        return position
 
     def _load(self, step: int) -> CheckpointTuple:
         if (saved := self._history.checkpoint(step)) is None:
@@ -169,15 +183,17 @@ class Edit:
         sends = self._head.checkpoint["channel_values"].get(internals.SENDS, ())
         return dict(enumerate(map(self._history.values.codec.dumps, sends)))
 
-    def _reach_inside(self, old: dict[str, str], changed: dict[str, Any]) -> list[str]:
-        """A subgraph under way has its own copy of each field. Change those it has not touched."""
-        history, unseen = self._history, []
-        for saved in history.inner_checkpoints(self._step + 1):
-            channels = dict(saved.channels)
-            for name, value in changed.items():
-                if name in channels and channels[name] == old.get(name):
-                    channels[name] = history.values.put_field(name, value)
-                else:
-                    unseen.append(name)
-            history.store.checkpoints.put(dataclasses.replace(saved, channels=channels))
-        return unseen
+    def _reach_inside(self) -> list[tuple[CheckpointRecord, dict[str, Any]]]:
+        """A subgraph under way has its own copy of each field, which must change too."""
+        history, changed = self._history, self._changed()
+        old, done = history.refs(self._step), history.executions(step=self._step + 1)
+        finished = [each.task for each in done if each.status == "finished"]
+        inner = history.inner_checkpoints(self._step + 1)
+        inner = [saved for saved in inner if not any(task in saved.ns for task in finished)]
+        for saved, name in product(inner, changed):
+            if name not in saved.channels or saved.channels[name] != old.get(name):
+                raise WorkbenchError(
+                    f"A subgraph is under way, and would not see this edit of {name!r}. To start "
+                    f"it again, edit run.fork(at={self._step}). Nothing was changed."
+                )
+        return [(saved, changed) for saved in inner]

@@ -1,10 +1,12 @@
 """Writes that stand in for a node's execution, as a Command that the node might have returned."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from langgraph.types import Command
 
+from workbench.engine.setups import Replacements
 from workbench.engine.tasks import internals
 from workbench.engine.tasks.execution import RESULT_FIELD
 from workbench.history.history import History
@@ -24,9 +26,9 @@ def writes_of(history: History, execution: StepRecord) -> Command[Any]:
     return Command(update=history.read(execution.writes), goto=goto)
 
 
-def as_commands(
+def writing(
     writes: Mapping[str, Mapping[str, Any] | Command[Any]],
-) -> dict[str, Command[Any]]:
+) -> Replacements:
     """With the names of channels, which differ from the journal's for the result of a `@task`."""
     commands = {}
     for address, written in writes.items():
@@ -34,5 +36,6 @@ def as_commands(
         update = dict(command.update or {})
         if RESULT_FIELD in update:
             update[internals.RESULT] = update.pop(RESULT_FIELD)
-        commands[address] = Command(update=update, goto=command.goto)
+        command = Command(update=update, goto=command.goto)
+        commands[address] = partial(internals.with_writes, command=command)
     return commands

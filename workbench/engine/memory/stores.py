@@ -96,11 +96,27 @@ def as_found_by(run: History, now: Snapshot) -> Snapshot:
 
     Items that the run never touched are as they are now, unless they were made after it began.
     """
-    began = datetime.fromtimestamp(run.origin.created, UTC)
+    first = run.store.runs.get([run.id, *run.ancestors()][-1])
+    began = datetime.fromtimestamp(first.created, UTC)
     older = (each for each in now.entries if each.dates and each.dates[0].astimezone() <= began)
     seen = [run.store.events.value(event) or () for event in reversed(run.events(MemoryRead))]
     entries = [*older, *starmap(Entry, chain.from_iterable(seen))]
     return replace(now, entries=list({each[:2]: each for each in entries}.values()))
+
+
+def as_left_by(rehearsal: History, graph: Graph) -> Snapshot | None:
+    """The copy of the graph's own store. None if the run has a store among its setup."""
+    if graph.store is None or "store" in rehearsal.origin.setup:
+        return None
+    first = _as_original_found(rehearsal, graph.store)
+    return replace(first, entries=[*first.entries, *starmap(Entry, changes_of(rehearsal))])
+
+
+def _as_original_found(fork: History, store: BaseStore) -> Snapshot:
+    """A real fork that took over has the reads of the run before it too."""
+    line = (History(fork.store, run) for run in [fork.id, *fork.ancestors()])
+    real = [each for each in line if "real" in each.origin.setup or each.origin.forked_at is None]
+    return as_found_by(real[0] if real else fork, snapshot(store))
 
 
 def changes_of(history: History, before: float = inf) -> list[tuple[Any, ...]]:
@@ -138,8 +154,7 @@ def store_for(
         is_async = isinstance(graph.store, AsyncBatchedBaseStore)
         own = _AsyncStore(graph.store) if is_async else graph.store
         return _RunStore(history, own, is_users=True)
-    original = History(history.store, [history.id, *history.ancestors()][-1])
-    first = as_found_by(original, snapshot(graph.store))
+    first = _as_original_found(history, graph.store)
     return _RunStore(history, _filled(first, changes_of(history)))
 
 

@@ -1,11 +1,13 @@
 """One execution of one node, and its record in the journal."""
 
 import asyncio
+import os
 import time
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 from langgraph.constants import END
@@ -20,6 +22,13 @@ from workbench.models.scope import NodeScope, Stopped
 from workbench.rehearsal.hold import Watch
 from workbench.store.records import Place
 
+_OURS = ("workbench.common", "workbench.engine", "workbench.rehearsal")
+# The folders of the code that leads to a node.
+_MACHINERY = tuple(
+    f"{folder}{os.sep}"
+    for name in ("langgraph", "langchain_core", "asyncio", "concurrent", *_OURS)
+    for folder in import_module(name).__path__
+)
 RESULT_FIELD = "__result__"  # what a `@task` returned, among its writes
 
 
@@ -85,7 +94,7 @@ class Execution:
         failure = error if status == "failed" else None
         result = self.command if self.result is None else self.result
         writes = list(self.task.writes) if error is None else []
-        updates, routes = _updates(writes), internals.routes_of(writes)
+        updates, routes = updates_in(writes), internals.routes_of(writes)
         with self.history.values.writing():
             self.history.store.steps.add(
                 Place(self.history.id, scope.step, scope.node, scope.task),
@@ -110,7 +119,7 @@ class Execution:
             }
 
 
-def _updates(writes: Iterable[internals.Write]) -> dict[str, Any]:
+def updates_in(writes: Iterable[internals.Write]) -> dict[str, Any]:
     """By field. A node that returns several Commands may add to one list several times."""
     updates: dict[str, Any] = {}
     for channel, value in writes:
@@ -149,9 +158,6 @@ def _status(error: BaseException | None) -> str:
 def _own_traceback(error: BaseException) -> str:
     """Without the frames of LangGraph and the workbench that lead to the user's code."""
     summary = traceback.TracebackException.from_exception(error)
-    machinery = ("/langgraph/", "/langchain_core/", "/asyncio/", "/workbench/engine/", "/loop.py")
-    while len(summary.stack) > 1 and any(
-        part in summary.stack[0].filename.replace("\\", "/") for part in machinery
-    ):
+    while len(summary.stack) > 1 and summary.stack[0].filename.startswith(_MACHINERY):
         del summary.stack[0]
     return "".join(summary.format())

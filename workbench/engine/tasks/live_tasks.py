@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from langgraph.constants import START
-from langgraph.types import Command, PregelExecutableTask
+from langgraph.types import PregelExecutableTask
 
 from workbench.common.loop import get_loop, on_loop
 from workbench.common.node_path import NodePath
@@ -32,12 +32,12 @@ class Executions:
         scope: RunScope,
         stopped: threading.Event,
         *,
-        replaced: Mapping[str, Command[Any]],
+        replaced: Mapping[str, Callable[[PregelExecutableTask], PregelExecutableTask]],
         passed: set[str],
         all_paused: Callable[[], None],
     ) -> None:
         self._history, self._scope, self._stopped = history, scope, stopped
-        self._replaced = replaced  # what to write in place of running a node, by address
+        self._replaced = replaced  # by address
         self._passed = passed  # the ids of tasks before which the run has paused already
         self._all_paused = all_paused
         self._active: dict[str, Execution] = {}
@@ -110,8 +110,8 @@ class Executions:
         )
         part = internals.address_part(task)
         address = Address((*parent.address, part) if parent else [part._replace(step=step)])
-        if command := self._replaced.get(str(address)):
-            task = internals.with_writes(task, command)
+        if replace := self._replaced.get(str(address)):
+            task = replace(task)
         elif stub := nodes.stub_for(scope):
             task = internals.with_code(task, stub)
         watch = nodes.watch_over(scope, on_loop=internals.has_async_code(task))
