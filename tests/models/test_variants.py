@@ -20,7 +20,7 @@ from tests.support.calling import (
     stored_calls,
 )
 from tests.support.graphs import Notes, chain, model, writer
-from workbench.models.scope import CallEdit
+from workbench.models.policy import CallEdit
 from workbench.run import fork_before
 from workbench.variant.application import merged_context
 from workbench.variant.record import restored
