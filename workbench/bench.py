@@ -20,6 +20,7 @@ from workbench.experiments.plan import (
     CaseSet,
     Plan,
     Setup,
+    User,
     arms_of,
     check_scorers,
 )
@@ -152,6 +153,7 @@ class Bench:
         concurrency: int | None = None,
         stop_early: bool = False,
         setup: Setup | None = None,
+        user: User | None = None,
     ) -> Experiment:
         """Run every variant on every case, and judge them. The first variant is the baseline.
 
@@ -159,7 +161,7 @@ class Bench:
 
         Args:
             cases: A list of dicts, a DataFrame or a file. Or stored Runs, for a shadow run on
-                their inputs.
+                their inputs. A case with `turns` is played as a conversation.
             variants: By name, each a Variant or another compiled graph.
             scorers: By name, each `f(output, case)`, plain or async. With a parameter named `run`
                 it gets the Run. It returns a bool, a number, None where it does not apply, or
@@ -175,13 +177,14 @@ class Bench:
                 first scorer is settled.
             setup: `f(case)`, called before each run, to reset a test database. The runs then go
                 one at a time, and replay no tool.
+            user: `f(output, case)`, which gives the next input of a conversation, or None to end.
         """
         scorers = {} if scorers is None else scorers
         check_scorers(scorers)
         arms = arms_of(graph, variants, node)
         plan = Plan(
             arms,
-            CaseSet.of(cases, [arm.graph for arm in arms.values()], scorers, node),
+            CaseSet.of(cases, [arm.graph for arm in arms.values()], scorers, node, user),
             scorers,
             repeats=repeats,
             node=node,
@@ -210,10 +213,11 @@ class Bench:
         store: BaseStore | None = None,
         answers: Answers | None = None,
         setup: Setup | None = None,
+        user: User | None = None,
     ) -> Improvement:
         """Search for a better Variant on half of the cases, and test the best on the other half.
 
-        If it is interrupted, the same call goes on from the cache. The last five arguments are
+        If it is interrupted, the same call goes on from the cache. The last six arguments are
         those of `compare`.
 
         Args:
@@ -228,7 +232,7 @@ class Bench:
         check_scorers(scorers)
         plan = Plan(
             arms_of(graph, {CURRENT: Variant()}),
-            CaseSet.of(cases, [graph], scorers),
+            CaseSet.of(cases, [graph], scorers, user=user),
             scorers,
             config=config or {},
             context=context,
