@@ -47,9 +47,10 @@ def test_calls_match_or_the_reason_says_how_they_differ(wanted, made, match, exp
 
 
 @pytest.mark.parametrize("cell", ["refund(7)", [{"name": "a", "arguments": {}}], [{"args": {}}], 7])
-def test_calls_that_could_be_misread_are_refused(cell):
-    with pytest.raises(ValueError, match="Write the calls as"):
-        wanted_in(cell)
+def test_calls_that_could_be_misread_are_refused(compare, ollama, cell):
+    with pytest.raises(wb.WorkbenchError, match=r"'calls' of case 0\. Write the calls as"):
+        compare([{"topic": "x", "calls": cell}], scorers={"tools": wb.scorers.tool_calls()})
+    assert not ollama.requests
 
 
 def test_an_unknown_match_is_refused():

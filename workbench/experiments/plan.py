@@ -18,6 +18,7 @@ from workbench.cases.turns import as_case, conversations, turns_of
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
+from workbench.experiments import tool_calls
 from workbench.experiments.records import JUDGEMENTS, Design
 from workbench.experiments.results.analysis import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
@@ -122,6 +123,9 @@ class CaseSet:
         turns = [[] if TURNS in known else turns_of(row, n) for n, row in enumerate(rows)]
         withheld = {column for each in scorers.values() if (column := traits_of(each).expected)}
         inputs = {graph: conversations(graph, rows, turns, withheld) for graph in graphs}
+        for traits in map(traits_of, scorers.values()):
+            if traits.match:
+                tool_calls.check_cases(rows, str(traits.expected))
         columns = [
             {TURNS: said} if said else first
             for said, (first, *_) in zip(turns, inputs[graphs[0]], strict=True)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import scipy
 
+from workbench.cases.case import Case, answer_in
 from workbench.cases.values import data_in
+from workbench.errors import WorkbenchError
 from workbench.experiments import labels
 from workbench.history.history import History
 from workbench.history.plain import as_data, short
@@ -74,6 +76,15 @@ def wanted_in(cell: Any) -> list[Call]:
             raise ValueError(f"{cure}, not with {item!r:.60}.")
         calls.append(Call(item["name"], item.get("args") or {}))
     return calls
+
+
+def check_cases(cases: Iterable[Case], column: str) -> None:
+    for position, case in enumerate(cases):
+        try:
+            if not labels.is_blank(cell := answer_in(case, column)):
+                wanted_in(cell)
+        except ValueError as error:
+            raise WorkbenchError(f"Cannot read {column!r} of case {position}. {error}") from None
 
 
 def mistakes(wanted: list[Call], made: list[Call], match: str) -> tuple[list[Call], list[Call]]:

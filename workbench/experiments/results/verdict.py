@@ -115,11 +115,7 @@ def outlook(analysis: Analysis, choices: Preference) -> str:
     needed = f"About {count(int(float(f'{more:.2g}')), 'more choice')} would settle it"
     if more <= left:
         return f"{needed}."
-    return f"{needed}, which takes more cases: {left or 'none'} of these {_are(left)} left."
-
-
-def _are(n: int) -> str:
-    return "is" if n == 1 else "are"
+    return f"{needed}, which takes more cases than the {left:,} left."
 
 
 def _judges(analysis: Analysis) -> Iterator[str]:

@@ -94,7 +94,7 @@ class Runner:
         line = (
             f"Interrupted. {len(self.done):,} of {self._planned:,} runs are kept, and the same "
             "call goes on from there."
-            if self.id
+            if self.id and not self.options.owner
             else "Interrupted. Nothing is lost, and the same call goes on."
         )
         interrupt = KeyboardInterrupt(line)
