@@ -69,16 +69,6 @@ class ToolEvent(Event, kind="tool"):
     code: str | None = None  # the key of the function that ran
     instance: str = ""  # the key of that very function object
     answers: list[str] = field(default_factory=list)  # the keys of those that its questions got
-    replayed: bool = False  # in place of `source`, in formats 0002 and 0003
-
-    @property
-    def origin(self) -> str | None:
-        """Where its result came from."""
-        if self.source or self.status in ("refused", "skipped"):
-            return self.source or {"skipped": "skipped"}.get(self.status)
-        if self.replayed or self.status == "cached":
-            return "replayed"
-        return "real" if self.call else None
 
 
 @dataclass(frozen=True, kw_only=True)
