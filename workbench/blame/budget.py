@@ -18,10 +18,6 @@ class OverBudget(Exception):
     """The next piece of work would not fit."""
 
 
-def tokens_of(call: CallRecord) -> int:
-    return call.known_tokens
-
-
 @dataclass(frozen=True)
 class Spent:
     tokens: int = 0

@@ -1,110 +1,109 @@
 """The forks that blame tries, and what each one scored."""
 
+import inspect
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langgraph.types import Command
 
-from workbench.blame.budget import Meter
+from workbench.blame.budget import Meter, Spent
+from workbench.blame.conversation import FIRST_STEP, Execution, Moment, executions_of, turns_of
+from workbench.cases.case import Case
+from workbench.common import loop
 from workbench.engine import held_error
-from workbench.engine.forks.replacement import writes_of
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError, WorkbenchError
+from workbench.experiments.plan import Answers
+from workbench.experiments.records import Score
 from workbench.experiments.scorers import Scorer
 from workbench.experiments.scores import score, traits_of
-from workbench.history.history import EDIT
 from workbench.history.structure import Graph
-from workbench.run import Run, probe
+from workbench.run import Run, probe, replay
 from workbench.store.encoding.fingerprint import comparable
 from workbench.variant.record import Variant
 
+MOST_ROUNDS_OF_QUESTIONS = 10
+Writes = Mapping[int, Mapping[str, Command[Any]]]  # by turn and address
 
-@dataclass(frozen=True, eq=False)
-class Execution:
-    """What one node did in one step of a run."""
 
-    address: str
-    step: int
-    node: str
-    finished: bool
-    writes: dict[str, Any]
-    routes: tuple[str, ...]
-    goto: Any  # where the node itself chose to go
+@dataclass(frozen=True)
+class Setup:
+    """What to run with in place of the original's own."""
+
+    variant: Variant | None = None
+    graph: Graph | None = None
 
 
 @dataclass(frozen=True)
 class Fork:
     change: str  # in words
-    step: int  # the first that may differ from the original
-    run: Run
+    at: Moment  # the first that may differ from the original
+    turns: Sequence[Run]  # It ends with the first that did not finish.
     score: bool | float | None  # None if it did not finish, or could not be scored
     passed: bool
     sample: int  # above 0 if it asked again
 
-
-def executions_of(run: Run) -> dict[str, Execution]:
-    """By address, as each ended last. A node inside a subgraph comes before the one around it."""
-    history = run._history
-    found: dict[str, Execution] = {}
-    for record in history.executions():
-        if record.node != EDIT:
-            address = record.address or f"{record.step} {record.node}"
-            found.pop(address, None)
-            found[address] = Execution(
-                address,
-                record.step,
-                record.node,
-                record.status == "finished",
-                history.read(record.writes),
-                tuple(record.routes),
-                writes_of(history, record).goto if record.gotos else (),
-            )
-    return found
-
-
-def is_edited(run: Run) -> bool:
-    return any(each.node == EDIT for each in run._history.executions())
+    @property
+    def run(self) -> Run:
+        return self.turns[-1]
 
 
 class Forks:
-    """Tries changes on hidden forks of one run. No change is tried twice."""
+    """Tries changes on hidden forks of one run. No change is tried twice.
 
-    def __init__(self, run: Run, scorer: Scorer, case: Mapping[str, Any], meter: Meter) -> None:
-        self.original, self.meter = run, meter
-        self.executions = executions_of(run)
-        self.calls = run._history.calls()
-        self._scorer, self._case = scorer, case
+    A fork of an earlier turn goes on with what the user said in the later ones.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        scorer: Scorer,
+        case: Mapping[str, Any],
+        meter: Meter,
+        answers: Answers | None = None,
+    ) -> None:
+        self.original, self.scorer, self.case, self.meter = run, scorer, Case(case), meter
+        self.turns = turns_of(run)
+        self.executions = executions_of(self.turns)
+        self.calls = [
+            (Moment(turn, call.step), call)
+            for turn, each in enumerate(self.turns)
+            for call in each._history.calls()
+        ]
+        self._answers = answers
         self._lower_is_better = traits_of(scorer).lower_is_better
         self._tried: dict[object, Fork] = {}
         self._aim: bool | float | None = None
-        self.spent_before = meter.spent
-        meter.take_as_paid(run)
-        self._own_score = self.score_of(run, strictly=True)
-        if self._own_score is (not self._lower_is_better):
-            raise WorkbenchError(f"Run {run.id} passes that scorer, so there is nothing to blame.")
+        self._spent_before = meter.spent
+        for each in self.turns:
+            meter.take_as_paid(each)
+        self.own_score = self._score(run, strictly=True)
+        if self.own_score.value is (not self._lower_is_better):
+            raise passes_already(run)
 
     @property
     def tried(self) -> list[Fork]:
         return list(self._tried.values())
 
     @property
-    def last_step(self) -> int:
-        return max(each.step for each in self.executions.values())
+    def spent(self) -> Spent:
+        return self.meter.spent.since(self._spent_before)
 
-    def score_of(self, run: Run, *, strictly: bool = False) -> bool | float | None:
+    def _score(self, run: Run, *, strictly: bool = False) -> Score:
         if run.status != "finished":
-            return None
-        found = score(self._scorer, run, self._case)
+            return Score()
+        found = score(self.scorer, run, self.case)
         self.meter.count_judging(run)
         if strictly and found.error:
             raise WorkbenchError(f"The scorer failed on run {run.id}: {found.error}")
         if strictly and found.value is None:
             raise WorkbenchError(f"The scorer does not apply to run {run.id}: it returned None.")
-        return found.value
+        return found
 
     def aim_at(self, good: Run) -> bool:
         """Whether that run passes. If scores are numbers, a fork must then do as well."""
-        aim = self.score_of(good, strictly=True)
+        aim = self._score(good, strictly=True).value
         if self._passes(aim):
             self._aim = aim
         return self._aim is not None
@@ -116,51 +115,52 @@ class Forks:
         sign = -1 if self._lower_is_better else 1
         if self._aim is not None:
             return sign * value >= sign * self._aim
-        return self._own_score is None or sign * value > sign * self._own_score
+        own = self.own_score.value
+        return own is None or sign * value > sign * own
 
-    def cost_from(self, step: int) -> int:
-        """What the original took from that step on."""
-        return sum(call.known_tokens for call in self.calls if call.step >= step)
+    def cost_from(self, start: Moment) -> int:
+        """What the original took from there on."""
+        return sum(call.known_tokens for at, call in self.calls if at >= start)
 
     def unchanged(self) -> Fork:
-        return self._try("unchanged", "nothing", 1, expected=0)
+        return self._try("unchanged", "nothing", FIRST_STEP, expected=0)
 
-    def sampled(self, step: int, sample: int) -> Fork:
+    def sampled(self, at: Moment, sample: int) -> Fork:
         change = f"asked again from here on, sample {sample}"
-        return self._try((step, sample), change, step, self.cost_from(step), sample=sample)
+        return self._try((at, sample), change, at, self.cost_from(at), sample=sample)
 
-    def under(self, reference: Variant | Graph, step: int) -> Fork:
-        kind = "variant" if isinstance(reference, Variant) else "graph"
-        change = f"the other {kind} from here on"
-        return self._try((kind, step), change, step, self.cost_from(step), **{kind: reference})
+    def under(self, setup: Setup, at: Moment, change: str = "the reference") -> Fork:
+        key = (repr(setup.variant), setup.graph, at)
+        return self._try(key, f"{change} from here on", at, self.cost_from(at), setup=setup)
 
-    def carried(self, good: Sequence[Execution], fields: Sequence[str] | None = None) -> Fork:
+    def carried(
+        self, good: Sequence[Execution], fields: Sequence[str] | None = None, change: str = ""
+    ) -> Fork:
         """With these nodes' results in place of their own. With `fields`, just those of them."""
         first, last = good[0], good[-1]
-        writes: dict[str, Command[Any]] = {
-            each.address: Command(update=self._mixed(each, fields), goto=each.goto) for each in good
-        }
-        change = f"the good values of {last.node!r}"
-        if fields is not None:
-            change = f"the good {', '.join(map(repr, fields))} of {last.node!r}"
-        elif len(good) > 1:
-            change = (
-                f"the good values of {len(good)} nodes, up to {last.node!r} in step {last.step}"
-            )
+        writes: dict[int, dict[str, Command[Any]]] = defaultdict(dict)
+        for each in good:
+            command: Command[Any] = Command(update=self._mixed(each, fields), goto=each.goto)
+            writes[each.at.turn][each.address] = command
+        what = "values" if fields is None else ", ".join(map(repr, fields))
+        whose = repr(last.node) if len(good) == 1 else f"{len(good)} nodes, up to {last.node!r}"
         key = (tuple(good), None if fields is None else tuple(fields))
-        step = min(first.step, self.last_step)  # The other run may be the longer one.
-        return self._try(key, change, step, self.cost_from(last.step + 1), writes=writes)
+        # The other run may be the longer one.
+        own = (each.at for each in self.executions.values() if each.at <= first.at)
+        expected = self.cost_from(last.at._replace(step=last.step + 1))
+        change = change or f"the good {what} of {whose}"
+        return self._try(key, change, max(own, default=FIRST_STEP), expected, writes=writes)
 
     def _mixed(self, good: Execution, fields: Sequence[str] | None) -> dict[str, Any]:
         if fields is None:
             return good.writes
-        own = self.executions[good.address].writes
+        own = self.executions[good.key].writes
         kept = {name: value for name, value in own.items() if name not in fields}
         return kept | {name: good.writes[name] for name in fields if name in good.writes}
 
     def counterpart(self, other: Execution) -> Execution | None:
         """What the original did in the same place, if that finished."""
-        own = self.executions.get(other.address)
+        own = self.executions.get(other.key)
         return own if own and own.finished else None
 
     def changed_fields(self, other: Execution) -> list[str]:
@@ -175,31 +175,56 @@ class Forks:
             or dumps(comparable(ours[name])) != dumps(comparable(other.writes[name]))
         ]
 
-    def from_first_difference(self, run: Run) -> list[Execution]:
+    def from_first_difference(self, turns: Sequence[Run]) -> list[Execution]:
         """That run's finished nodes, from the first that did anything else than the original's."""
-        theirs = [each for each in executions_of(run).values() if each.finished]
+        theirs = [each for each in executions_of(turns).values() if each.finished]
         for position, other in enumerate(theirs):
             own = self.counterpart(other)
             if not own or own.routes != other.routes or self.changed_fields(other):
                 return theirs[position:]
         return []
 
-    def _try(self, key: object, change: str, step: int, expected: int, **how: Any) -> Fork:
+    def _try(self, key: object, change: str, at: Moment, expected: int, **how: Any) -> Fork:
         if key not in self._tried:
             self.meter.check(expected)
-            self.meter.show(f"fork {len(self._tried) + 1}, at step {step}")
-            run = probe(self.original, step - 1, **how)
+            self.meter.show(f"fork {len(self._tried) + 1}, at step {at.step}")
+            turns = self._played(at, **how)
+            value = self._score(turns[-1]).value
+            sample = how.get("sample", 0)
+            self._tried[key] = Fork(change, at, turns, value, self._passes(value), sample)
+        return self._tried[key]
+
+    def _played(
+        self, at: Moment, setup: Setup | None = None, sample: int = 0, writes: Writes | None = None
+    ) -> list[Run]:
+        played = self.turns[: at.turn]
+        for turn, source in list(enumerate(self.turns))[at.turn :]:
+            how: dict[str, Any] = {"sample": sample, "writes": (writes or {}).get(turn)}
+            how |= {"owner": self.original.id, **vars(setup or Setup())}
+            if turn == at.turn and at.step:
+                run = probe(source, at.step - 1, **how)
+            else:
+                run = replay(source, after=played[-1] if played else None, **how)
+            played.append(run)
             try:
                 self._finish(run)
             finally:
                 self.meter.count(run)
-            value = self.score_of(run)
-            self._tried[key] = Fork(
-                change, step, run, value, self._passes(value), how.get("sample", 0)
-            )
-        return self._tried[key]
+            if run.status != "finished":
+                break
+        return played
 
     def _finish(self, run: Run) -> None:
+        self._advance(run)
+        for _ in range(MOST_ROUNDS_OF_QUESTIONS):
+            if self._answers is None or run.status != "waiting":
+                return
+            for question in run._history.position().unanswered:
+                reply = self._answers(question, Case(self.case))
+                run.answer(loop.wait(reply) if inspect.iscoroutine(reply) else reply, question.id)
+            self._advance(run)
+
+    def _advance(self, run: Run) -> None:
         """A fork that raises has failed, but an outage is no result."""
         try:
             while self.meter.budget is not None and _may_go_on(run):
@@ -218,6 +243,10 @@ class Forks:
             raise held_error.error(held, [driver.graph], driver.history, driver.gateway.permissions)
         for outage in driver.scope.outages:
             raise outage.error
+
+
+def passes_already(run: Run) -> WorkbenchError:
+    return WorkbenchError(f"Run {run.id} passes that scorer, so there is nothing to blame.")
 
 
 def _may_go_on(run: Run) -> bool:

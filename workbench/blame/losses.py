@@ -1,72 +1,111 @@
-"""Blames each case that a challenger lost, against the baseline's run of that case."""
+"""Blames each case that a challenger lost, or that an experiment's only variant got wrong."""
 
-import html
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import pandas as pd
 
 from workbench.blame.budget import Meter
-from workbench.blame.forks import is_edited
-from workbench.blame.search import Blame, blame_within, not_searched
+from workbench.blame.conversation import is_edited
+from workbench.blame.search import Blame, blame_within
 from workbench.errors import WorkbenchError
-from workbench.experiments.experiment import Experiment
+from workbench.experiments.experiment import Experiment, run_experiment
+from workbench.experiments.plan import Plan
 from workbench.experiments.records import Trial
+from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.runner.runner import Options
 from workbench.experiments.scores import Scorers
 from workbench.history.frames import frame
+from workbench.variant.record import Variant
 
-COLUMNS = {"case": "int64", "variant": "str", "step": "Int64", "node": "str", "field": "str"}
-COLUMNS |= {"proof": "object", "verdict": "str"}
+COLUMNS = {"case": "int64", "variant": "str", "turn": "Int64", "step": "Int64", "node": "str"}
+COLUMNS |= {"field": "str", "suspect": "str", "cause": "str", "proof": "object"}
+COLUMNS |= {"repair": "object", "verdict": "str", "blame": "object"}
 
 
 class Losses(pd.DataFrame):
-    """A DataFrame that shows its count by node above its rows."""
+    """A DataFrame that shows its causes, the commonest first, above its rows."""
 
     def __repr__(self) -> str:
-        return f"{summary(self)}\n{pd.DataFrame(self)!r}" if len(self) else summary(self)
+        rows = pd.DataFrame(self).drop(columns="blame")
+        return f"{summary(self)}\n{rows!r}" if len(self) else summary(self)
 
     def _repr_html_(self) -> Any:
-        table: Any = pd.DataFrame(self).drop(columns="verdict")
-        return f"<p>{html.escape(summary(self))}</p>{table._repr_html_() if len(self) else ''}"
+        return str(import_module("workbench.views.blame").causes(self))
 
 
 @dataclass(frozen=True)
 class Loss:
     scorer: str  # the first that it lost on
     lost: Trial
-    won: Trial  # the baseline's
+    won: Trial | None = None  # the baseline's
+
+
+@dataclass(frozen=True)
+class Group:
+    """The cases of one variant that have the same cause, proven or suspected."""
+
+    rows: pd.DataFrame
+    total: int
+
+    def __str__(self) -> str:
+        first, share = self.rows.iloc[0], f"{len(self.rows)} of {self.total}"
+        if pd.isna(first.cause):
+            return f"For {share}, no single step is shown."
+        proven = self.rows.node.count()
+        proofs = {0: "unproven", len(self.rows): "proven"}.get(proven, f"{proven} proven")
+        node = first.suspect if pd.isna(first.node) else first.node
+        verb = "starts" if len(self.rows) == 1 else "start"
+        return f"{share} {verb} in `{node}`, which {first.cause} ({proofs})."
+
+
+def groups_of(table: pd.DataFrame) -> dict[str, list[Group]]:
+    """By variant, the largest first."""
+    found = {}
+    for variant, own in pd.DataFrame(table).groupby("variant", sort=False):
+        causes = own.groupby([own.node.fillna(own.suspect), own.cause], sort=False, dropna=False)
+        groups = [Group(rows, len(own)) for _, rows in causes]
+        found[str(variant)] = sorted(groups, key=lambda group: -group.rows.cause.count())
+    return found
 
 
 def summary(table: pd.DataFrame) -> str:
-    sentences = []
-    for variant, rows in table.groupby("variant", sort=False):
-        counts = Counter(rows.node.dropna())
-        parts = [f"{n} of {len(rows)} losses start in `{node}`" for node, n in counts.most_common()]
-        if unexplained := len(rows) - counts.total():
-            parts.append(f"for {unexplained} of {len(rows)} no single step is shown")
-        sentences.append(f"{variant!r}: {'; '.join(parts)}.")
-    return " ".join(sentences) or "No challenger lost a case."
+    by_variant = groups_of(table).items()
+    lines = [f"{variant!r}: {group}" for variant, groups in by_variant for group in groups]
+    return "\n".join(lines) or "There is no lost or wrong case to blame."
 
 
 def losses_of(experiment: Experiment) -> Iterator[Loss]:
     """Of a case with repeats, the challenger's worst and the baseline's best."""
     analysis = experiment.evidence.analysis()
-    for variant in analysis.variants[1:]:
+    for variant in analysis.variants[1:] or analysis.variants:
         found: dict[int, Loss] = {}
         for scorer in analysis.design.scorers:
-            sign = -1 if analysis.lower_is_better(scorer) else 1
-            scores = zip(analysis.trials, analysis.values(scorer), strict=True)
-            scored = [(trial, sign * score) for trial, score in scores if score is not None]
-            worst_first = [trial for trial, _ in sorted(scored, key=lambda pair: pair[1])]
-            for case, change in analysis.changed(scorer, variant).items():
-                if change == "broken" and case not in found:
-                    own = [trial for trial in worst_first if trial.case == case]
-                    lost = next(each for each in own if each.variant == variant)
-                    won = next(each for each in own[::-1] if each.variant == analysis.baseline)
-                    found[case] = Loss(scorer, lost, won)
+            for loss in _losses_on(scorer, variant, analysis):
+                found.setdefault(loss.lost.case, loss)
         yield from (found[case] for case in sorted(found))
+
+
+def _losses_on(scorer: str, variant: str, analysis: Analysis) -> Iterator[Loss]:
+    """The worst first."""
+    sign = -1 if analysis.lower_is_better(scorer) else 1
+    scores = zip(analysis.trials, analysis.values(scorer), strict=True)
+    scored = [(trial, sign * score) for trial, score in scores if score is not None]
+    scored.sort(key=lambda pair: pair[1])
+    if variant == analysis.baseline:
+        # 1 has passed, unless the scale is seen to go higher. Of a count of errors, the fewest.
+        full = [] if sign < 0 and not analysis.is_rate(scorer) else [max(sign, 0)]
+        best = max([*full, *(score for _, score in scored)], default=0)
+        yield from (Loss(scorer, trial) for trial, score in scored if score < best)
+        return
+    changes = analysis.changed(scorer, variant)
+    won = {trial.case: trial for trial, _ in scored if trial.variant == analysis.baseline}
+    for trial, _ in scored:
+        if trial.variant == variant and changes.get(trial.case) == "broken":
+            yield Loss(scorer, trial, won[trial.case])
 
 
 def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Meter) -> Blame:
@@ -75,14 +114,29 @@ def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Mete
             f"A stored experiment has lost its scorers. Give them again: "
             f"experiment.blame(scorers={{{loss.scorer!r}: ...}})."
         )
-    runs = [experiment.run(*trial.key) for trial in (loss.lost, loss.won)]
-    for run, trial in zip(runs, (loss.lost, loss.won), strict=True):
-        if is_edited(run):
-            return not_searched(runs[0], f"The run of {trial.variant!r} was edited since.")
-        if run.status not in ("finished", "failed"):
-            return not_searched(runs[0], f"The run of {trial.variant!r} is {run.status}.")
-    case = experiment.evidence.design.cases[loss.lost.case]
-    return blame_within(meter, runs[0], scorers[loss.scorer], runs[1], case)
+    lost = experiment.run(*loss.lost.key)
+    won = experiment.run(*loss.won.key) if loss.won else None
+    for run, trial in ((lost, loss.lost), (won, loss.won)):
+        if run and trial and is_edited(run):
+            return Blame(f"The run of {trial.variant!r} was edited since.", lost)
+        if run and trial and run.status not in ("finished", "failed"):
+            return Blame(f"The run of {trial.variant!r} is {run.status}.", lost)
+    if error := loss.lost.result.errors.get(loss.scorer):
+        return Blame(f"The scorer failed on this run: {error}", lost)
+    case, plan = experiment.evidence.design.cases[loss.lost.case], experiment.plan
+    answers = plan.answers if plan else None
+    found = blame_within(meter, lost, scorers[loss.scorer], won, case, answers)
+    if plan and found.repair:
+        retest = partial(_retest, experiment, plan, loss.lost.variant, found.repair)
+        return replace(found, retest=retest)
+    return found
+
+
+def _retest(experiment: Experiment, plan: Plan, variant: str, repair: Variant) -> str:
+    arm = plan.arms[variant]
+    arms = {variant: arm, f"{variant}, repaired": replace(arm, variant=repair)}
+    tested = run_experiment(experiment._registry, replace(plan, arms=arms), Options(progress=False))
+    return f"{tested.verdict} Open it with bench.experiment({tested.id!r})."
 
 
 def blame_losses(experiment: Experiment, scorers: Scorers, budget: int | None) -> pd.DataFrame:
@@ -90,5 +144,8 @@ def blame_losses(experiment: Experiment, scorers: Scorers, budget: int | None) -
     with Meter(budget, "Blame") as meter:
         for loss in losses_of(experiment):
             found = blame_loss(experiment, loss, scorers, meter)
-            rows.append(vars(found) | {"case": loss.lost.case, "variant": loss.lost.variant})
+            lead = found.lead
+            row = {"case": loss.lost.case, "variant": loss.lost.variant, "blame": found}
+            row["suspect"] = lead.node if lead and not found.proof else None
+            rows.append(vars(found) | row | {"cause": lead.habit if lead else None})
     return Losses(frame(rows, COLUMNS))

@@ -1,28 +1,36 @@
 """Which step made a run go wrong, shown by forks that pass."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from workbench.blame import causes
+from workbench.blame import causes, changes
 from workbench.blame import verdict as blame_verdict
 from workbench.blame.budget import Meter, OverBudget
 from workbench.blame.causes import Cause
-from workbench.blame.forks import Forks
+from workbench.blame.conversation import FIRST_STEP, Execution
+from workbench.blame.forks import Forks, Setup, passes_already
+from workbench.blame.suspects import Sign, Suspect, suspects_of
 from workbench.cases.case import Case
 from workbench.errors import WorkbenchError
+from workbench.experiments.plan import Answers
 from workbench.experiments.scorers import Scorer
-from workbench.experiments.scores import check_scorer
+from workbench.experiments.scores import check_scorer, traits_of
 from workbench.history.frames import frame
 from workbench.history.structure import Graph, GraphStructure
 from workbench.run import Run
 from workbench.store.encoding.fingerprint import value_key
-from workbench.variant.record import Variant
+from workbench.variant.application import check_nodes
+from workbench.variant.record import Variant, each_override, restored
 
-EVIDENCE = {"change": "str", "step": "int64", "run": "object", "score": "object", "passed": "bool"}
+EVIDENCE = {"change": "str", "turn": "int64", "step": "int64", "run": "object"}
+EVIDENCE |= {"score": "object", "passed": "bool"}
+SUSPECTS = {"turn": "int64", "step": "int64", "node": "str", "evidence": "str"}
 Reference = Variant | Graph | Run | None
 
 
@@ -34,24 +42,40 @@ class Replaced(NamedTuple):
     proof_wrote: Any
 
 
+class Lead(NamedTuple):
+    """The cause, or with no proof the first suspect."""
+
+    run: Run  # the turn to open: the proof's, or else the original's
+    step: int
+    node: str
+    habit: str  # follows "`node`, which"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Blame:
     """What `Run.blame` found. As the last line of a cell it opens the proof at that step.
 
-    `step` and `node` are the cause, or None if no single step is shown to be. `field` is the one
-    field through which the damage went, if one explains it. `proof` is a Run that is the original
-    up to that step, differs there, and passes. `evidence` has a row for each fork that was tried,
-    and `verdict` says it all in words.
+    `turn`, `step` and `node` are the cause, or None if no single step is proven to be. `field` is
+    the one field through which the damage went, if one explains it. `proof` is a Run that is the
+    original up to that step, differs there, and passes. `repair` is a Variant under which this
+    input passes. `suspects` has a row for each step that the record points to, likeliest first
+    and unproven. `evidence` has a row for each fork that was tried, and `verdict` says it all in
+    words.
     """
 
     verdict: str
-    evidence: pd.DataFrame
     run: Run
+    evidence: pd.DataFrame = dataclasses.field(default_factory=lambda: frame([], EVIDENCE))
+    suspects: pd.DataFrame = dataclasses.field(default_factory=lambda: frame([], SUSPECTS))
+    lead: Lead | None = None
+    proof: Run | None = None
+    repair: Variant | None = None
+    values: Sequence[Replaced] = ()
+    retest: Callable[[], str] | None = None  # the verdict on `repair` over an experiment's cases
+    turn: int | None = None
     step: int | None = None
     node: str | None = None
     field: str | None = None
-    proof: Run | None = None
-    values: Sequence[Replaced] = ()
 
     def __repr__(self) -> str:
         return self.verdict
@@ -66,62 +90,125 @@ def blame(
     against: Reference = None,
     case: Mapping[str, Any] | None = None,
     budget: int | None = None,
+    answers: Answers | None = None,
 ) -> Blame:
-    if isinstance(against, Run):
-        _check_same_input(run, against)
-    elif against is not None and not isinstance(against, Variant):
-        GraphStructure.of(against)  # It refuses what is no graph.
+    if answers is not None and not callable(answers):
+        raise WorkbenchError("answers is a function, such as lambda interrupt, case: True.")
     with Meter(budget, "Blame") as meter:
-        return blame_within(meter, run, scorer, against, _case_of(run) if case is None else case)
+        case = _case_of(run) if case is None else case
+        return blame_within(meter, run, scorer, against, case, answers, full_marks=1)
 
 
 def blame_within(
-    meter: Meter, run: Run, scorer: Scorer, against: Reference, case: Mapping[str, Any]
+    meter: Meter,
+    run: Run,
+    scorer: Scorer,
+    against: Reference,
+    case: Mapping[str, Any],
+    answers: Answers | None = None,
+    full_marks: float | None = None,
 ) -> Blame:
+    """A run that scores `full_marks` has passed, unless the reference does better."""
     _check(run, scorer)
-    cause, forks = find_cause(run, scorer, against, case, meter)
-    verdict = blame_verdict.verdict(cause, forks, against)
-    evidence = frame(map(vars, forks.tried), EVIDENCE)
+    _check_reference(run, against)
+    forks = Forks(run, scorer, case, meter, answers)
+    is_full = full_marks is not None and forks.own_score.value == full_marks
+    is_full = is_full and not traits_of(scorer).lower_is_better
+    if is_full and (against is None or (isinstance(against, Run) and not forks.aim_at(against))):
+        raise passes_already(run)
+    cause = _cause(forks, against)
+    if is_full and cause.outcome == "never":
+        raise passes_already(run)
+    return _result(cause, forks, against)
+
+
+def find_cause(
+    run: Run,
+    scorer: Scorer,
+    against: Reference,
+    case: Mapping[str, Any],
+    meter: Meter,
+    answers: Answers | None = None,
+) -> tuple[Cause, Forks]:
+    forks = Forks(run, scorer, case, meter, answers)
+    return _cause(forks, against), forks
+
+
+def _cause(forks: Forks, against: Reference) -> Cause:
+    if isinstance(against, Run) and not forks.aim_at(against):
+        raise WorkbenchError(f"Run {against.id} does not pass either. Give one that does.")
+    suspects = suspects_of(forks)
+    try:
+        cause = _search(forks, against, suspects)
+    except OverBudget:
+        cause = Cause("budget")
+    return replace(cause, suspects=cause.suspects or suspects)
+
+
+def _search(forks: Forks, against: Reference, suspects: list[Suspect]) -> Cause:
+    if forks.unchanged().passed:
+        return Cause("flaky")
+    if against is None:
+        return changes.by_record(forks, suspects)
+    if isinstance(against, Run):
+        return causes.by_good_run(forks, against)
+    if not isinstance(against, Variant):
+        return causes.by_reference(forks, Setup(graph=against))
+    cause = causes.by_reference(forks, Setup(against))
+    return (
+        cause if cause.outcome == "never" else replace(cause, repair=_least(against, cause, forks))
+    )
+
+
+def _least(reference: Variant, cause: Cause, forks: Forks) -> Variant:
+    """With its model for the blamed node alone, if that is enough."""
+    if cause.proof and isinstance(reference.model, str):
+        only = {cause.executions[0].node: reference.model}
+        narrowed = restored(reference.overrides() | {"model": only})
+        with suppress(OverBudget):
+            if forks.under(Setup(narrowed), FIRST_STEP, f"{narrowed!r}").passed:
+                return narrowed
+    return reference
+
+
+def _result(cause: Cause, forks: Forks, against: Reference) -> Blame:
+    tried = (
+        vars(f) | {"turn": f.at.turn + 1, "step": f.at.step, "run": f.run} for f in forks.tried
+    )
+    reasons: dict[Execution, list[str]] = {}
+    for suspect in cause.suspects:
+        if suspect.sign is not Sign.WRITES or suspect.execution not in reasons:
+            reasons.setdefault(suspect.execution, []).append(suspect.evidence)
+    suspects = (_place(each) | {"evidence": " ".join(words)} for each, words in reasons.items())
+    found = Blame(
+        blame_verdict.verdict(cause, forks, against),
+        forks.original,
+        frame(tried, EVIDENCE),
+        frame(suspects, SUSPECTS),
+        repair=cause.repair,
+    )
     if cause.proof is None:
-        return Blame(verdict, evidence, run)
-    good, own = cause.executions[0], forks.executions.get(cause.executions[0].address)
-    wrote = own.writes if own else {}
-    return Blame(
-        verdict,
-        evidence,
-        run,
-        step=good.step,
-        node=good.node,
+        if (first := blame_verdict.best_lead(cause)) is None:
+            return found
+        own = first.execution
+        return replace(
+            found, lead=Lead(forks.turns[own.at.turn], own.step, own.node, first.sign.value)
+        )
+    good = cause.executions[0]
+    wrote = forks.executions[good.key].writes if good.key in forks.executions else {}
+    habit = blame_verdict.habit(cause, against)
+    return replace(
+        found,
+        **_place(good),
         field=cause.fields[0] if len(cause.fields) == 1 else None,
         proof=cause.proof.run,
+        lead=Lead(cause.proof.turns[good.at.turn], good.step, good.node, habit),
         values=[Replaced(f, wrote.get(f, ...), good.writes.get(f, ...)) for f in cause.fields],
     )
 
 
-def not_searched(run: Run, why: str) -> Blame:
-    return Blame(why, frame([], EVIDENCE), run)
-
-
-def find_cause(
-    run: Run, scorer: Scorer, against: Reference, case: Mapping[str, Any], meter: Meter
-) -> tuple[Cause, Forks]:
-    forks = Forks(run, scorer, case, meter)
-    if isinstance(against, Run) and not forks.aim_at(against):
-        raise WorkbenchError(f"Run {against.id} does not pass either. Give one that does.")
-    try:
-        return _search(forks, against), forks
-    except OverBudget:
-        return Cause("budget"), forks
-
-
-def _search(forks: Forks, against: Reference) -> Cause:
-    if forks.unchanged().passed:
-        return Cause("flaky")
-    if against is None:
-        return causes.by_asking_again(forks)
-    if isinstance(against, Run):
-        return causes.by_good_run(forks, against)
-    return causes.by_reference(forks, against)
+def _place(execution: Execution) -> dict[str, Any]:
+    return {"turn": execution.at.turn + 1, "step": execution.step, "node": execution.node}
 
 
 def _check(run: Run, scorer: Scorer) -> None:
@@ -136,9 +223,20 @@ def _check(run: Run, scorer: Scorer) -> None:
         )
 
 
-def _check_same_input(run: Run, other: Run) -> None:
-    if len({value_key(each._history.setup("input")) for each in (run, other)}) > 1:
-        raise WorkbenchError(f"Run {other.id} had another input. Give one of the same input.")
+def _check_reference(run: Run, against: Reference) -> None:
+    if isinstance(against, Run):
+        if value_key(_first_input(run)) != value_key(_first_input(against)):
+            raise WorkbenchError(f"Run {against.id} had another input. Give one of the same input.")
+    elif isinstance(against, Variant):
+        assert run._driver.graph is not None
+        named = {each.node for each in each_override(against.overrides()) if each.node}
+        check_nodes(run._driver.graph, named)
+    elif against is not None:
+        GraphStructure.of(against)  # It refuses what is no graph.
+
+
+def _first_input(run: Run) -> Any:
+    return run._history.turns()[0].setup("input")
 
 
 def _case_of(run: Run) -> Case:
