@@ -210,17 +210,19 @@ class Run:
         against: "Variant | Graph | Run | None" = None,
         case: Mapping[str, Any] | None = None,
         budget: int | None = None,
+        answers: Callable[[Interrupt, Any], Any] | None = None,
     ) -> "Blame":
         """Find the step that made this run fail `scorer`, and prove it with a fork that passes.
 
         Args:
             against: A Variant or a graph that passes, or a good Run of the same input. With none,
-                the model is asked again with other samples.
+                it reads the record for suspects, and tries changes on those.
             case: What the scorer gets as its case. By default the run's input.
             budget: The most tokens to spend.
+            answers: `f(interrupt, case)`, for a question that this run was never asked.
         """
         search = import_module("workbench.blame.search")  # It is built on this class.
-        return cast("Blame", search.blame(self, scorer, against, case, budget))
+        return cast("Blame", search.blame(self, scorer, against, case, budget, answers))
 
     def diff(self, other: "Run") -> pd.DataFrame:
         """Both runs, aligned by node and visit: where they diverge, in which fields, at what cost.

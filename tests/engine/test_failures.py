@@ -88,7 +88,7 @@ def test_going_on_after_a_redefinition_says_how_before_it_pays_again(bench, olla
     exec("def write(state): return {'report': llm.invoke('hi').txet}", cell)
     run = failed(bench.debug(chain(cell["write"]), {}), AttributeError)
     exec("def write(state): return {'report': llm.invoke('hi').text}", cell)
-    with pytest.raises(wb.WorkbenchError, match=r"'write' has been redefined.*fork\(graph=graph\)"):
+    with pytest.raises(wb.WorkbenchError, match=r"'write' has been redefined.*reload\(\)"):
         run.resume()
     assert (run.status, len(ollama.requests)) == ("failed", 1)
     failed(run, AttributeError)

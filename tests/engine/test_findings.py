@@ -114,7 +114,7 @@ def test_a_failure_is_one_finding_that_names_the_innermost_node(bench):
         with pytest.raises(ZeroDivisionError):
             run.resume()
     assert run.findings[["kind", "node"]].values.tolist() == [["failed", "outer/inner"]]
-    assert "fork(graph=graph)" in run.findings.cure[0]
+    assert "run.reload()" in run.findings.cure[0]
 
 
 def test_a_tool_call_before_a_nodes_questions_is_no_repetition(bench):

@@ -13,6 +13,7 @@ from langchain_openai import ChatOpenAI
 import workbench as wb
 from tests.support.chats import prose
 from tests.support.graphs import chain, model, writer
+from workbench.store.events import Notice
 from workbench.store.records import Place, TrialRecord
 from workbench.store.sql import tables
 
@@ -43,12 +44,12 @@ def test_what_another_run_still_uses_is_kept(bench, ollama):
     given = {"topic": prose("topic", 5_000)}
     first, second = (bench.debug(writer(), given).resume() for _ in range(2))
     store, output = bench._store, second.output
-    store.events.add(Place(second.id, 3), "tool", {"result": prose(1)}, value={prose(2)})
+    store.events.add(Place(second.id, 3), Notice(message=prose(1)), value={prose(2)})
     bench.delete(first.id)
     with wb.Bench("bench.db") as again:
         assert again.open(second.id).calls.reply.iloc[-1] == output["report"]
-        (event,) = again._store.events.of(second.id, kind="tool")
-        assert (event.data["result"], again._store.events.value(event)) == (prose(1), {prose(2)})
+        (event,) = again._store.events.of(second.id, Notice)
+        assert (event.message, again._store.events.value(event)) == (prose(1), {prose(2)})
     with wb.Bench("bench.db") as again:
         assert again.debug(writer(), given).resume().output == output
     assert len(ollama.requests) == 3

@@ -12,6 +12,7 @@ from langchain_core.tools import tool
 import workbench as wb
 from tests.support.graphs import chain, model
 from workbench.store.encoding.codec import Codec
+from workbench.store.events import MemoryRead, ToolEvent
 from workbench.store.records import Place
 
 HUGE = 10**5000
@@ -83,9 +84,9 @@ def test_a_note_can_hold_what_json_cannot(location):
     itself.append(itself)
     with wb.Bench(location) as bench:
         events = bench._store.events
-        events.add(Place("run", 1), "note", {"n": HUGE, "keys": {(1, 2): itself}})
-        events.add(Place("run", 1), "note", {"n": math.inf})
-        assert [event.data for event in events.of("run")] == [
+        events.add(Place("run", 1), MemoryRead(items={"n": HUGE, "keys": {(1, 2): itself}}))
+        events.add(Place("run", 1), MemoryRead(items={"n": math.inf}))
+        assert [event.items for event in events.of("run", MemoryRead)] == [
             {"n": "1" + "0" * 5000, "keys": {"(1, 2)": ["..."]}},
             {"n": math.inf},
         ]
@@ -101,7 +102,7 @@ def test_a_tool_can_take_and_give_odd_values(bench):
     graph = chain(("a", lambda state: {"value": echo.invoke({"value": value})}), state=Box)
     run = bench.debug(graph, {"value": None}).resume()
     assert run.output == {"value": value}
-    assert len(bench._store.events.of(run.id, kind="tool")) == 1
+    assert len(bench._store.events.of(run.id, ToolEvent)) == 1
 
 
 @pytest.mark.parametrize("id", ["\ud800", "\0"], ids=ascii)
