@@ -91,6 +91,24 @@ graph = create_agent(workbench.chat_model(), [price])"""
         assert ollama.requests[-1]["tools"][0]["function"]["description"] == f"The {words} price."
 
 
+def test_an_agents_middleware_is_taken_up(cell, ollama):
+    definitions = """
+@dynamic_prompt
+def told(request): return "{0} prompt"
+@before_model
+def first(state, runtime): return dict(messages=["{0} message"])
+"""
+    cell("import workbench; from langchain.agents import create_agent")
+    cell("from langchain.agents.middleware import before_model, dynamic_prompt")
+    cell(definitions.format("old"))
+    graph = cell("graph = create_agent(workbench.chat_model(), middleware=[told, first])")
+    cell(definitions.format("new"))
+    for each, word in ((reloaded(graph), "new"), (graph, "old")):
+        each.invoke({"messages": []})
+        sent = [message["content"] for message in ollama.requests[-1]["messages"]]
+        assert sent == [f"{word} prompt", f"{word} message"]
+
+
 def test_the_whole_cell_may_be_run_again(cell):
     graph = cell(SAY.format("old") + "\ngraph = one(say)")
     cell(START + SAY.format("new") + "\ngraph = one(say)")

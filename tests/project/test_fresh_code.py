@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import pickle
+import pkgutil
 import sys
 import threading
 import traceback
@@ -79,6 +80,29 @@ def test_two_checkouts_that_import_late_at_the_same_moment_are_not_mixed_up(monk
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(said, graphs)) == ["a", "b"]
     assert sys.modules["prompts"].WORDS == "b"
+
+
+def test_two_checkouts_are_compared_each_with_its_own_code_and_data_files(bench):
+    body = "from prompts import WORDS; WORDS += files('texts').joinpath('end').read_text()"
+    source, graphs = agent("from importlib.resources import files", body), {}
+    for name in "ab":
+        write({"texts/__init__.py": "", "texts/end": name.upper()}, name)
+        graphs[name] = wb.load_graph(project(name, source, words=name))
+    experiment = bench.compare(graphs["a"], [{"said": ""}], variants=graphs)
+    assert [experiment.run(name, 0).output["said"] for name in "ab"] == ["aA", "bB"]
+    assert pkgutil.get_data("texts", "end") == b"B"
+
+
+def test_a_key_stays_secret_when_another_project_has_replaced_it(bench):
+    keys = {name: f"sk-made-up-{name}-7Qx93LmZp2Rt8VbN41Kd" for name in "ab"}
+    source, graphs = agent("import os", "WORDS = os.environ['SHOP_API_KEY']"), {}
+    for name, key in keys.items():
+        write({".env": f"SHOP_API_KEY={key}"}, name)
+        graphs[name] = wb.load_graph(project(name, source))
+    run = bench.debug(graphs["a"], {}).resume()
+    assert run.output["said"] == keys["a"]
+    run.export("run.db")
+    assert keys["a"].encode() not in Path("run.db").read_bytes()
 
 
 def test_a_project_never_gets_a_module_that_only_another_has():

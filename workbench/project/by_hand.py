@@ -15,7 +15,6 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
@@ -61,12 +60,13 @@ def renewed(graph: Graph) -> Graph:
     parts = _Parts(graph)
     if edited := _edited(parts.namespaces):
         raise WorkbenchError(_advice_on(edited))
-    if parts.outdated:
+    new = parts.copied() if parts.redefined else graph
+    missed = ["A function has been defined again"] if _Parts(new).redefined else []
+    if reasons := parts.outdated or missed:
         raise WorkbenchError(
-            f"{parts.outdated[0]}, which this graph cannot take up by itself. "
+            f"{reasons[0]}, which this graph cannot take up by itself. "
             f"Run the cell that builds the graph again, and {_GO_ON}"
         )
-    new = parts.copied() if parts.redefined else graph
     if name := _successor(graph, new, parts.namespaces):
         raise WorkbenchError(
             f"The graph has been built again, as `{name}`. Go on with `run.fork(graph={name})`."
@@ -113,10 +113,10 @@ class _Parts:
             self.outdated.append(f"{name}() is now called in another way")
         else:
             self.redefined[id(old)] = new
-            if isinstance(present, BaseTool):  # It has its function's docstring and types too.
-                tools = (each for each in self._all.values() if isinstance(each, BaseTool))
-                same = (each for each in tools if old in _Parts(each, compares=False).functions)
-                self.redefined |= {id(each): present for each in same if each.name == present.name}
+            # What a decorator made of it has more of the old one, such as a tool's description.
+            for each in self._all.values():
+                if _is_made_of(each, old, like=present):
+                    self.redefined[id(each)] = present
 
     def _compare_class(self, old: type) -> None:
         namespace = getattr(sys.modules.get(old.__module__), "__dict__", {})
@@ -140,6 +140,10 @@ class _Parts:
         for old in closures:
             cells = tuple(CellType() for _ in old.__closure__ or ())
             memo[id(old)] = FunctionType(old.__code__, old.__globals__, closure=cells)
+        for method in (self._all[key] for key in affected if type(self._all[key]) is MethodType):
+            if (function := memo[id(method.__func__)]) is not method.__func__:
+                owner = self.redefined.get(id(method.__self__), method.__self__)
+                memo[id(method)] = MethodType(function, owner)
         for old in closures:
             new = memo[id(old)]
             for name in _OF_FUNCTIONS:
@@ -173,8 +177,17 @@ def _inside(whole: Any) -> Iterable[Any]:
     is_langchains = any(each.__module__.startswith("lang") for each in kind.__mro__)
     if is_langchains or issubclass(kind, Runnable):
         slots = [name for each in kind.__mro__ for name in vars(each).get("__slots__", ())]
-        return [getattr(whole, name, None) for name in ("__dict__", *slots)]
+        # A middleware's decorator puts the function in a class that it makes.
+        methods = [each for each in vars(kind).values() if getattr(each, "__closure__", None)]
+        return [*(getattr(whole, name, None) for name in ("__dict__", *slots)), *methods]
     return ()
+
+
+def _is_made_of(value: Any, function: FunctionType, like: Any) -> bool:
+    """Whether it is a tool or a middleware of that function, as `like` is of its successor."""
+    if type(value).__name__ != type(like).__name__ or not hasattr(like, "name"):
+        return False
+    return value.name == like.name and function in _Parts(value, compares=False).functions
 
 
 def _closed_over(function: FunctionType) -> Iterator[Any]:

@@ -17,6 +17,7 @@ from functools import wraps
 from importlib.abc import InspectLoader, Loader
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, module_from_spec, resolve_name, spec_from_file_location
+from itertools import count
 from pathlib import Path
 from sys import _getframe
 from types import CodeType, FrameType, ModuleType
@@ -36,13 +37,14 @@ LARGEST_WATCHED = 1_000_000  # bytes of a file that a project reads while it is 
 _holders: dict[str, "Load"] = {}  # whose modules `sys.modules` has, by top-level name
 _on_path: list[str] = []  # what the last load added to `sys.path`
 _opening = threading.RLock()
+_numbers = count()
 
 
 class Load(InspectLoader):
     """It is the `__loader__` of its modules, which is how their code is told from any other."""
 
     def __init__(self, home: Path, checkout: Checkout | None = None) -> None:
-        self.checkout = checkout
+        self.number, self.checkout = next(_numbers), checkout
         self.when = f" at revision {checkout.revision!r}" if checkout else ""
         self.environment = Environment(home)
         self.modules: dict[str, ModuleType] = {}
@@ -138,6 +140,14 @@ class Load(InspectLoader):
             return version.code()
         return compile("", fullname, "exec")
 
+    def get_data(self, path: str) -> bytes:
+        """For `pkgutil.get_data`."""
+        return Path(path).read_bytes()
+
+    def get_resource_reader(self, fullname: str) -> Place | None:
+        """For `importlib.resources`."""
+        return self._places.get(fullname)
+
     def _version(self, name: str) -> Version | None:
         place = self._places.get(name)
         if place and place.file and place.file.suffix == ".py":
@@ -159,7 +169,8 @@ class Load(InspectLoader):
             path = place.paths[0]
             if (moved := self.located(path)) != path:
                 place = places.find_in([str(moved.parent)], path.stem)
-            if self.is_opening or not (self.checkout or top in _holders):
+            is_newest = top not in _holders or _holders[top].number < self.number
+            if self.is_opening or (is_newest and not self.checkout):
                 self._take(top)
             self._keep(top, place)
         elif is_taken or (place and top not in _holders):
@@ -304,16 +315,12 @@ def _is_plain(module: ModuleType | None) -> TypeGuard[ModuleType]:
     return module is not None and _load_of(getattr(module, "__dict__", None)) is None
 
 
-def _caller() -> dict[str, Any]:
-    """The globals of the code that has called the function that asks."""
-    return getattr(_getframe(1).f_back, "f_globals", {})
-
-
-def _callers_environment() -> Environment | None:
+def _running() -> Load | None:
+    """That of the nearest code of a project on the stack, which may have called a library."""
     frame: FrameType | None = _getframe()
     while frame:
         if load := _load_of(frame.f_globals):
-            return load.environment
+            return load
         frame = frame.f_back
     return None
 
@@ -343,7 +350,7 @@ def _install() -> None:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        caller = globals or _caller()
+        caller = globals or getattr(_getframe().f_back, "f_globals", {})
         load = _load_of(caller)
         if level and not load:
             return plain_import(name, globals, locals, fromlist, level)
@@ -359,7 +366,7 @@ def _install() -> None:
     @wraps(plain_import_module)
     def import_module(name: str, package: str | None = None) -> ModuleType:
         full_name = resolve_name(name, package) if package else name
-        return own_module(_load_of(_caller()), full_name) or plain_import_module(name, package)
+        return own_module(_running(), full_name) or plain_import_module(name, package)
 
     builtins.__import__, importlib.import_module = __import__, import_module
-    environment.install(_callers_environment)
+    environment.install(lambda: getattr(_running(), "environment", None))

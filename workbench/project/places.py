@@ -31,6 +31,10 @@ class Place(NamedTuple):
         """A package's folders, or else the module's file."""
         return [Path(each) for each in self.folders or [str(self.file)]]
 
+    def files(self) -> Path:
+        """The folder of its data files."""
+        return self.file.parent if self.file else self.paths[0]
+
 
 def find_in(folders: list[str], name: str) -> Place | None:
     """`name` has no dots."""
