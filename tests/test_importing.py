@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 PROLOGUE = """
 import asyncio, concurrent.futures, http.client, json, socket, subprocess, sys, threading
 import httpcore, httpx, langchain_core.tools, langchain_ollama, langgraph.graph
@@ -60,6 +62,7 @@ def test_a_graph_that_carries_a_variant_needs_no_database_engine_or_view(ollama)
     assert [name for name in modules if name.startswith(HEAVY + rooms)] == []
 
 
-def test_a_chat_model_hooks_only_the_http_clients():
-    replaced, _ = effects_of("wb.chat_model()")
+@pytest.mark.parametrize("code", ["wb.chat_model()", "wb.Agent('say', 'Say hello.').ask()"])
+def test_a_chat_model_and_an_agent_hook_only_the_http_clients(ollama, code):
+    replaced, _ = effects_of(code)
     assert replaced == HTTPX

@@ -147,7 +147,7 @@ def test_compare_gives_the_same_results_on_workers(client, shared, processes, mo
         "scorers": {"size": lambda output, case: len(output["report"])},
     }
     cases, workers = (
-        [{"topic": f"case {n}"} for n in range(3)],
+        [{"topic": "case 0"}, {"turns": [{"topic": "case 1"}, {"topic": "case 2"}]}],
         Workers(processes.settings["WORKBENCH_REDIS_URL"]),
     )
     there = shared.compare(graph, cases, workers=workers, **plan).results
