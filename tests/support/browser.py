@@ -58,26 +58,38 @@ class Lab:
         """Run `code` in place of the one cell of a shared notebook. Returns the view it shows."""
         if "shared.ipynb" not in self.page.url:
             self.open("shared.ipynb", "")
-        self.page.evaluate(
-            """code => { const cell = jupyterapp.shell.currentWidget.content.widgets[0];
-            cell.model.sharedModel.setSource(code); cell.inputHidden = true }""",
-            code,
-        )
+        self.write(0, code)
         self.run(0)
         view = self.page.locator(".wb-frame").first
         expect(view).to_be_visible()
         return view
+
+    def write(self, cell, code):
+        self.page.evaluate(
+            """([n, code]) => { const cell = jupyterapp.shell.currentWidget.content.widgets[n];
+            cell.model.sharedModel.setSource(code); cell.inputHidden = true }""",
+            [cell, code],
+        )
+
+    def answer_prompt(self, words):
+        """Of `input()`, or of pdb."""
+        box = self.page.locator(".jp-Stdin-input").last
+        box.fill(words)
+        box.press("Enter")
 
     def command(self, name, **arguments):
         self.page.evaluate(
             "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments]
         )
 
-    def run(self, cell):
+    def run(self, cell, wait=True):
         self.page.evaluate(
             "n => { jupyterapp.shell.currentWidget.content.activeCellIndex = n }", cell
         )
-        self.command("notebook:run-cell")
+        if wait:
+            self.command("notebook:run-cell")
+        else:
+            self.page.evaluate("() => { jupyterapp.commands.execute('notebook:run-cell') }")
 
 
 @contextmanager

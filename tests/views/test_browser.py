@@ -47,7 +47,7 @@ def test_step_edit_fork_stop_and_try_a_prompt(lab):
     facts.press("Shift+Enter")
     expect(view).to_contain_text("before write")
 
-    click(view, "Fork")
+    view.get_by_role("button", name="Fork", exact=True).dblclick(delay=150)
     expect(view.locator("select option:checked")).to_contain_text("fork 1")
     plain = lab.ollama.script
     lab.ollama.script = lambda request: Reply("endless " * 9999, pace=0.02)
@@ -93,8 +93,6 @@ def test_a_tool_call_is_edited_and_approved(lab):
     view = lab.show(APPROVAL)
     view.get_by_label("pay['amount']", exact=True).fill("40")
     click(view, "Approve")
-    expect(view).to_contain_text("Continue delivers it")
-    click(view, "Continue")
     expect(view).to_contain_text("paid 40")
 
 

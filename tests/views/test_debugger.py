@@ -3,6 +3,7 @@
 import gc
 import weakref
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypedDict
 from zoneinfo import ZoneInfo
@@ -10,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from ipywidgets.widgets.widget import _instances as open_widgets
 from langchain_core.messages import AIMessage
+from langgraph.types import interrupt
 from markupsafe import Markup
 
 import workbench as wb
@@ -146,11 +148,10 @@ def test_asking_again_says_which_edit_it_leaves_behind(bench):
     assert "Your edit of 'topic' came after step 1" in screen.text("notices")
 
 
-def test_a_failure_says_how_to_go_on_with_new_code(bench):
+def test_a_failure_is_said_once(bench):
     screen = Screen(bench.debug(chain(("a", lambda s: 1 / 0)), {"topic": ""}))
     screen.click("Step")
-    assert screen.text("notices").count("ZeroDivisionError: division by zero Step and") == 1
-    assert "run.fork(graph=graph)" in screen.text("notices")
+    assert screen.text("notices").count("ZeroDivisionError: division by zero") == 1
     screen.send("tab", "Findings")
     assert "Nothing looks wrong" not in screen.text("content")
 
@@ -215,6 +216,40 @@ def test_a_fork_or_a_stop_inside_a_subgraph_shows_the_inner_node_and_state(bench
         screen.click("Stop")
     assert "before outer/ask" in screen.text("headline")
     assert "inner draft" in screen.text("content")
+
+
+@pytest.mark.parametrize("ending", [lambda s: interrupt("Sure?"), lambda s: 1 / 0])
+def test_a_subgraph_in_which_the_run_waits_or_fails_keeps_its_card(bench, ending):
+    inner = chain(("draft", lambda s: {"report": "inner draft"}), ("end", ending))
+    screen = Screen(bench.debug(chain(("outer", inner)), {"topic": ""}))
+    screen.click("Continue")
+    assert "outer/end" in screen.text("content") and "inner draft" in screen.text("content")
+    screen.click("› outer/draft")
+    assert "Inside, after outer/draft" in screen.text("content")
+
+
+def test_a_field_is_edited_inside_a_subgraph(bench):
+    shout = ("shout", lambda s: {"report": s["report"].upper()})
+    inner = chain(("draft", lambda s: {"report": "draft"}), shout)
+    run = bench.debug(chain(("outer", inner)), {"topic": ""}).break_at("outer/shout").resume()
+    screen = Screen(run)
+    [edit] = screen.select("[data-act=edit_inside][data-arg$=report]")
+    screen.send("edit_inside", edit["data-arg"])
+    screen.type("report", "mine")
+    screen.click("Apply")
+    assert run.resume().output["report"] == "MINE"
+
+
+def test_a_run_that_caught_a_failed_call_is_not_green(bench, ollama):
+    def careful(state):
+        with suppress(Exception):
+            model().invoke("hi")
+
+    ollama.close()
+    screen = Screen(bench.debug(chain(careful), {"topic": ""}).resume())
+    screen.send("tab", "Findings")
+    assert "finished, with errors" in screen.text("headline") and not screen.select(".finished")
+    assert "failed call" in screen.text("content")
 
 
 def test_the_count_of_widgets_stays_flat_and_a_view_that_is_gone_is_freed(bench):

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -292,3 +293,72 @@ def test_a_form_that_the_run_has_left_behind_changes_nothing(bench):
     screen.click("Apply")
     assert "moved on" in screen.text("verdict")
     assert len(run.state["facts"]) == 2
+
+
+def test_a_form_left_open_across_a_fork_writes_to_the_fork(bench):
+    screen = Screen(run := bench.debug(writer(), {"topic": "coal"}).step())
+    screen.send("edit", "topic")
+    screen.type("topic", "oil")
+    screen.click("Fork")
+    fork = screen.run
+    screen.click("Apply")
+    assert (run.state["topic"], fork.state["topic"]) == ("coal", "oil")
+
+
+def test_a_payloads_form_left_open_across_a_fork_writes_to_the_fork(bench):
+    screen = Screen(run := bench.debug(*SHAPES["send"](Counter())).step())
+    screen.click("Tasks")
+    screen.click("Edit payload")
+    screen.type("payload['n']", "7")
+    screen.click("Fork")
+    screen.click("Apply")
+    assert screen.run.resume().output["log"][1] == 14 != run.resume().output["log"][1]
+
+
+def test_a_finished_run_is_never_rewritten(bench):
+    screen = Screen(run := bench.debug(writer(), {"topic": "coal"}).resume())
+    screen.send("edit", "topic")
+    screen.type("topic", "oil")
+    screen.click("Apply")
+    assert (run.state["topic"], screen.run.state["topic"]) == ("coal", "oil")
+
+
+class Person(BaseModel):
+    age: int = 30
+    nickname: str | None = None
+
+
+class Form(TypedDict):
+    person: Person
+    note: str | None
+    counts: dict[str, int]
+
+
+@pytest.mark.parametrize(
+    ("label", "typed", "stored"),
+    [
+        ("person.age", '"31"', Person(age=31)),
+        ("person.nickname", "Big Al", Person(nickname="Big Al")),
+        ("person.nickname", "7", Person(nickname="7")),
+        ("note", "plain words", "plain words"),
+        ("counts['a']", '"2"', {"a": 2}),
+    ],
+)
+def test_what_is_typed_takes_the_declared_type(bench, label, typed, stored):
+    given = {"person": Person(), "note": None, "counts": {"a": 1}}
+    screen = Screen(bench.debug(chain(("idle", lambda s: {}), state=Form), given))
+    field = re.match(r"\w+", label)[0]
+    screen.send("edit", field)
+    screen.type(label, typed)
+    screen.click("Apply")
+    assert screen.run.state[field] == stored
+
+
+def test_an_added_document_does_not_take_the_id_of_the_last(bench):
+    given = {"value": [Document("one", id="1")]}
+    screen = Screen(bench.debug(chain(("idle", lambda s: {}), state=Anything), given))
+    screen.send("edit", "value")
+    screen.click("Add to value")
+    screen.type("value[1].page_content", "two")
+    screen.click("Apply")
+    assert screen.run.state["value"] == [Document("one", id="1"), Document("two")]

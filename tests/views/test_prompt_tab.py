@@ -70,6 +70,17 @@ def test_an_edit_of_another_message_applies_to_one_call_and_says_so(clerk, ollam
     assert said(ollama.requests[-1])[:2] == ["Be brief.", "My balance."]
 
 
+def test_an_edit_stays_with_its_fork_and_the_original_shows_its_own_text(clerk, ollama):
+    clerk.type("The user message", "Hello.")
+    clerk.click("Run on a fork")
+    assert clerk.value("The user message") == "My balance."
+    clerk.click("Go on editing that text")
+    assert clerk.value("The user message") == "Hello."
+    clerk.click("Open the fork")
+    clerk.click("Ask again")
+    assert [said(each)[1] for each in ollama.requests] == ["My balance.", "Hello.", "Hello."]
+
+
 def test_a_second_try_from_the_fork_keeps_the_first_edit(clerk, ollama):
     clerk.type("The user message", "Hello.")
     clerk.click("Run on a fork")

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import Counter
+from typing import Literal
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -32,7 +33,6 @@ def waiting(request, bench, paid):
 def test_a_call_is_approved_with_a_button(waiting, paid):
     screen = waiting(50)
     screen.click("Approve")
-    screen.click("Continue")
     assert (paid, screen.run.status) == ([50], "finished")
 
 
@@ -43,7 +43,6 @@ def test_each_of_several_calls_is_edited_or_rejected(waiting, paid):
     screen.click("Approve")
     assert screen.run.status == "waiting"
     screen.click("Reject", nth=-1)
-    screen.click("Continue")
     assert paid == [5]
     assert any("Too much." in each.text for each in screen.run.state["messages"])
 
@@ -66,7 +65,6 @@ def test_the_card_never_approves_another_amount_than_it_shows(waiting, paid):
     screen.send("answer", stale)
     assert "no longer open" in screen.text("notices")
     screen.click("Approve")
-    screen.click("Continue")
     assert paid == [5000]
 
 
@@ -81,5 +79,40 @@ def test_answering_one_question_keeps_what_was_typed_for_another(bench):
     screen.type("Format", "json", nth=1)
     screen.click("Answer")
     screen.click("Answer")
-    assert "Step or Continue delivers it" in screen.text("notices")
-    assert sorted(screen.run.resume().output["log"]) == ["one", "two"]
+    assert sorted(screen.run.output["log"]) == ["one", "two"]
+
+
+def asking(bench, question, **schema):
+    ask = {"a": lambda s: {"log": [interrupt(question, **schema)]}}
+    graph = wired(Counter(), "START>a a>b", nodes=ask).compile()
+    return Screen(bench.debug(graph, {"n": 0}))
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"), [("Go on?", False), ("Go on? (yes/no)", "no"), ("Sure [Y/n]", "n")]
+)
+def test_a_yes_or_no_question_has_two_buttons(bench, question, answer):
+    screen = asking(bench, question)
+    screen.click("Continue")
+    screen.click("No")
+    assert screen.run.output["log"][0] == answer
+
+
+@pytest.mark.skipif(
+    "response_schema" not in inspect.signature(interrupt).parameters, reason="An older LangGraph"
+)
+@pytest.mark.parametrize(
+    ("kind", "offered"),
+    [(bool, ["Yes", "No"]), (Literal["red", "blue"], ["red", "blue"]), (str, ["Answer"])],
+)
+def test_a_question_that_declares_its_answers_offers_those(bench, kind, offered):
+    screen = asking(bench, "Which?", response_schema=kind)
+    screen.click("Continue")
+    assert [each.text for each in screen.select("[data-slot=questions] button")] == offered
+
+
+def test_an_answer_given_while_stepping_takes_one_step(bench):
+    screen = asking(bench, "Go on?")
+    screen.click("Step")
+    screen.click("Yes")
+    assert screen.run.next == ("b",)

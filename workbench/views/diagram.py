@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -87,7 +87,10 @@ class Look(NamedTuple):
 
 
 class Layout:
-    """The DOT of a structure. `seen` are transitions that ran, declared or not."""
+    """The DOT of a structure. `seen` are transitions that ran, declared or not.
+
+    A folded node is drawn small, and its name is left to a tooltip.
+    """
 
     def __init__(
         self,
@@ -95,9 +98,11 @@ class Layout:
         seen: Iterable[Pair] = (),
         theme: Theme | None = None,
         live: bool = False,
+        is_folded: Callable[[str], bool] = lambda name: False,
     ) -> None:
         self.ids: dict[str | Pair, str] = {}
         self._seen, self._live, self._line = sorted(seen), live, _COLOURS[theme][3]
+        self._is_folded = is_folded
         dot = canvas(theme)
         self._add(dot, structure, NodePath())
         self.source: str = dot.source
@@ -121,6 +126,8 @@ class Layout:
                 with dot.subgraph(name=f"cluster_{id}") as cluster:
                     cluster.attr(label=shown, id=id)
                     self._add(cluster, node.subgraph, around.child(name))
+            elif self._is_folded(name):
+                dot.node(id, "···", id=id, height="0.18", width="0.45", margin="0")
             else:
                 words = f"{shown}\\n{_CAPTION}" if self._live else shown
                 dot.node(id, graphviz.nohtml(words), id=id)
@@ -175,6 +182,7 @@ class Layout:
                 action = {"data_act": "select", "data_arg": key, "tabindex": "0", "role": "button"}
                 body = body.replace(f">{_CAPTION}<", f' class="caption">{look.caption}<')
                 body = Markup(body.replace("<text ", '<text class="name" ', 1)) + _badges(body)
+                body = tag("title", key) + body if self._is_folded(key) else body
             return tag("g", Markup(body), f"{kind} {look.classes}", data_id=id, **action)
 
         # A large graph shrinks to fit, but only until its text is 11 px high. Then it scrolls.

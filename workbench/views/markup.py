@@ -196,13 +196,14 @@ class Renderer:
         if said.thinking:
             thoughts = tag("div", self.prose(said.thinking, markdown=False), "thinking")
             parts.append(fold(muted(f"thinking · {len(said.thinking):,} characters"), thoughts))
-        if said.text or not (said.calls or said.attachments):
+        if said.text or not (said.calls or said.attachments or said.images):
             parts.append(self.prose(said.text, markdown=False))
+        parts += (tag("img", "", "sent", src=url, alt="An image") for url in said.images)
         parts += map(pill, said.attachments)
         for tool, given in said.calls:
             arguments = given if isinstance(given, str) else as_json(given)
             parts.append(tag("div", tag("code", self.prose(f"{tool}({arguments})", False))))
-        side = "reply" if said.role in ("ai", "assistant") else ""
+        side = "failed" if said.failed else "asked" if said.is_the_users else ""
         return tag("div", parts, f"message {side} {kind}")
 
     def messages(

@@ -4,6 +4,7 @@ const typed = {}; // by the name of the input
 let views = 0;
 let dead = false; // its kernel has gone
 
+const ONCE = "button:is(.once, .plain, .primary):not([data-act=step])";
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 const key = (node) => node.name || `${node.dataset.act ?? node.dataset.choose} ${node.dataset.arg}`;
 const title = (fold) => `${fold.parentElement.textContent.slice(0, 120)} ${fold.firstChild.textContent}`;
@@ -55,6 +56,7 @@ function render({ model, el }) {
   const watched = new Set(); // slots
   const revealed = new Set();
   let followed, typing;
+  let atNewest = true; // of a chat, until the user scrolls up
 
   function follow() {
     const frame = el.querySelector(".wb-diagram");
@@ -78,6 +80,13 @@ function render({ model, el }) {
     if (opened.dataset.typing) opened.querySelector("textarea, select")?.focus({ preventScroll: true });
   }
 
+  // A chat stays at its newest message.
+  function keepAtNewest() {
+    const pane = el.querySelector(".wb-pane:has(.wb-chat)");
+    if (!pane) atNewest = true;
+    else if (atNewest) pane.scrollTo(0, pane.scrollHeight);
+  }
+
   function paint(part, html) {
     const open = new Set(all(part, "details[open]").map(title));
     const was = part.contains(document.activeElement) && document.activeElement;
@@ -89,9 +98,10 @@ function render({ model, el }) {
       const targets = all(part, "[data-act], [data-choose], [name]");
       const alike = (node) => node.dataset.act === was.dataset.act && node.textContent === was.textContent;
       const now = targets.find((node) => key(node) === key(was)) ?? targets.find(alike);
-      now?.focus({ preventScroll: true });
+      (now ?? part.querySelector("button[data-key]"))?.focus({ preventScroll: true }); // or the notebook takes the next key
       if (was.name) now?.setSelectionRange?.(was.selectionStart, was.selectionEnd);
     }
+    keepAtNewest();
     reveal(part);
     if (part.querySelector("svg, .timeline")) follow();
     nodes().slice(1).forEach((node) => node.setAttribute("tabindex", "-1"));
@@ -107,13 +117,21 @@ function render({ model, el }) {
   function act(event) {
     const target = event.target.closest("[data-act]");
     if (!target || target.ariaDisabled === "true" || dead) return;
-    if (event.detail > 1 && target.classList.contains("once")) return; // the rest of a double click
+    if (event.detail > 1 && target.matches(ONCE)) return; // the rest of a double click
+    if (target.dataset.act === "send") atNewest = true;
     clearTimeout(typing);
     send(target.dataset.act, target.dataset.arg);
-    if (target.dataset.act === "tab") el.querySelector(".wb-pane")?.scrollTo(0, 0);
+    const turnsPage = ["tab", "select"].includes(target.dataset.act) && target.dataset.arg !== "Chat";
+    if (turnsPage) el.querySelector(".wb-pane")?.scrollTo(0, 0);
   }
 
   el.addEventListener("click", act);
+  el.addEventListener("load", keepAtNewest, true); // of an image
+  const onScroll = ({ target }) => {
+    if (!target.matches?.(".wb-pane:has(.wb-chat)")) return;
+    atNewest = target.scrollHeight - target.scrollTop - target.clientHeight < 40;
+  };
+  el.addEventListener("scroll", onScroll, true);
   el.addEventListener("input", ({ target }) => {
     if (target.dataset.choose) return send(target.dataset.choose, target.value);
     if (!target.name) return;
@@ -123,9 +141,13 @@ function render({ model, el }) {
     if (check) typing = setTimeout(() => send(check), 150);
   });
   el.addEventListener("keydown", (event) => {
-    if (event.repeat && event.target.classList.contains("once")) return event.preventDefault();
+    if (event.repeat && event.target.matches(ONCE)) return event.preventDefault();
     const role = event.key === "Escape" ? "cancel" : event.key === "Enter" && event.shiftKey && "primary";
-    const pressed = role && !event.isComposing && event.target.closest(".wb-form")?.querySelector(`button.${role}`);
+    const inForm = role && event.target.closest(".wb-form")?.querySelector(`button.${role}`);
+    const inChat = event.key === "Enter" && !event.shiftKey && event.target.closest(".wb-composer")?.querySelector("button");
+    const isBare = !(event.target.name || event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.shiftKey);
+    const byKey = isBare && all(el, "button[data-key]").find((each) => each.dataset.key === event.key);
+    const pressed = !event.isComposing && (inForm || inChat || byKey);
     const move = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
     const onNode = event.target instanceof SVGElement; // The diagram is one tab stop, with arrows.
     const presses = event.key === "Enter" || event.key === " ";
@@ -148,7 +170,7 @@ function render({ model, el }) {
   kernel?.statusChanged?.connect(onStatus);
   kernel?.disposed?.connect(die);
 
-  const resized = new ResizeObserver(follow);
+  const resized = new ResizeObserver(() => [follow(), keepAtNewest()]);
   const show = () => paint(el, model.get("html"));
   const restyle = () => (rules.textContent = model.get("rules"));
   model.on("change:html", show);

@@ -43,6 +43,7 @@ class Panel(anywidget.AnyWidget):
         self.owner = owner
         self.typed: dict[str, str] = {}  # by the name of the input, as of the last click
         self.was_shown = False  # in a browser
+        self.when_shown: Callable[[], object] = lambda: None  # for the first time
         self.when_gone: Callable[[], object] = lambda: None  # once no output shows it any more
         self.on_msg(lambda _, message, __: self.receive(**message))
         if kind:
@@ -51,6 +52,8 @@ class Panel(anywidget.AnyWidget):
     def receive(self, act: str, arg: str = "", typed: dict[str, str] | None = None) -> None:
         self.typed = self.typed if typed is None else typed
         if act == "(shown)":
+            if not self.was_shown:
+                self.when_shown()
             self.was_shown = True
         elif act == "(gone)":
             self.when_gone()

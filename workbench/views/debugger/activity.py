@@ -28,7 +28,7 @@ _FLAWS = {"length": "cut off", "aborted": "aborted", "error": "failed"}
 
 def calls(panels: Panels, at: int) -> Markup:
     """The model calls, tool calls and guards of one step."""
-    steps = range(panels.reach(at), at - 1, -1)
+    steps = range(panels.reach(at), panels.before_middleware(at) - 1, -1)
     entries: list[CallRecord | Shown] = []
     for step in steps:
         events = [event for event in panels.events[step] if isinstance(event, Shown)]
@@ -110,6 +110,10 @@ def tasks(panels: Panels, at: int) -> Markup:
     return join(cards) or muted("No node has run yet.")
 
 
+def again(task: Task) -> Markup:
+    return button("Run again on a fork", "rerun", task.id, "link once")
+
+
 def _task(panels: Panels, task: Task, siblings: int) -> Markup:
     title = [tag("b", task.node), muted(f"step {task.step}"), pill(task.status, task.status)]
     if task.sent or siblings > 1:
@@ -117,7 +121,7 @@ def _task(panels: Panels, task: Task, siblings: int) -> Markup:
     if task.sent:
         title.append(panels.action("Edit payload", "edit_task", task.id))
     elif task.status == "finished":
-        title.append(panels.action("Run again on a fork", "rerun", task.id))
+        title.append(again(task))
     body = [tag("pre", task.traceback)] if task.traceback else []
     for name, part in (("input", task.input), ("writes", task.writes)):
         if part:

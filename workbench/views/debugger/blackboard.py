@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from workbench.engine.task_table import Task
 from workbench.experiments.results import phrases
 from workbench.history.history import EDIT
 from workbench.views import markup
+from workbench.views.debugger import activity, middleware
 from workbench.views.debugger.panels import Panels, Stored
-from workbench.views.markup import button, fold, muted, pill, spaced, tag
+from workbench.views.markup import button, fold, join, muted, pill, spaced, tag
 from workbench.views.values import as_json, spelt
 
 MOST_WRITES = 30  # in a field's history
+MOST_INSIDE = 5  # cards of subgraphs
 _EMPTY = ("", '""', "[]", "{}", "null", "false")  # Fields with these refs come last.
 
 
@@ -25,7 +28,11 @@ def fields(panels: Panels, at: int) -> Markup:
     now = panels.history.refs(at)
     before = panels.history.refs(at - 1) if at else now
     names = in_order(panels, now)
-    return Markup().join(field(panels, at, name, now.get(name), before.get(name)) for name in names)
+    drawn = {name: field(panels, at, name, now.get(name), before.get(name)) for name in names}
+    private = middleware.fields(panels.driver.graph)
+    folded = [drawn.pop(name) for name in names if name in private]
+    summary = muted(f"{phrases.count(len(folded), 'field')} of the middleware")
+    return join([*drawn.values(), fold(summary, join(folded)) if folded else ""])
 
 
 def in_order(panels: Panels, refs: dict[str, str]) -> list[str]:
@@ -74,15 +81,31 @@ def _change(panels: Panels, new: Stored, ref: str | None, ref_before: str | None
     return Change("changed" if ref else "removed", lost=was)
 
 
-def inside(panels: Panels) -> Markup:
-    """The state of each subgraph that is paused before one of its nodes."""
+def inside(panels: Panels, at: int, chosen: str) -> Markup:
+    """The subgraph's step that is `chosen`, or else the state of each that the run stands in."""
     if panels.status == "running":
         return Markup()
-    return Markup().join(
-        markup.card(["Inside, before ", tag("b", task.node)], panels.renderer().value(task.input))
-        for task in panels.driver.tasks(panels.last + 1)
-        if task.node.is_nested and task.node in panels.position.next and task.status != "finished"
-    )
+    tasks = [task for step in {at, panels.reach(at)} for task in panels.driver.tasks(step)]
+    around = {node for task in tasks for node in task.node.ancestors}
+    innermost = [task for task in tasks if task.node.is_nested and task.node not in around]
+    unfinished = [task for task in innermost if task.step > at and task.status != "finished"]
+    shown = [task for task in tasks if task.id == chosen] or unfinished
+    return join(_inner_state(panels, task) for task in shown[:MOST_INSIDE])
+
+
+def _inner_state(panels: Panels, task: Task) -> Markup:
+    is_done = task.status == "finished"
+    how = {"finished": "after", "failed": "failed at", "waiting": "waiting in"}
+    title = [f"Inside, {how.get(task.status, 'before')} ", tag("b", task.node)]
+    rows = []
+    for name, value in task.input.items():
+        edit = "" if is_done else panels.action("Edit", "edit_inside", f"{task.id} {name}")
+        rows.append([name, panels.renderer().value(value, depth=1), edit])
+    body = [markup.table(["field", "its input", ""], rows)]
+    if is_done:
+        title.append(activity.again(task))
+        body.insert(0, muted("It wrote") + panels.renderer().value(task.writes))
+    return tag("div", markup.card(title, body), data_reveal=f"inside {task.id}")
 
 
 def origin(panels: Panels, name: str) -> Markup:

@@ -11,7 +11,7 @@ from workbench.views.debugger.panels import Panels
 from workbench.views.diagram import column_width
 from workbench.views.markup import button, choice, join, muted, slot, spaced, tag
 
-TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Tokens", "Findings")
+TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Source", "Time", "Tokens", "Findings")
 _PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
 _PANE = tag("div", map(slot, ("questions", "form", "live", "aside", "content")), "wb-pane")
 FRAME = join(
@@ -24,7 +24,7 @@ FRAME = join(
             "div",
             [
                 tag("div", [_PICTURE, slot("about", "wb-about")], "wb-left"),
-                tag("div", [slot("tabs", "wb-tabs"), _PANE], "wb-right"),
+                tag("div", [slot("tabs", "wb-tabs"), _PANE, slot("composer")], "wb-right"),
             ],
             "wb-columns",
         ),
@@ -44,7 +44,7 @@ class _Button(NamedTuple):
 
     def html(self, usable: bool) -> Markup:
         # A disabled button would lose the keyboard's focus, so it is only said to be disabled.
-        kind = "primary" if self.words == "Step" else "plain"
+        kind = {"Step": "primary", "Reload": "primary reload"}.get(self.words, "plain")
         inside = [tag("i", "", f"fa fa-{self.icon}", aria_hidden="true"), self.words]
         about = {"title": self.tip, "aria_disabled": "false" if usable else "true"}
         return tag("button", inside, kind, data_act=self.act, data_arg=self.arg, **about)
@@ -56,9 +56,10 @@ _CONTINUE = _Button("Continue", "forward", "Run to the end or a breakpoint", "re
 _STOP = _Button("Stop", "stop", "Cancel the work under way", "stop")
 _FORK = _Button("Fork", "code-fork", "Branch off here", "fork")
 _AGAIN = _Button("Ask again", "refresh", "Repeat this step on a fork, with no cache", "ask_again")
+_RELOAD = _Button("Reload", "bolt", "The code has changed. Go on with it as it is now", "reload")
 
 
-def buttons(panels: Panels, at: int, running: bool) -> Markup:
+def buttons(panels: Panels, at: int, running: bool, is_outdated: bool) -> Markup:
     """`running` is whether any branch that the view has shown is."""
     can_run = panels.driver.graph is not None and not running
     can_go = can_run and (at < panels.last or panels.status in ("paused", "failed"))
@@ -72,15 +73,17 @@ def buttons(panels: Panels, at: int, running: bool) -> Markup:
     }
     if not any(NodePath(name).is_nested for name, _ in panels.history.structure.walk()):
         del usable[_INTO]
+    if is_outdated:
+        usable[_RELOAD] = can_run
     return join(each.html(state) for each, state in usable.items())
 
 
-def tabs(current: str, findings: int) -> Markup:
+def tabs(names: list[str], current: str, findings: int) -> Markup:
     def tab(name: str) -> Markup:
         words = f"{name} ({findings})" if name == "Findings" and findings else name
         return button(words, "tab", name, "tab current" if name == current else "tab")
 
-    return join(map(tab, TABS))
+    return join(map(tab, names))
 
 
 def branches(history: History) -> Markup:

@@ -2,20 +2,25 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
 from workbench.history.history import EDIT
+from workbench.project.loader import has_changed
 from workbench.run import Run, fork_before, run_of
+from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
-from workbench.views.debugger import controls, holds, page
-from workbench.views.debugger.forms import FieldForm, Form, PayloadForm
+from workbench.views.debugger import chat, controls, holds, page
+from workbench.views.debugger.forms import FieldForm, Form, InnerFieldForm, PayloadForm, Shown
 from workbench.views.debugger.painter import PAINTER
-from workbench.views.debugger.panels import Mark
+from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.slots import Showing, Slots, explained
 from workbench.views.widgets import Panel
+
+POLL = 0.4  # seconds between looks at whether the code has changed
 
 
 class Debugger:
@@ -35,9 +40,15 @@ class Debugger:
         mark: Mark | None = None,
         aside: str = "",
     ) -> None:
-        self.showing = Showing(run, _if_past(run, at))
+        newest = run_of(run._registry, _newest_turn(run))
+        self.showing = Showing(
+            run, newest, _if_past(run, at), tab=controls.TABS[0] if aside else ""
+        )
         self.widget = Panel(self, controls.FRAME, "wb-frame", controls.SLOTS)
         self.widget.when_gone = self.close
+        self.widget.when_shown = threading.Thread(target=self._watch_code, daemon=True).start
+        self._closed = threading.Event()
+        self._is_stepping = False  # whether the run was last moved by Step
         self._slots = Slots(self.showing, self.widget.model_id, mark, aside)
         self._protected = run if protected else None
         self._form: Form | None = None
@@ -45,6 +56,7 @@ class Debugger:
         self._still_of: tuple[str, int] | None = None  # a run, and its revision
         self._job, self._painting = threading.Lock(), threading.RLock()
         self._watch(run)
+        self._watch(newest)
         self.paint()
 
     def display(self) -> None:
@@ -52,6 +64,7 @@ class Debugger:
 
     def close(self) -> None:
         """Stop following the runs, and let go of the widget."""
+        self._closed.set()
         watched, self.showing.watched = self.showing.watched, {}
         for run in watched.values():
             run._driver.listeners.remove(self._changed)
@@ -74,9 +87,38 @@ class Debugger:
         self.showing.watched = {**self.showing.watched, run.id: run}
         run._driver.listeners.add(self._changed)
 
+    def _watch_code(self) -> None:
+        while not self._closed.wait(POLL):
+            with suppress(Exception):  # A file may be half saved. The next look will tell.
+                self.check_code()
+
+    def check_code(self) -> None:
+        """Have Reload appear if the code has changed, and go if it has not."""
+        program = self.showing.newest._driver.program
+        is_outdated = bool(program.graph and not program.successor and has_changed(program.graph))
+        if is_outdated != self.showing.is_outdated:
+            self.showing.is_outdated = is_outdated
+            self._changed()
+
+    def _look_at(self, turn: Run) -> None:
+        self._watch(turn)
+        self.showing.run, self.showing.looking_at, self.showing.task = turn, None, ""
+
+    def _find_newest(self) -> None:
+        """A cell or another view may have sent a turn. A view at the end of its chat follows."""
+        showing, known = self.showing, self.showing.newest
+        newest = _newest_turn(known)
+        if newest != known.id:
+            showing.newest = run_of(known._registry, newest)
+            self._watch(showing.newest)
+            if showing.run is known and showing.looking_at is None:
+                self._look_at(showing.newest)
+
     def _switch(self, run: Run) -> None:
-        self._watch(run)
-        self.showing.run, self.showing.looking_at = run, None
+        with self._painting:
+            self._look_at(run)
+            self.showing.newest = run
+        self.check_code()
         self._changed()
 
     def _here(self) -> Run:
@@ -84,6 +126,13 @@ class Debugger:
         if self.showing.looking_at is not None or self._is_protected:
             self._switch(self.run.fork(self.showing.looking_at))
         return self.run
+
+    def _go_on(self) -> None:
+        """In the manner in which the user last moved the run."""
+        if self._is_stepping:
+            self.run.step()
+        else:
+            self.run.resume()
 
     def _start(self, work: Callable[[], object], queue: bool = False) -> None:
         """A click that comes while other work is under way is stale, and is dropped."""
@@ -110,10 +159,34 @@ class Debugger:
     # Moving the run
 
     def on_step(self, into: str) -> None:
+        self._is_stepping = True
         self._start(lambda: self._here().step(into=bool(into)))
 
     def on_resume(self, _: str) -> None:
+        self._is_stepping = False
         self._start(lambda: self._here().resume())
+
+    def on_send(self, box: str) -> None:
+        def send() -> None:
+            words = self.widget.typed.get(box, "")
+            if box == self.showing.box and words.strip():  # If not, it has been sent.
+                self._switch(self.showing.newest)
+                self._switch(self._here().send(words))
+                self.showing.sent += 1
+                self._is_stepping = False
+                self._go_on()
+
+        self._start(send)
+
+    def on_reload(self, _: str) -> None:
+        def reload() -> None:
+            self._switch(self.showing.newest)
+            had_failed = self.run.status == "failed"
+            self._switch(self._here().reload())
+            if had_failed:
+                self._go_on()
+
+        self._start(reload)
 
     def on_stop(self, _: str) -> None:
         for run in self.showing.running:
@@ -123,7 +196,7 @@ class Debugger:
         self._start(lambda: self._switch(self.run.fork(self.showing.looking_at)))
 
     def on_ask_again(self, _: str) -> None:
-        at = self.showing.at
+        at = Panels(self.run).before_middleware(self.showing.at)
         self._start(lambda: self._repeat(at, self.run.fork(at - 1)))
 
     def on_rerun(self, task: str) -> None:
@@ -154,7 +227,8 @@ class Debugger:
         def answer() -> None:
             if given := self.showing.questions.answer(self.run, button, self.widget.typed):
                 self.showing.looking_at = None
-                self._here().answer(given.value, given.question_id)
+                if self._here().answer(given.value, given.question_id).status != "waiting":
+                    self._go_on()
 
         self._start(answer)
 
@@ -162,9 +236,8 @@ class Debugger:
         def decide() -> None:
             decision = holds.decision(self.run, button, self.widget.typed)
             self.showing.looking_at = None
-            run = self._here()
-            run._driver.decide(*decision)
-            run.step()
+            self._here()._driver.decide(*decision)
+            self._go_on()
 
         self._start(decide)
 
@@ -179,10 +252,22 @@ class Debugger:
     # Editing
 
     def on_edit(self, field: str) -> None:
-        self._open(lambda: FieldForm(self.run, self.showing.at, field, self._is_protected))
+        self._open(lambda: FieldForm(self.run, self.showing.at, field))
 
     def on_edit_task(self, task: str) -> None:
-        self._open(lambda: PayloadForm(self.run, task, self._is_protected))
+        self._open(lambda: PayloadForm(self.run, task))
+
+    def on_edit_inside(self, task_and_field: str) -> None:
+        self._open(lambda: InnerFieldForm(self.run, *task_and_field.split(" ", 1)))
+
+    def on_edit_message(self, position: str) -> None:
+        field = chat.field_of(self.run._history) or ""
+        self._open(lambda: chat.MessageForm(self.run, self.showing.at, field, int(position)))
+
+    @property
+    def _shown(self) -> Shown:
+        """A finished run is never rewritten."""
+        return Shown(self.run, self._is_protected or self.run.status == "finished")
 
     def _open(self, make: Callable[[], Form]) -> None:
         try:
@@ -208,12 +293,16 @@ class Debugger:
         self.paint()
 
     def on_check(self, _: str) -> None:
-        self._with_form(lambda form, value: form.preview(value))
+        self._with_form(lambda form, value: form.preview(self._shown, value))
 
     def on_apply(self, _: str) -> None:
         def apply(form: Form, value: Any) -> str:
-            self._switch(form.apply(value))
+            self._switch(form.apply(self._shown, value))
+            self.showing.notice = form.done
             self.on_cancel("")
+            if form.goes_on:
+                self._is_stepping = False
+                self._start(self._go_on, queue=True)
             return ""
 
         self._with_form(apply)
@@ -243,8 +332,16 @@ class Debugger:
         self._switch(run_of(self.run._registry, id))
         self.paint()
 
+    def on_turn(self, id: str) -> None:
+        self._look_at(run_of(self.run._registry, id))
+        self.paint()
+
+    def on_go_inside(self, task: str) -> None:
+        self.showing.task = "" if task == self.showing.task else task
+        self.on_tab("Blackboard")
+
     def on_go(self, step: str) -> None:
-        self.showing.looking_at = _if_past(self.run, int(step))
+        self.showing.looking_at, self.showing.task = _if_past(self.run, int(step)), ""
         self.on_tab("Model calls" if self.showing.tab == "Findings" else self.showing.tab)
 
     def on_tab(self, name: str) -> None:
@@ -253,6 +350,8 @@ class Debugger:
 
     def on_select(self, node: str) -> None:
         self.showing.selected = "" if node == self.showing.selected else node
+        if self.showing.tab != "Prompt":  # That tab is about the selected node too.
+            self.showing.tab = "Source" if self.showing.selected else ""
         self.paint()
 
     def on_widen(self, _: str) -> None:
@@ -260,7 +359,7 @@ class Debugger:
         self.paint()
 
     def on_origin(self, field: str) -> None:
-        self.showing.traced = field
+        self.showing.tab, self.showing.traced = "Blackboard", field
         self.showing.tracings += 1
         self.paint()
 
@@ -270,6 +369,10 @@ class Debugger:
 
     def on_choose_call(self, id: str) -> None:
         self.showing.prompt.chosen = int(id)
+        self.paint()
+
+    def on_redraft(self, draft: str) -> None:
+        self.showing.prompt.draft = int(draft)
         self.paint()
 
     # Painting
@@ -282,6 +385,7 @@ class Debugger:
             if not self.showing.watched:  # It has been closed.
                 return
             try:
+                self._find_newest()
                 self.widget.fill(**self._slots.changed())
                 self._update_still()
             except Exception as error:
@@ -296,6 +400,16 @@ class Debugger:
             self._still_of = now
             if self._replace_still and self.widget.was_shown:
                 self._replace_still(page.still(run), repr(run))
+
+
+def _newest_turn(run: Run) -> str:
+    """The id of the last run of its branch."""
+
+    def branch(record: RunRecord) -> tuple[str, str | None]:
+        return record.setup.get("branch", "0"), record.owner
+
+    newest = {branch(each.run): each.run.id for each in run._history.branches()}
+    return newest.get(branch(run._history.origin), run.id)
 
 
 def _if_past(run: Run, step: int | None) -> int | None:

@@ -21,11 +21,14 @@ _ids = count()
 
 
 class Editor:
-    """`kind` is the declared type, as text. Its buttons send "editor", which `act` carries out."""
+    """`kind` is the `declared` type as text.
 
-    def __init__(self, value: Any, label: str, kind: str = "") -> None:
+    Its buttons send "editor", which `act` carries out.
+    """
+
+    def __init__(self, value: Any, label: str, kind: str = "", declared: Any = Any) -> None:
         self.value = _BLANK.get(kind) if value is None else value
-        self.label, self.kind = label, kind
+        self.label, self.kind, self._declared = label, kind, declared
         self._as_json = False
         self._opened: dict[Place, int] = {}  # how many more parts of a container to show
         self._rows = 0
@@ -42,7 +45,7 @@ class Editor:
         """The value, with what was typed."""
         if (whole := typed.get(self._name((), "json"))) is not None:
             return parts.from_json(whole)
-        return _edited(self.value, self._edits(typed), self.label)
+        return _edited(self.value, self._edits(typed), self.label, self._declared)
 
     def _edits(self, typed: Typed) -> dict[Place, str]:
         return {
@@ -86,7 +89,9 @@ class Editor:
         if parts.is_plain_text(last) or (last is None and self.kind == "list[str]"):
             return parts.with_item(container, "")
         # Another item like the last has its types. A set would not keep two that are equal.
-        return parts.with_item(container, None if isinstance(container, parts.SETS) else last)
+        return parts.with_item(
+            container, None if isinstance(container, parts.SETS) else parts.another(last)
+        )
 
     def html(self) -> Markup:
         if self._as_json:
@@ -154,16 +159,18 @@ def _label(around: str, container: Any, key: Any) -> str:
     return f"{around}[{spelt(key)}]" if parts.can_resize(container) else f"{around}.{key}"
 
 
-def _edited(value: Any, edits: Mapping[Place, str], label: str) -> Any:
+def _edited(value: Any, edits: Mapping[Place, str], label: str, kind: Any = Any) -> Any:
     if () in edits:
         try:
-            return parts.parsed(edits[()], value)
+            return parts.parsed(edits[()], value, kind)
         except WorkbenchError as error:
             raise WorkbenchError(f"{label}: {error}") from None
     inner, changed = parts.parts_of(value) or [], {}
     for at in {place[0] for place in edits}:
         key, old = inner[at]
-        if (new := _edited(old, _below(edits, (at,)), _label(label, value, key))) is not old:
+        declared = parts.kind_of_part(value, kind, key)
+        new = _edited(old, _below(edits, (at,)), _label(label, value, key), declared)
+        if new is not old:
             changed[key] = new
     return parts.with_parts(value, changed) if changed else value
 

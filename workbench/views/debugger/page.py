@@ -13,7 +13,7 @@ from workbench.run import Run
 from workbench.store.encoding import secrets
 from workbench.variant.record import restored
 from workbench.views import markup
-from workbench.views.debugger import activity, blackboard
+from workbench.views.debugger import activity, blackboard, timeline
 from workbench.views.debugger.panels import Panels
 from workbench.views.diagram import column_width
 from workbench.views.markup import card, join, spaced, tag
@@ -111,7 +111,7 @@ def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Marku
         panels.room = sys.maxsize if at == panels.last else markup.ROOM
         html = {
             "headline": panels.headline(at),
-            "timeline": panels.timeline(at),
+            "timeline": timeline.html(panels, at),
             "calls": activity.calls(panels, at),
         }
         for name in places if at == panels.last else changed | stale:

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from langgraph.constants import END, START
+from langgraph.constants import END
 from markupsafe import Markup
 
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
+from workbench.engine.task_table import Task
 from workbench.experiments.results import phrases
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
@@ -18,16 +19,13 @@ from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
 from workbench.views import markup
+from workbench.views.debugger import middleware
 from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.markup import Renderer, button, fold, join, muted, pill, spaced, tag
 from workbench.views.values import as_json, spelt
 
 Mark = tuple[int, str]  # a step, and a node that ran in it
-TIMELINE_REACH = 8  # steps on either side of the one shown
-_NEW_CODE = (
-    "Step and Continue run the same code again. After changing a function, build the graph anew, "
-    "and go on from here with run.fork(graph=graph)."
-)
+_CAUGHT = ("failed_call", "tool_error")  # findings of failures that the graph went on after
 _E = TypeVar("_E", bound=Entry)
 
 
@@ -82,8 +80,14 @@ class Panels:
             and not row.node.startswith("__")
         ]
 
-    def _nodes(self, step: int) -> list[str]:
+    def nodes(self, step: int) -> list[str]:
         return [row.node for row in self.results(step) if row.node != EDIT]
+
+    def before_middleware(self, at: int) -> int:
+        """The latest step up to `at` in which more than the middleware ran."""
+        while at > 1 and (nodes := self.nodes(at)) and all(map(middleware.is_node, nodes)):
+            at -= 1
+        return at
 
     @cached_property
     def found(self) -> list[Finding]:
@@ -91,11 +95,15 @@ class Panels:
 
     def headline(self, at: int) -> Markup:
         past = pill(f"looking back at step {at}", "waiting") if at < self.last else ""
-        return spaced(pill(self.status, self.status), self._standing, past)
+        status = pill(self.status, self.status)
+        if self.status == "finished" and any(each.kind in _CAUGHT for each in self.found):
+            status = pill("finished, with errors", "warning")
+        return spaced(status, self._standing, past)
 
     @cached_property
     def _standing(self) -> str:
-        upcoming = short(", ".join(dict.fromkeys(self.position.next)), 60)
+        names = ("middleware" if middleware.is_node(it) else it for it in self.position.next)
+        upcoming = short(", ".join(dict.fromkeys(names)), 60)
         joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(self.status, "")
         calls = self.calls_until(self.last)
         known = sum(call.known_tokens for call in calls)
@@ -109,7 +117,7 @@ class Panels:
     def layout(self) -> Layout:
         rows = (row for rows in self.executions.values() for row in rows)
         seen = {pair for row in rows for pair in _transitions(row)}
-        return Layout(self.history.structure, seen, live=True)
+        return Layout(self.history.structure, seen, live=True, is_folded=middleware.is_node)
 
     def looks(self) -> Iterator[dict[str | Pair, Look]]:
         """For each step in turn, what looks different on the diagram from the step before."""
@@ -138,7 +146,7 @@ class Panels:
                 }
                 entries = (*self.executions[step], *self.calls[step], *self.events[step])
                 touched |= {entry.node for entry in entries}
-            upcoming = set(self.position.next if at == self.last else self._nodes(at + 1))
+            upcoming = set(self.position.next if at == self.last else self.nodes(at + 1))
             marks = {**lasting, "guarded": guarded, "next": upcoming}
             for node in touched | upcoming:
                 classes = [name for name, nodes in marks.items() if node in nodes]
@@ -175,52 +183,6 @@ class Panels:
             lines.append(spaced(when, event.reason))
         return join(tag("div", line) for line in lines)
 
-    def timeline(self, at: int) -> Markup:
-        near = range(at - TIMELINE_REACH, at + TIMELINE_REACH + 1)
-        far = (step for jump in (25, 250) for step in (at - jump, at + jump))
-        wanted = {0, *near, *far, self.last, self.mark[0] if self.mark else 0}
-        chips, previous = [], -1
-        for step in sorted(step for step in wanted if 0 <= step <= self.last):
-            if step > previous + 1:
-                chips.append(muted("…"))
-            chips.append(self._chip(step, current=step == at))
-            previous = step
-        if at == self.last:
-            chips += self._unfinished_step()
-        return tag("div", chips, "timeline")
-
-    def _chip(self, step: int, current: bool) -> Markup:
-        counts = Counter(self._nodes(step)).items()
-        nodes = ", ".join(node if count == 1 else f"{node} ×{count}" for node, count in counts)
-        words = short(f"{step} {nodes}", 40) if step else "start"
-        if any(row.node == EDIT for row in self.results(step)):
-            words += " ✎"
-        guards = self._guards(step)
-        states = {"current": current, "guarded": guards, "marked": self._is_marked(step)}
-        kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
-        return button(
-            words, "go", step, kind, f"{words}. A guard acted: {guards}" if guards else None
-        )
-
-    def _unfinished_step(self) -> list[Markup]:
-        """It has no chip, but nodes of a subgraph may have run in it, and guards acted."""
-        step = self.last + 1
-        finished = (NodePath(row.node) for row in self.executions[step] if row.status == "finished")
-        inner = [node for node in finished if node.is_nested and node.name != START]
-        notes = [muted(f"› {node}") for node in inner[-6:]]
-        if self.mark and self._is_marked(step):
-            notes.append(tag("span", f"{step} {self.mark[1]}", "chip marked"))
-        if guards := self._guards(step):
-            notes.append(tag("span", short(guards, 60), "chip guarded"))
-        return notes
-
-    def _is_marked(self, step: int) -> bool:
-        return self.mark is not None and self.mark[0] == step
-
-    def _guards(self, step: int) -> str:
-        reasons = (event.reason for event in self.events[step] if isinstance(event, GuardEvent))
-        return short(" ".join(reasons), 300)
-
     def trouble(self) -> Markup:
         """Why the run failed or paused, and anything else that the user must be told."""
         notices = [markup.notice(each) for each in self.history.notices()[-3:]]
@@ -239,12 +201,21 @@ class Panels:
             notices.append(markup.notice(f"Answered {given}. {then}", "info"))
         return join(notices)
 
+    @cached_property
+    def failures(self) -> list[Task]:
+        """The tasks that raised. A node that only holds one of them is left out."""
+        tasks = self.driver.tasks(self.last + 1) if self.status == "failed" else []
+        failed = [task for task in tasks if task.traceback]
+        around = {node for task in failed for node in task.node.ancestors}
+        return [task for task in failed if task.node not in around]
+
     def _failure(self) -> Markup:
-        failed = [task for task in self.driver.tasks(self.last + 1) if task.traceback]
-        parts = [self.position.message]
+        parts: list[object] = [self.position.message]
         if self.buttons:
-            parts.append(tag("div", muted(_NEW_CODE)))
-        for task in failed[:3]:
+            parts.append(button("Traceback", "tab", "Traceback") if self.failures else "")
+            line = tag("code", f"bench.open({self.run.id!r}).reload()")
+            parts.append(tag("div", muted(["Mend the code and press Reload, or run ", line])))
+        for task in [] if self.buttons else self.failures[:3]:
             details = tag("pre", task.traceback) + self.renderer().value(task.input)
             parts.append(fold(muted(f"Traceback and input of {task.node}"), details))
         return tag("div", parts, "notice failed")
@@ -254,7 +225,9 @@ class Panels:
         for each in self.found:
             wasted = muted(f"{each.wasted_tokens:,} tokens wasted") if each.wasted_tokens else ""
             go = button(f"Go to step {each.step}", "go", each.step)
-            title = spaced(pill(each.kind, "waiting"), tag("b", each.node), wasted, go)
+            title = spaced(
+                pill(each.kind.replace("_", " "), "waiting"), tag("b", each.node), wasted, go
+            )
             cards.append(markup.card(title, [tag("div", each.message), muted(each.cure)]))
         if len(cards) > 1:
             cards.append(muted("One fault can cause several findings, whose tokens then overlap."))

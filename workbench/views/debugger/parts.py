@@ -8,11 +8,13 @@ import dataclasses
 import json
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
 from pathlib import PurePath
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin
 from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -22,6 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from workbench.engine.edits.validation import conform, hints
 from workbench.errors import WorkbenchError, in_words
+from workbench.history.structure import type_name
 from workbench.views.values import as_json, fields_of, plain, spelt
 
 LONGEST_LEAF = 200_000  # characters
@@ -102,6 +105,22 @@ def with_item(value: Any, item: Any) -> Any:
     return _like(value, [*value, item])
 
 
+def another(item: Any) -> Any:
+    """An item like this one, but with each field that has a default, as an id may, set to that."""
+    if isinstance(item, BaseModel):
+        fields = type(item).model_fields
+        required = {name: getattr(item, name) for name in fields if fields[name].is_required()}
+        return type(item).model_construct(**required)
+    if dataclasses.is_dataclass(type(item)):
+        absent = dataclasses.MISSING
+        given = (
+            f.name for f in dataclasses.fields(item) if f.default is f.default_factory is absent
+        )
+        with suppress(TypeError):  # Its constructor takes other arguments than its fields.
+            return type(item)(**{name: getattr(item, name) for name in given})
+    return item
+
+
 def _like(items: Any, others: list[Any]) -> Any:
     return deque(others, items.maxlen) if isinstance(items, deque) else type(items)(others)
 
@@ -176,7 +195,37 @@ def spelling_of(leaf: Any) -> str | None:
     return None
 
 
-def parsed(typed: str, old: Any) -> Any:
+def kind_of_part(container: Any, kind: Any, key: Any) -> Any:
+    """The type that is declared for a part, where the container's own is `kind`."""
+    if not isinstance(container, (dict, *SEQUENCES, *SETS)) or _is_named_tuple(container):
+        return hints(type(container)).get(key, Any)
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Annotated, Required, NotRequired):
+        return kind_of_part(container, arguments[0], key)
+    if origin in (Union, UnionType):
+        others = [each for each in arguments if each is not NoneType]
+        return kind_of_part(container, others[0], key) if len(others) == 1 else Any
+    if arguments:
+        return Any if origin is tuple else arguments[-1]
+    return hints(kind).get(key, Any)
+
+
+def _as_kind(typed: str, kind: Any) -> Any:
+    """The first reading that is a `kind`: as JSON, as the JSON inside its quotes, or as words."""
+    readings: list[Any] = []
+    with suppress(ValueError, TypeError):
+        readings.append(json.loads(typed))
+        readings.append(json.loads(readings[0]))
+    for reading in readings:
+        with suppress(WorkbenchError):
+            return conform("", reading, kind)
+    try:
+        return conform("", typed, kind)
+    except WorkbenchError:
+        raise WorkbenchError(f"That is not valid, since it takes {type_name(kind)}.") from None
+
+
+def parsed(typed: str, old: Any, kind: Any = Any) -> Any:
     """What `typed` means in place of the leaf `old`, whose type it keeps where it can."""
     if typed == spelling_of(old):
         return old
@@ -185,8 +234,8 @@ def parsed(typed: str, old: Any) -> Any:
     if is_plain_text(old):
         return typed
     if is_plain_json(old):
-        new = from_json(typed)
-        return float(typed) if type(old) is float and type(new) is int else new
+        new = from_json(typed) if kind is Any else _as_kind(typed, kind)
+        return float(new) if type(old) is float and type(new) is int else new
     try:
         new = TypeAdapter(type(old)).validate_strings(typed.strip())
     except ValidationError as error:

@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 
 from markupsafe import Markup
 
@@ -30,6 +31,8 @@ class Tried:
     attempt: Attempt
     fork: Run
     one_call: bool
+    edits: dict[Text, str]
+    draft: int
     done: bool = False
 
     def run(self) -> None:
@@ -51,6 +54,8 @@ class PromptTab:
         self.attempt: Attempt | None = None
         self.chosen: int | None = None  # the id of one of a node's several calls in a step
         self.tried: Tried | None = None
+        # What is typed belongs to a draft. Once that has gone to a fork, the boxes start another.
+        self.draft, self._drafts = 0, count(1)
 
     def html(self, panels: Panels, at: int, node: str) -> Markup:
         """For the latest call of `node`, or of any node, up to step `at`."""
@@ -74,7 +79,7 @@ class PromptTab:
         boxes = [self._box(self.attempt, each) for each in self.attempt.texts]
         if len(earlier := boxes[1:-OPEN_TEXTS]) > 1:
             boxes[1:-OPEN_TEXTS] = [fold(muted(f"{len(earlier)} earlier"), join(earlier))]
-        model = text_box(_model_name(self.attempt), call.model, "model")
+        model = text_box(_model_name(self.attempt, self.draft), call.model, "model")
         go = button("Run on a fork", "try_prompt", kind="primary")
         actions = tag("div", [go, muted("model"), model], "wb-actions")
         form = tag("div", [tag("div", spaced(*title)), *boxes, actions], "wb-form bare")
@@ -82,7 +87,7 @@ class PromptTab:
 
     def _box(self, attempt: Attempt, each: Text) -> Markup:
         hint = tag("div", muted(f"{each.title}. {_REACH[each.reach]}"))
-        return hint + text_box(_name(attempt, each), each.words, each.title)
+        return hint + text_box(_name(attempt, each, self.draft), each.words, each.title)
 
     def fork(self, typed: Typed) -> Tried:
         if (attempt := self.attempt) is None:
@@ -90,10 +95,12 @@ class PromptTab:
         edits = {
             each: new
             for each in attempt.texts
-            if (new := typed.get(_name(attempt, each), each.words)) != each.words
+            if (new := typed.get(_name(attempt, each, self.draft), each.words)) != each.words
         }
-        model = typed.get(_model_name(attempt), "").strip()
-        self.tried = Tried(attempt, attempt.fork(edits, model), attempt.edits_one_call(edits))
+        model = typed.get(_model_name(attempt, self.draft), "").strip()
+        fork = attempt.fork(edits, model)
+        self.tried = Tried(attempt, fork, attempt.edits_one_call(edits), edits, self.draft)
+        self.draft = next(self._drafts)
         return self.tried
 
     def result(self) -> Markup:
@@ -104,18 +111,23 @@ class PromptTab:
             return muted("Running on a fork…")
         runs = {"original": tried.attempt.run, "fork": tried.fork}
         sides = tag("div", (_side(tried.attempt, *each) for each in runs.items()), "sides")
-        parts = [sides, button("Open the fork", "branch", tried.fork.id, "plain"), *_remarks(tried)]
+        sent = (
+            muted(f"On the fork: {each.title}") + tag("pre", new)
+            for each, new in tried.edits.items()
+        )
+        parts = [*sent, sides, button("Open the fork", "branch", tried.fork.id, "plain")]
+        parts += [button("Go on editing that text", "redraft", tried.draft), *_remarks(tried)]
         return tag("div", parts, data_reveal=tried.fork.id)
 
 
-def _name(attempt: Attempt, each: Text) -> str:
+def _name(attempt: Attempt, each: Text, draft: int) -> str:
     """The same text of the same node keeps what was typed over it, in any step."""
     identity = ascii((attempt.call.node, each.template, each.message, each.part, each.words))
-    return f"prompt {hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    return f"prompt {draft} {hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
-def _model_name(attempt: Attempt) -> str:
-    return f"model {attempt.call.node} {attempt.call.model}"
+def _model_name(attempt: Attempt, draft: int) -> str:
+    return f"model {draft} {attempt.call.node} {attempt.call.model}"
 
 
 def _side(attempt: Attempt, name: str, run: Run) -> Markup:

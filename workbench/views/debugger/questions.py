@@ -1,5 +1,6 @@
 """The cards on which the user answers an `interrupt()`."""
 
+import re
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
@@ -13,9 +14,11 @@ from workbench.views import markup
 from workbench.views.debugger import parts
 from workbench.views.debugger.editors import Editor, Typed
 from workbench.views.markup import button, choice, join, muted, pill, spaced, tag, text_box
-from workbench.views.values import spelt
+from workbench.views.values import as_json, spelt
 
 _DECISIONS = ("approve", "edit", "reject", "respond")
+_YES_OR_NO: list[tuple[str, Any]] = [("Yes", True), ("No", False)]
+_NAMED_ANSWERS = re.compile(r"\b(yes|y)\W{0,2}(?:/| or )\W{0,2}(no|n)\b", re.IGNORECASE)
 
 
 class Resumption(NamedTuple):
@@ -63,6 +66,19 @@ class Card:
     def __init__(self, question: Interrupt, id: str) -> None:
         self.question, self.id = question, id
         self.editors: list[Editor] = []
+        self.schema = getattr(question, "response_schema", None)  # Older LangGraphs have none.
+
+    @property
+    def options(self) -> list[tuple[str, Any]]:
+        """The answers that take one click, each with its button's words."""
+        match self.schema:
+            case {"enum": [*values]}:
+                return [(each if isinstance(each, str) else as_json(each), each) for each in values]
+            case None if named := _NAMED_ANSWERS.search(as_json(self.question.value)):
+                return [("Yes", named[1].lower()), ("No", named[2].lower())]
+            case None | {"type": "boolean"}:
+                return _YES_OR_NO
+        return []
 
     def html(self) -> Markup:
         formats = choice(
@@ -70,14 +86,22 @@ class Card:
         )
         send = button("Answer", "answer", self.id, "primary")
         row = tag("div", [text_box(self.id, "", "Answer"), formats, send], "wb-actions")
-        return self._framed(
-            [tag("b", "The graph asks"), tag("div", markup.value(self.question.value)), row]
-        )
+        picks = [
+            button(words, "answer", f"{self.id} {n}", "plain")
+            for n, (words, _) in enumerate(self.options)
+        ]
+        if self.schema is None and self.options == _YES_OR_NO:
+            picks.append(muted("answer with true or false"))
+        asked = [tag("b", "The graph asks"), tag("div", markup.value(self.question.value))]
+        chosen = tag("div", picks, "wb-actions") if picks else Markup()
+        return self._framed([*asked, chosen, Markup() if picks and self.schema else row])
 
     def _framed(self, body: list[Markup]) -> Markup:
         return tag("div", body, "wb-form", data_reveal=self.id)
 
     def answer(self, pressed: list[str], typed: Typed) -> Resumption | None:
+        if pressed:
+            return Resumption(self.question.id, self.options[int(pressed[0])][1])
         words = typed.get(self.id, "")
         if not words.strip():
             raise WorkbenchError('Type an answer first. For an empty one, give "" as JSON.')

@@ -7,7 +7,17 @@ from markupsafe import Markup
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
-from workbench.views.debugger import activity, blackboard, controls, holds, page
+from workbench.views.debugger import (
+    activity,
+    blackboard,
+    chat,
+    controls,
+    holds,
+    page,
+    source,
+    timeline,
+    waterfall,
+)
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.prompt_tab import PromptTab
 from workbench.views.debugger.questions import Questions
@@ -18,11 +28,13 @@ from workbench.views.markup import join, tag
 class Showing:
     """Clicks change this, and `Slots` draws it."""
 
-    run: Run
+    run: Run  # the turn on screen
+    newest: Run  # the last turn of its branch
     looking_at: int | None  # a past step, or None to follow the run
     watched: dict[str, Run] = field(default_factory=dict)  # every branch that has been shown
-    tab: str = controls.TABS[0]
+    tab: str = ""  # by default the first
     selected: str = ""  # a node
+    task: str = ""  # a step inside a subgraph
     traced: str = ""  # the field whose history is open
     tracings: int = 0  # how often a history was asked for, since each is scrolled to anew
     room: int = markup.ROOM
@@ -30,12 +42,19 @@ class Showing:
     notice: str = ""  # about the last click
     error: Exception | None = None  # of the last click
     jobs: int = 0  # that have ended, and may have changed a run
+    sent: int = 0  # messages, each of which empties the box
+    is_outdated: bool = False  # The code has changed since the run loaded it.
     prompt: PromptTab = field(default_factory=PromptTab)
     questions: Questions = field(default_factory=Questions)
 
     @property
     def at(self) -> int:
         return self.run._history.step if self.looking_at is None else self.looking_at
+
+    @property
+    def box(self) -> str:
+        """The name of the chat's box."""
+        return f"message {self.sent}"
 
     @property
     def running(self) -> list[Run]:
@@ -66,6 +85,7 @@ class Slots:
         moved = (run, revision, driver.running_tasks, len(driver.streaming), showing.jobs)
         if self._is_new("run", moved):
             self._panels = Panels(run, buttons=True, mark=self._marks.get(run.id))
+            self._chat = chat.field_of(run._history)
         panels = self._panels
         at, panels.room = min(showing.at, panels.last), showing.room
         streams = (
@@ -73,13 +93,25 @@ class Slots:
             for each in running
         )
         slots: dict[str, str] = {
-            "buttons": controls.buttons(panels, at, bool(running)),
-            "branches": controls.branches(panels.history),
+            "buttons": controls.buttons(panels, at, bool(running), showing.is_outdated),
+            "branches": controls.branches(showing.newest._history),
             "live": join(streams),
             "questions": showing.questions.html(run) + holds.card(run),
         }
-        looking = (at, showing.tab, showing.selected, showing.prompt.chosen, showing.tracings)
-        looks = (showing.room, showing.wide, list(driver.breakpoints))
+        looking: tuple[object, ...] = (
+            at,
+            showing.tab,
+            showing.selected,
+            showing.task,
+            showing.tracings,
+        )
+        looks = (showing.room, showing.wide, showing.is_outdated, list(driver.breakpoints))
+        looking += (
+            showing.newest,
+            showing.newest.status,
+            showing.prompt.chosen,
+            showing.prompt.draft,
+        )
         if self._is_new("view", moved, looking, looks):
             slots |= self._view(panels, at)
         if self._is_new("notices", moved, showing.notice, showing.error, driver.graph):
@@ -99,21 +131,35 @@ class Slots:
     def _view(self, panels: Panels, at: int) -> dict[str, str]:
         showing = self._showing
         diagram = panels.diagram(at, showing.selected)
+        tabs = ["Chat"] if self._chat else []
+        tabs += [*controls.TABS, *(["Traceback"] if panels.failures else [])]
+        tab = showing.tab if showing.tab in tabs else tabs[0]
+        can_send = tab == "Chat" and panels.driver.graph is not None
+        turns = showing.newest._history.turns()
         return {
+            "composer": chat.box(showing.box, showing.newest.status) if can_send else "",
             "headline": panels.headline(at),
             "diagram": diagram,
             "width": controls.width(self._widget, diagram, showing.wide),
             "about": panels.node(showing.selected),
-            "tabs": controls.tabs(showing.tab, len(panels.found)),
-            "aside": self._aside if showing.tab == controls.TABS[0] else "",
-            "content": self._content(panels, at),
-            "timeline": panels.timeline(at),
+            "tabs": controls.tabs(tabs, tab, len(panels.found)),
+            "aside": self._aside if tab == controls.TABS[0] else "",
+            "content": self._content(tab, panels, at),
+            "timeline": timeline.html(panels, at, turns, showing.task),
             "dead": page.how_to_reopen(panels.run),
         }
 
-    def _content(self, panels: Panels, at: int) -> Markup:
+    def _content(self, tab: str, panels: Panels, at: int) -> Markup:
         showing = self._showing
-        match showing.tab:
+        match tab:
+            case "Chat" if self._chat:
+                return chat.conversation(panels, at, self._chat)
+            case "Source":
+                return source.of_node(panels, showing.selected, showing.is_outdated)
+            case "Traceback":
+                return source.tracebacks(panels)
+            case "Time":
+                return waterfall.html(panels, at)
             case "Model calls":
                 return activity.calls(panels, at)
             case "Tasks":
@@ -128,8 +174,7 @@ class Slots:
         if showing.traced in panels.history.structure.fields:
             origin = blackboard.origin(panels, showing.traced)
             parts.append(tag("div", origin, data_reveal=f"origin {showing.tracings}"))
-        if at == panels.last:
-            parts.append(blackboard.inside(panels))
+        parts.append(blackboard.inside(panels, at, showing.task))
         return join([*parts, blackboard.fields(panels, at)])
 
 
