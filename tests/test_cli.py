@@ -83,6 +83,15 @@ def test_a_json_baseline_gates_a_new_store_and_a_failure_does_not_replace_it(com
     assert Path("baseline.json").read_text() == kept
 
 
+def test_an_interrupted_comparison_says_what_is_kept(compare, monkeypatch):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt("Interrupted. 1 of 2 runs are kept.")
+
+    monkeypatch.setattr(wb.Bench, "compare", interrupted)
+    result = compare()
+    assert (result.exit_code, "1 of 2 runs are kept" in result.stderr) == (130, True)
+
+
 def test_each_limit_of_the_gate_can_be_set(compare):
     compare("--export", "baseline.json")
     wordy = {"words": "briefly " * 20}

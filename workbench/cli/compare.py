@@ -1,6 +1,8 @@
 """`workbench compare`."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,7 @@ import typer
 from workbench.bench import Bench
 from workbench.blame.losses import summary
 from workbench.cli import arguments, rehearsals
-from workbench.cli.run import Pipeline, ollama_for
+from workbench.cli.run import Pipeline, ollama_for, say
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.results.baseline import Baseline
@@ -58,7 +60,7 @@ def compare(
     ] = False,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Model calls at once.")] = None,
     blame: Annotated[
-        bool, typer.Option("--blame", help="Find the step that lost each case that was lost.")
+        bool, typer.Option("--blame", help="Find the cause of each lost or wrong case.")
     ] = False,
     allow: rehearsals.Allow = None,
     stub: rehearsals.Stubs = None,
@@ -84,6 +86,7 @@ def compare(
     stubs = rehearsals.read_stubs(stub or [])
     set_up, answer = rehearsals.read_setup(setup, committed), rehearsals.read_function(answers)
     with (
+        _saying_what_is_kept(),
         ollama_for(pipeline, recordings),
         Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
     ):
@@ -121,6 +124,15 @@ def compare(
         raise typer.Exit(1)
 
 
+@contextmanager
+def _saying_what_is_kept() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        say(str(interrupt))
+        raise
+
+
 def _at_revision(pipeline: str, revision: str | None) -> Graph | None:
     if revision is not None and arguments.is_shipped(pipeline):
         raise WorkbenchError(f"--against is for a graph of your own. Give {arguments.OWN_GRAPH}.")
@@ -139,8 +151,6 @@ def _arms(
 
 
 def _losses(experiment: Experiment) -> str:
-    if len(experiment.summary) == 1:
-        return "Nothing was blamed: that needs two variants. A baseline has only scores."
     losses = experiment.blame()
     lines = (f"{row.variant!r}, case {row.case}: {row.verdict}" for row in losses.itertuples())
     return "\n".join([summary(losses), *lines])
