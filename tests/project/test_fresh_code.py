@@ -179,6 +179,34 @@ WORDS = Order(1)"""
     assert pickle.loads(pickle.dumps(said(after))) == said(after)
 
 
+def test_a_stored_value_gets_the_new_class_from_a_module_that_nodes_import_late(bench):
+    source = """
+    from langgraph.graph import START, StateGraph
+
+    def make(state):
+        from kinds import Order
+        return {"order": Order(1)}
+
+    def use(state):
+        from kinds import Order
+        return {"said": (isinstance(state["order"], Order), state["order"].words())}
+
+    graph = StateGraph(dict).add_sequence([make, use]).add_edge(START, "make").compile()
+    """
+    kinds = """
+    from dataclasses import dataclass
+
+    @dataclass
+    class Order:
+        number: int
+        def words(self): return "old"
+    """
+    write({"kinds.py": kinds}, project("shop", source))
+    run = bench.debug(wb.load_graph("shop"), {}).step()
+    write({"shop/kinds.py": kinds.replace("old", "new")})
+    assert run.reload().resume().output["said"] == (True, "new")
+
+
 READS = {
     "on import": agent("import os; WORDS = os.getenv('SHOP_OWNER')"),
     "in a node": agent("import os", "WORDS = os.getenv('SHOP_OWNER')"),

@@ -19,7 +19,7 @@ from workbench.history.structure import Graph
 from workbench.project import by_hand, places
 from workbench.project.description import PROJECT_FILE, Description, project_file
 from workbench.project.factories import as_graph
-from workbench.project.modules import Load, own_module
+from workbench.project.modules import Load, classes_in, own_module
 from workbench.project.origin import Address, Origin
 from workbench.project.revisions import Checkout
 
@@ -68,16 +68,8 @@ def classes_of_project(graph: Graph) -> dict[str, type]:
     return {
         f"{name}:{kind.__qualname__}": kind
         for name, module in modules.items()
-        for kind in _classes_in(module, name)
+        for kind in classes_in(module, name)
     }
-
-
-def _classes_in(holder: Any, module: str, prefix: str = "") -> Iterator[type]:
-    for each in list(getattr(holder, "__dict__", {}).values()):
-        is_class = issubclass(type(each), type)  # `isinstance` would wake a lazy proxy.
-        if is_class and each.__module__ == module and each.__qualname__.startswith(prefix):
-            yield each
-            yield from _classes_in(each, module, f"{each.__qualname__}.")
 
 
 def imported(reference: str, beside: Graph | None = None) -> Any:

@@ -83,6 +83,7 @@ class Load(InspectLoader):
                 with self._watching_files():
                     yield
                 self._read_ahead()
+                self._import_classes_in_use()
             except BaseException:
                 self._give_back(before, list(self._displaced))
                 raise
@@ -247,6 +248,14 @@ class Load(InspectLoader):
                     if self.owns(wanted):
                         self.find(wanted)
 
+    def _import_classes_in_use(self) -> None:
+        """A value that an earlier load made must find its class here, before a node imports it."""
+        for _, modules in list(self._displaced.values()):
+            for name, module in modules.items():
+                if self._places.get(name) and list(classes_in(module, name)):
+                    with suppress(Exception):  # The node that imports it will show the error.
+                        self.module(name)
+
     def _may_import(self, name: str) -> Iterator[str]:
         version, place = self._version(name), self._places[name]
         if version is None or place is None:
@@ -276,6 +285,15 @@ class Load(InspectLoader):
 
         with patch.object(builtins, "open", opened), patch.object(io, "open", opened):
             yield
+
+
+def classes_in(holder: Any, module: str, prefix: str = "") -> Iterator[type]:
+    """Those that the module of this name defines, and those nested in them."""
+    for each in list(getattr(holder, "__dict__", {}).values()):
+        is_class = issubclass(type(each), type)  # `isinstance` would wake a lazy proxy.
+        if is_class and each.__module__ == module and each.__qualname__.startswith(prefix):
+            yield each
+            yield from classes_in(each, module, f"{each.__qualname__}.")
 
 
 def withdraw(top: str) -> tuple[Load | None, dict[str, ModuleType]]:
