@@ -53,8 +53,8 @@ def test_a_case_shows_what_was_expected_beside_each_answer_and_its_reasons(bench
     view = Comparison(sorting.compare(bench))
     view.on_filter("fixed")
     assert re.search(
-        "Case 1 text 我的快递丢了 Expected category 配送 first .* category billing right: no .* "
-        "short: 7 letters .* second .* category 配送 right: yes · fixed .* short: 2 letters",
+        "Case 1 text 我的快递丢了 Expected category 配送 first .* right: no .* short: 7 letters "
+        "category billing .* second .* right: yes · fixed .* short: 2 letters category 配送",
         words(view),
     )
 

@@ -61,3 +61,21 @@ def test_the_exported_page_filters_offline_and_shows_text_as_typed(bench, page):
     expect(cards).to_contain_text(sorting.URL)
     assert cards.evaluate("card => card.scrollWidth <= card.clientWidth")
     assert page.evaluate("window.ran") is None
+
+
+def test_choices_are_made_and_undone_by_keyboard(bench, page):
+    view = Comparison(experiment := sorting.compare(bench))
+
+    def kernel(act, arg):
+        view.content.receive(act, arg)
+        return view.content.html
+
+    page.goto("about:blank")
+    page.expose_function("chooser", kernel)
+    page.evaluate(MOUNT.replace("kernel", "chooser"), [view.content._esm, view.content.html])
+    page.get_by_role("button", name="Choose blind").click()
+    expect(page.locator("body")).to_contain_text("3 choices to make")
+    for key, made in (("Left", 1), ("Right", 2), ("Up", 1), ("Down", 2)):
+        page.keyboard.press(f"Arrow{key}")
+        expect(page.locator("body")).to_contain_text(f"{made} made")
+    assert "4 ties" in experiment.verdict

@@ -38,7 +38,7 @@ def html(report: Report, can_undo: bool) -> Markup:
         arg = f"{left.run} {right.run} {choice}"
         ask.append(tag("button", words, "chip once", data_act="choose", data_arg=arg, data_key=key))
     sides = [tag("div", [report.output(each), report.calls(each)], "card") for each in pair]
-    case = [report.given(left.case), report.expected(left.case), tag("div", sides, "sides pair")]
+    case = [report.given(left.case), tag("div", sides, "sides pair"), report.expected(left.case)]
     return tag("div", [*ask, *status], "choices pinned") + tag("div", case, "card")
 
 

@@ -130,10 +130,12 @@ def _differences(part: SubFigure, analysis: Analysis, metrics: list[str]) -> Non
     valid = ", widened for stopping early" if analysis.stopped_early else ""
     title = f"Difference from '{baseline}', with 95% intervals{valid}"
     part.suptitle(title, x=0.01, horizontalalignment="left", fontsize=10)
+    every = [*analysis.tests, *analysis.preference_tests]
     for position, metric in enumerate(metrics, start=1):
         axes = part.add_subplot(math.ceil(len(metrics) / 2), 2, position)
-        tests = [test for test in analysis.tests if test.metric == metric]
-        scale, unit = (100, " (points)") if analysis.is_rate(metric) else (1, "")
+        tests = [test for test in every if test.metric == metric]
+        is_share = analysis.is_rate(metric) or metric not in (*analysis.scores, "tokens")
+        scale, unit = (100, " (points)") if is_share else (1, "")
         for y, test in enumerate(tests):
             colour = _colour(analysis, test.variant)
             axes.plot([test.low * scale, test.high * scale], [y, y], color=colour, linewidth=2)
@@ -144,9 +146,13 @@ def _differences(part: SubFigure, analysis: Analysis, metrics: list[str]) -> Non
         axes.set_yticks(range(len(tests)), [_wrapped(test.variant) for test in tests])
         axes.set_ylim(len(tests) - 0.5, -0.5)
         axes.locator_params(axis="x", nbins=6)
-        axes.set_title(_wrapped(metric, TITLE) + unit)
+        axes.set_title(_wrapped(_title(analysis, metric), TITLE) + unit)
         if all(pd.isna(test.difference) for test in tests):
             axes.set(xlim=(1, 2), xticks=[])
+
+
+def _title(analysis: Analysis, metric: str) -> str:
+    return metric.replace("_", " ") if metric in analysis.judged else metric
 
 
 def _tokens(axes: Axes, analysis: Analysis) -> None:
@@ -182,7 +188,8 @@ def _quality(axes: Axes, analysis: Analysis) -> None:
             axes.plot(x, row[metric], "o", color=colour)
     axes.margins(x=0.3)
     axes.locator_params(axis="x", nbins=6)
-    axes.set(title="Quality against cost", xlabel=f"{cost} per run", ylabel=_wrapped(metric, 24))
+    quality = _wrapped(_title(analysis, metric), 24)
+    axes.set(title="Quality against cost", xlabel=f"{cost} per run", ylabel=quality)
     if not axes.lines:
         axes.set(xticks=[], yticks=[], xlabel="unknown")
 

@@ -62,8 +62,10 @@ class Report:
         scores = self.analysis.scores
         costs = ["tokens", "spent_tokens", "cost", "model_seconds"]
         names = list(dict.fromkeys(["runs", *scores, "completed", *costs]))
-        table = self.analysis.summary.set_index("variant")[names]
+        table = self.analysis.summary.set_index("variant")[names].copy()
         table = table.drop(columns=[name for name in costs[1:] if table[name].isna().all()])
+        for name in [*filter(self.analysis.is_rate, scores), "completed"]:
+            table[name] = table[name].map("{:.0%}".format, na_action="ignore")
         table = table.rename(columns={"marked_right": "marked right"})
         if len(scores) > MOST_SCORES_ACROSS:
             table = table.astype(object).T
@@ -180,7 +182,7 @@ class Report:
             markup.notice(f"{scorer} could not score it: {error}")
             for scorer, error in result.errors.items()
         ]
-        body = [self.output(trial), self.calls(trial), tag("div", scores, "scores"), *notes]
+        body = [tag("div", scores, "scores"), *notes, self.output(trial), self.calls(trial)]
         body.append(tag("div", actions))
         return markup.card(spaced(*head), body)
 
