@@ -256,3 +256,28 @@ def test_a_repair_gets_the_experiments_approvals_and_is_tested_on_all_cases(benc
     assert "bench.experiment(" in blame.retest()
     assert bench.experiment(bench.experiments.id.iloc[-1]).changes.change.tolist() == ["fixed"] * 2
     assert "Give answers=" in blame.run.blame(refunds, case=cases[0]).verdict
+
+
+@pytest.mark.parametrize(
+    ("match", "calls", "lead"),
+    [
+        ("unordered", [("get_order", 108), ("refund", 109)], (2, 1, "It called refund(order=108)")),
+        ("superset", [("get_order", 107)], (1, 1, "It called get_order(order=108)")),
+        ("subset", [("refund", 108)], (1, 1, "It called get_order(order=108)")),
+        ("unordered", [], (1, 1, "It called get_order(order=108), where the case expects no such")),
+        ("superset", [("refund", 108), ("remember", 1)], (2, 4, "It ended the turn")),
+    ],
+)
+def test_the_first_unexpected_call_of_a_conversation_is_the_lead(bench, shop, match, calls, lead):
+    bench.allow += ["get_order"]
+    bench.stubs["refund"] = lambda order: "Refunded."
+    wanted = [{"name": name, "args": {"order": order}} for name, order in calls]
+    experiment = bench.compare(
+        shop.graph,
+        [{"turns": ["What is order 108?", "Refund 108"], "calls": wanted}],
+        variants={"current": wb.Variant()},
+        scorers={"calls": wb.scorers.tool_calls(match=match)},
+        answers=approve,
+    )
+    first = experiment.blame().blame[0].suspects.iloc[0]
+    assert (first.turn, first.step, first.evidence[: len(lead[2])]) == lead and not shop.refunds

@@ -24,9 +24,9 @@ from workbench.variant.record import Variant, restored
 MOST_SUSPECTS = 3
 SAMPLES = 2  # of one suspect. A real failure mostly repeats.
 LIMIT_FACTOR = 4
-# With one of these first, the record has said where to look, and no other step is asked again.
+# With one of these, the record has said where to look, and no other step is asked again.
 TELLING = {Sign.WRONG_CALL, Sign.NO_CALL, Sign.FAILED_CALL, Sign.DROPS, Sign.REJECTS}
-TELLING |= {Sign.MISSES, Sign.MISLEADS}
+TELLING |= {Sign.OTHER_CALL, Sign.MISSES, Sign.MISLEADS}
 # No instruction names the expected answer, so that a repair can be tested on other cases.
 INSTRUCTIONS = {
     Sign.DROPS: "Copy the words, names and figures that answer the question exactly from the text.",
@@ -48,9 +48,8 @@ class Change:
 def by_record(forks: Forks, suspects: list[Suspect]) -> Cause:
     """Tests the likeliest suspects. What the forks show may change their order."""
     leads = _Leads(forks, suspects)
-    is_told = bool(suspects) and suspects[0].sign in TELLING
     cause = leads.test()
-    if cause is None and not is_told:
+    if cause is None and TELLING.isdisjoint(each.sign for each in suspects):
         cause = _without_a_node(forks) or causes.by_asking_again(forks)
     return replace(cause or Cause("never"), suspects=leads.suspects)
 
@@ -60,13 +59,14 @@ class _Leads:
         self.forks, self.suspects = forks, list(suspects)
 
     def test(self) -> Cause | None:
-        telling = [each for each in self.suspects if each.sign is not Sign.WRITES]
+        marked = [each for each in self.suspects if each.sign is not Sign.WRITES]
         ways: list[Callable[[Suspect], Cause | None]] = [self._varied, self._rewritten]
-        for suspect in telling[:MOST_SUSPECTS]:
+        for suspect in marked[:MOST_SUSPECTS]:
             for way in ways:
                 if self._is_affordable(suspect) and (cause := way(suspect)):
+                    self.suspects.sort(key=lambda each: each is not suspect)
                     return cause
-        if not telling or telling[0].sign not in TELLING:
+        if TELLING.isdisjoint(each.sign for each in marked):
             return None
         if self.suspects[0].sign is Sign.MISSES and self._is_affordable(self.suspects[0]):
             self._feed(self.suspects[0])

@@ -9,31 +9,33 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from workbench.blame.forks import Forks
-from workbench.cases.case import plain
+from workbench.cases.case import answer_in, plain
+from workbench.cases.text import TURNS
 from workbench.cases.values import data_in
-from workbench.experiments import labels
 from workbench.experiments.keys import folded
+from workbench.experiments.scores import traits_of
+from workbench.experiments.tool_calls import Call, wanted_in
 from workbench.history.plain import as_data, as_text
-from workbench.models.protocols.base import ToolCall
-
-TURNS = "turns"  # the column of what the user says in a conversation
 
 
 @dataclass(frozen=True)
 class Expectation:
     values: list[str]
-    calls: list[ToolCall]  # with just the arguments that the case gives
+    calls: list[Call] | None = None  # None if the case says nothing of calls
+    match: str = "unordered"
 
     @classmethod
     def of(cls, forks: Forks) -> "Expectation":
         """A column that the graph was given is input, whoever else reads it."""
+        traits = traits_of(forks.scorer)
+        if traits.expected and traits.match and forks.own_score.value is not None:
+            return cls([], wanted_in(answer_in(forks.case, traits.expected)), traits.match)
         given = as_data(forks.turns[0]._history.setup("input"))
         inputs = {TURNS, *map(plain, given if isinstance(given, dict) else ())}
         read = forks.own_score.columns_read - inputs
-        cells = [_parsed(cell) for column, cell in forks.case.items() if plain(column) in read]
-        values = [text for cell in cells if not _is_calls(cell) for text in texts_in(cell)]
-        calls = [call for cell in cells if _is_calls(cell) for call in cell]
-        return cls(values, [ToolCall(call["name"], call.get("args") or {}) for call in calls])
+        cells = [_parsed(cell) for name, cell in forks.case.items() if plain(name) in read]
+        values = [text for cell in cells if not _calls_in(cell) for text in texts_in(cell)]
+        return cls(values, [call for cell in cells for call in _calls_in(cell)] or None)
 
 
 def texts_in(value: Any) -> list[str]:
@@ -53,22 +55,6 @@ def holds(texts: Iterable[str], value: str) -> bool:
     return any(pattern.search(folded(text)) for text in texts)
 
 
-def fits(made: ToolCall, wanted: ToolCall) -> bool:
-    given = made.arguments if isinstance(made.arguments, Mapping) else {}
-    with suppress(ValueError):
-        return made.name == wanted.name and all(
-            name in given and labels.matches(given[name], value)
-            for name, value in wanted.arguments.items()
-        )
-    return False
-
-
-def spelt(call: ToolCall) -> str:
-    if not isinstance(call.arguments, Mapping):
-        return f"{call.name}({call.arguments})"
-    return f"{call.name}({', '.join(f'{k}={v!r}' for k, v in call.arguments.items())})"
-
-
 def _leaves(data: Any) -> Iterator[str]:
     if isinstance(data, dict | list | frozenset):
         for part in data.values() if isinstance(data, dict) else data:
@@ -85,11 +71,9 @@ def _parsed(cell: Any) -> Any:
     return cell
 
 
-def _is_calls(cell: Any) -> bool:
-    return isinstance(cell, list) and all(
-        isinstance(each, Mapping)
-        and "name" in each
-        and each.keys() <= {"name", "args", "id", "type"}
-        and isinstance(each.get("args") or {}, Mapping)
-        for each in cell
-    )
+def _calls_in(cell: Any) -> list[Call]:
+    """If it lists any. A bare name is a call only to a scorer that says so."""
+    with suppress(ValueError):
+        if isinstance(cell, list) and all(isinstance(each, Mapping) for each in cell):
+            return wanted_in(cell)
+    return []

@@ -8,12 +8,12 @@ from langchain_core.messages import ToolMessage
 from pydantic import ValidationError
 
 from workbench.blame.conversation import Execution
-from workbench.blame.expectation import Expectation, fits, holds, spelt, texts_in
+from workbench.blame.expectation import Expectation, holds, texts_in
 from workbench.blame.forks import Forks
 from workbench.blame.traces import Trace, after, before, traces_of
-from workbench.history.plain import short
+from workbench.experiments.tool_calls import Call, mistakes
+from workbench.history.plain import as_data, short
 from workbench.models.finishes import is_cut
-from workbench.models.protocols.base import ToolCall
 from workbench.store.events import GuardEvent
 
 
@@ -22,6 +22,7 @@ class Sign(Enum):
 
     RAISES = "raises an error"
     WRONG_CALL = "makes a wrong tool call"
+    OTHER_CALL = "calls a tool that the case does not list"
     NO_CALL = "ends the turn without the expected tool call"
     FAILED_CALL = "makes a tool call that is refused"
     FAILED_TOOL = "runs a tool that fails"
@@ -40,7 +41,7 @@ class Suspect:
     sign: Sign
     evidence: str
     value: str = ""  # the expected one that was followed
-    call: ToolCall | None = None  # the expected one, or the one that failed
+    call: Call | None = None  # the expected one, or the one that failed
     error: str = ""  # of that call
     source: Trace | None = None  # where the value was last seen, or should have arrived
 
@@ -52,7 +53,7 @@ class Suspect:
 def suspects_of(forks: Forks) -> list[Suspect]:
     """The likeliest first. An execution may be there for several reasons."""
     record, expected = _Record(forks), Expectation.of(forks)
-    found = [*record.raised(), *record.unexpected_calls(expected.calls)]
+    found = [*record.raised(), *record.unexpected_calls(expected)]
     found += record.tool_errors(mended=False)
     lost = [each for value in expected.values for each in record.trail_of(value)]
     cut = list(record.cut_replies())
@@ -79,32 +80,37 @@ class _Record:
             if trace.record.status == "failed":
                 yield Suspect(trace, Sign.RAISES, f"It raised {_quoted(trace.record.error)}.")
 
-    def unexpected_calls(self, expected: list[ToolCall]) -> Iterator[Suspect]:
+    def unexpected_calls(self, expected: Expectation) -> Iterator[Suspect]:
+        """A wrong call of an expected tool comes before a missing call, and any other after it."""
+        if expected.calls is None:
+            return
         made = [(trace, call) for trace in self.traces for call in trace.requested] or [
-            (trace, ToolCall(each.tool, each.arguments))
+            (trace, Call(each.tool, as_data(each.arguments), batch=each.id))
             for trace in self.traces
             for each in trace.tools
         ]
-        missing, extra = list(expected), []
-        for trace, call in made:
-            if wanted := next((each for each in missing if fits(call, each)), None):
-                missing.remove(wanted)
-            else:
-                extra.append((trace, call))
-        named = {each.name: each for each in reversed([*missing, *expected])}
+        calls = [call for _, call in made]
+        missing, too_many = mistakes(expected.calls, calls, expected.match)
+        if missing and expected.match == "superset":  # One of them was meant to be the missing one.
+            others = mistakes(expected.calls, calls, "unordered")[1]
+            too_many = [each for each in others if any(each.name == m.name for m in missing)]
+        extra = [pair for pair in made if any(pair[1] is each for each in too_many)]
+        named = {each.name: each for each in reversed([*missing, *expected.calls])}
+        wanted = " and ".join(map(str, missing)) or "no such call"
         for trace, call in [each for each in extra if each[1].name in named][:1]:
-            words = f"It called {spelt(call)}, and the case expects "
-            words += " and ".join(map(spelt, missing)) or "no more such calls"
-            yield Suspect(trace, Sign.WRONG_CALL, f"{words}.", call=named[call.name])
+            words = f"It called {call}, where the case expects {wanted}."
+            yield Suspect(trace, Sign.WRONG_CALL, words, call=named[call.name])
         never = [each for each in missing if all(each.name != call.name for _, call in extra)]
+        unlisted = [
+            Suspect(trace, Sign.OTHER_CALL, f"It called {call}, where the case expects {wanted}.")
+            for trace, call in extra
+            if call.name not in named
+        ]
         for trace in [each for each in self.traces if each.calls][-1:] if never else ():
             reply = _quoted(trace.calls[-1].reply)
-            words = f"It ended the turn with {reply}, and never called {spelt(never[0])}."
+            words = f"It ended the turn with {reply}, and never called {never[0]}."
             yield Suspect(trace, Sign.NO_CALL, words, call=never[0])
-        others = [each for each in extra if expected and each[1].name not in named]
-        for trace, call in others[:1]:
-            words = f"It called {spelt(call)}, which the case does not list."
-            yield Suspect(trace, Sign.WRONG_CALL, words, call=(missing or expected)[0])
+        yield from unlisted[:1]
 
     def tool_errors(self, *, mended: bool) -> Iterator[Suspect]:
         """An error is mended if that tool worked later."""
@@ -118,7 +124,7 @@ class _Record:
                     for each in (*before(trace, self.traces), trace)
                     if any(asked.name == call.name for asked in each.requested)
                 ]
-                words = f"call {spelt(call)} got the error {_quoted(error, 200)}."
+                words = f"call {call} got the error {_quoted(error, 200)}."
                 pair = [Suspect(trace, Sign.FAILED_TOOL, f"The {words}")]
                 for caller in callers[-1:]:
                     pair.append(Suspect(caller, Sign.FAILED_CALL, f"Its {words}", "", call, error))
@@ -150,7 +156,7 @@ class _Record:
         seen = f"{holder.execution.node!r} wrote" if holder else "Its prompt held"
         seen += f" the expected {_quoted(value)}"
         for trace in [*ranked, *rest][:3]:
-            if trace in judges and holder and (holder.calls or not relays):
+            if trace in judges and holder and (holder.calls or not trace.wrote):
                 sign, then = Sign.REJECTS, f"judged it with {_quoted(trace.calls[-1].reply)}"
             else:
                 sign, then = Sign.DROPS, f"wrote {_quoted(' '.join(trace.wrote))}"
@@ -172,7 +178,7 @@ class _Record:
             words = f"It brought {_quoted(' '.join(source.wrote))}, without {absent}."
             pair = [Suspect(source, Sign.MISSES, words, value, source=source)]
             for asker in [each for each in before(source, self.traces) if each.calls][-1:]:
-                asked = ", ".join(map(spelt, asker.requested)) or _quoted(" ".join(asker.wrote))
+                asked = ", ".join(map(str, asker.requested)) or _quoted(" ".join(asker.wrote))
                 words = f"It asked for {asked}. {source.execution.node!r} did not bring {absent}."
                 # A tool does as it is told, and the model chose both it and its arguments.
                 suspect = Suspect(asker, Sign.MISLEADS, words, value, source=source)
@@ -215,7 +221,7 @@ class _Record:
             yield Suspect(trace, Sign.WRITES, words)
 
 
-def _errors_in(trace: Trace) -> Iterator[tuple[ToolCall, str, bool]]:
+def _errors_in(trace: Trace) -> Iterator[tuple[Call, str, bool]]:
     """Each with whether the call was refused before the tool's own code ran."""
     for event in trace.tools:
         if event.status in ("error", "refused"):
@@ -223,13 +229,13 @@ def _errors_in(trace: Trace) -> Iterator[tuple[ToolCall, str, bool]]:
             is_refusal = event.status == "refused" or any(
                 isinstance(each, ValidationError) for each in raised
             )
-            yield ToolCall(event.tool, event.arguments), event.result, is_refusal
+            yield Call(event.tool, event.arguments), event.result, is_refusal
     known = {event.tool for event in trace.tools}
     for name, written in trace.execution.writes.items():
         for each in written if isinstance(written, list) else [written]:
             is_error = isinstance(each, ToolMessage) and each.status == "error"
             if is_error and each.name not in known and each.text in trace.new[name]:
-                yield ToolCall(str(each.name), {}), each.text, True  # There is no such tool.
+                yield Call(str(each.name), {}), each.text, True  # There is no such tool.
 
 
 def _words(texts: Iterable[str]) -> set[str]:

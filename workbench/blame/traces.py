@@ -10,8 +10,8 @@ from workbench.blame.forks import Forks
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.address import Address
+from workbench.experiments.tool_calls import Call
 from workbench.history.history import History
-from workbench.models.protocols.base import ToolCall
 from workbench.models.request import messages_of, reply_of, text_of
 from workbench.store.events import ToolEvent
 from workbench.store.records import CallRecord, StepRecord
@@ -32,10 +32,13 @@ class Trace:
         return self.history.events(ToolEvent, task=self.record.task)
 
     @cached_property
-    def requested(self) -> list[ToolCall]:
+    def requested(self) -> list[Call]:
         """The tool calls in its model's replies."""
-        replies = (reply_of(call.request, call.response) for call in self.calls)
-        return [each for reply in replies for each in reply.tool_calls]
+        return [
+            Call(each.name, each.arguments, batch=call.id)
+            for call in self.calls
+            for each in reply_of(call.request, call.response).tool_calls
+        ]
 
     @cached_property
     def sent(self) -> list[str]:

@@ -9,12 +9,11 @@ from langgraph.constants import START
 from workbench.blame import edges
 from workbench.blame.causes import MOST_STEPS_NAMED, Cause
 from workbench.blame.conversation import BEGINNING, Execution, Moment, is_edited
-from workbench.blame.expectation import spelt
 from workbench.blame.forks import Fork, Forks
 from workbench.blame.suspects import Sign, Suspect
 from workbench.experiments.results import phrases
+from workbench.experiments.tool_calls import Call
 from workbench.history.plain import as_text, short
-from workbench.models.protocols.base import ToolCall
 from workbench.models.request import is_sampled
 from workbench.run import Run
 from workbench.store.events import ToolEvent
@@ -133,7 +132,7 @@ def _deed(execution: Execution, field: str) -> str:
             f"set {field!r} to {text!r}" if isinstance(value, str) else f"set {field!r} to {text}"
         )
     if calls := getattr(last, "tool_calls", None):
-        return f"called {_listed([spelt(ToolCall(each['name'], each['args'])) for each in calls])}"
+        return f"called {_listed([str(Call(each['name'], each['args'])) for each in calls])}"
     return f"{'returned' if last.type == 'tool' else 'said'} {short(last.text, 80)!r}"
 
 
