@@ -11,15 +11,18 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakValueDictionary
 
 import pandas as pd
+from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from workbench.common import loop
 from workbench.common.files import write_atomically
+from workbench.common.node_path import NodePath
 from workbench.engine import notices, task_table
 from workbench.engine.driver import Driver
 from workbench.engine.forks import replacement
 from workbench.engine.forks.direct_call import DirectCall
 from workbench.engine.forks.fork import find_task
+from workbench.engine.forks.observation import Observed
 from workbench.engine.registry import Registry
 from workbench.engine.setups import ForkSetup
 from workbench.engine.testcase import as_test
@@ -33,7 +36,8 @@ from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
 from workbench.project import loader
 from workbench.rehearsal.hold import Held
-from workbench.store.events import GuardEvent
+from workbench.store.events import GuardEvent, NoteEvent
+from workbench.store.records import Place
 from workbench.variant.record import Variant
 
 if TYPE_CHECKING:
@@ -48,6 +52,7 @@ class Run:
 
     def __init__(self, registry: Registry, driver: Driver) -> None:
         self._registry, self._driver, self._history = registry, driver, driver.history
+        self._observations: dict[int, tuple[object, list[Observed]]] = {}  # by step
 
     @property
     def id(self) -> str:
@@ -190,10 +195,7 @@ class Run:
         except Held as held:
             raise HeldError(f"{held} That was held.", held.args[0].advice()) from None
         finally:
-            driver.interrupt()
-            loop.wait(driver.close())
-            self._registry.store.delete([driver.history.id], shrink=False)
-            self._registry.forget_deleted()
+            self._registry.discard(driver)
 
     def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
         """Fork, and run just one task again. Its parallel siblings keep their results.
@@ -263,6 +265,62 @@ class Run:
     def findings(self) -> pd.DataFrame:
         """What looks wrong, with the evidence, the tokens wasted and the usual cure."""
         return findings(self._history)
+
+    @property
+    def reads(self) -> pd.DataFrame:
+        """A row per node execution, with the `fields` that its code is seen to read in a replay.
+
+        `whole` says that it takes in the whole state. Unless it is `complete`, it may read more.
+        """
+        rows = [
+            vars(each.execution)
+            | {"fields": tuple(each.reading.values), "whole": each.reading.is_whole}
+            | {"complete": each.is_complete}
+            for each in self._observed()
+            if NodePath(each.execution.node).name != START
+        ]
+        return frames.frame(rows, frames.READS)
+
+    @property
+    def routes(self) -> pd.DataFrame:
+        """A row per conditional edge taken, with the values that its router `read` in a replay.
+
+        `read` is None if the router did not decide the same again.
+        """
+        rows = [
+            vars(each.execution) | vars(route) | {"to": to}
+            for each in self._observed()
+            for route in each.routes
+            for to in route.to
+        ]
+        return frames.frame(rows, frames.ROUTES)
+
+    def _observed(self, step: int | None = None) -> list[Observed]:
+        """Of one step, or of all."""
+        last = self._history.step + (self.status == "failed")
+        steps = range(last + 1) if step is None else [step]
+        key = self._history.row().revision, self._driver.code
+        for each in steps:
+            if self._observations.get(each, [None])[0] != key:
+                self._observations[each] = key, self._registry.observe(self._driver, each)
+        return [seen for each in steps for seen in self._observations[each][1]]
+
+    def note(self, step: int, text: str) -> Self:
+        """Add a note on a step. It shows in the run's lesson, and is kept in exports."""
+        if not isinstance(text, str) or not text.strip():
+            raise WorkbenchError('A note is some text: run.note(2, "This is where it goes wrong.")')
+        place = Place(self.id, self._history.check_step(step, extra=self.status == "failed"))
+        self._history.store.events.add(place, NoteEvent(text=text))
+        self._driver.listeners.notify()
+        return self
+
+    def to_notebook(self, path: str | Path, *, graph: str) -> Path:
+        """Write a lesson that walks through this run, and the run's file beside it.
+
+        `graph` says where the notebook finds the graph, as `wb.load_graph` takes it.
+        """
+        lessons = import_module("workbench.lessons.notebook")
+        return cast(Path, lessons.write(self, destination(path, "to_notebook"), graph))
 
     def tasks(self, step: int | None = None) -> pd.DataFrame:
         """Each task of a step, with its own input, writes and traceback.

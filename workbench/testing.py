@@ -1,4 +1,4 @@
-"""What the tests that `run.to_test()` writes rely on."""
+"""What the tests that `run.to_test()` writes rely on, and the lessons of `run.to_notebook()`."""
 
 import json
 from collections.abc import Callable
@@ -11,12 +11,14 @@ from workbench.bench import Bench
 from workbench.common.node_path import NodePath
 from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
-from workbench.history.structure import Graph, classes_of
+from workbench.history.structure import Graph, GraphStructure, classes_of
+from workbench.lessons import claims
+from workbench.run import Run
 from workbench.store.encoding.codec import Codec
 from workbench.store.encoding.fingerprint import comparable
 from workbench.variant.record import Variant
 
-__all__ = ["check_node"]
+__all__ = ["check_lesson", "check_node"]
 
 
 def check_node(
@@ -49,6 +51,14 @@ def check_node(
         raise AssertionError(
             f"Node {node!r} wrote\n{written!r}\nand was expected to write\n{writes!r}"
         )
+
+
+def check_lesson(run: Run, claimed: claims.Claims) -> None:
+    """Fail at the first step of `run` that its graph no longer takes as the lesson says."""
+    if changes := run._history.structure.differences(GraphStructure.of(run._driver.code)):
+        raise AssertionError(f"The graph has changed since this lesson: {'; '.join(changes)}.")
+    if change := claims.first_change(claimed, run._observed()):
+        raise AssertionError(f"This lesson is no longer true. {change}")
 
 
 def _isolated(graph: Graph, path: NodePath) -> Graph:

@@ -320,7 +320,7 @@ def test_a_subgraph_that_cannot_be_paused_says_so_and_runs_on(bench):
 
 def test_an_untracked_value_is_named_when_a_restart_loses_it(bench):
     run = debug(bench, "untracked").step()
-    lost = pytest.raises(wb.WorkbenchError, match="'secret' .* did not survive")
+    lost = pytest.raises(wb.WorkbenchError, match=r"'secret' .* did not survive")
     with wb.Bench("bench.db") as restarted, lost:
         restarted.open(run.id, SHAPES["untracked"](Counter())[0]).step()
 

@@ -28,6 +28,7 @@ from langgraph.graph import END, START, StateGraph
 import workbench as wb
 from tests.support.calling import OLLAMA_WAYS, OPENAI_WAYS
 from tests.support.graphs import Notes, chain, model
+from workbench.rehearsal import hold
 
 INSERT = "INSERT INTO paid VALUES (1)"
 
@@ -300,3 +301,20 @@ def test_a_held_fork_is_still_held_after_a_restart(world):
     with wb.Bench() as bench:
         assert "Held" in repr(bench.open(id, graph).resume())
     assert world.seen() == before
+
+
+def test_many_threads_can_begin_to_watch_at_once(bench):
+    def work(_):
+        with hold.under(object()):
+            for _ in range(3_000):
+                with hold.watching():
+                    pass
+
+    bench.debug(plain(int), {"topic": ""})  # It puts the hooks in.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(work, range(8))) == [None] * 8
+    finally:
+        sys.setswitchinterval(usual)

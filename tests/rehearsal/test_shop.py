@@ -99,10 +99,10 @@ def test_the_debugger_decides_one_held_call(bench, shop, button):
     assert "about to call get_order(order=101)" in screen.text("questions")
     screen.type("Result", "It is lost.")
     screen.click(button)
+    screen.click("3 tools")
     screen.click("Model calls")
     is_real = button == "Run it for real"
     assert ("real" if is_real else "stubbed") in screen.text("content")
-    screen.click("Continue")
     assert said(screen.run) == ("Order 101 is a lamp for $10." if is_real else "It is lost.")
     assert bench.allow == []
 

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from workbench.cli import compare, improve, run, runs, serve, setup
+from workbench.cli import compare, improve, run, runs, serve, setup, tour
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 for command in (
     setup.lab,
     run.run,
+    tour.tour,
     compare.compare,
     improve.improve,
     setup.doctor,

@@ -59,19 +59,26 @@ def run(
     with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
         overrides, context = arguments.read_variant(variant), arguments.default_context(graph)
         job = bench.debug(graph, given, variant=overrides, context=context)
-        say(f"Run {job.id}")
-        while job.status != "finished":
-            if job.status == "waiting" or approvals.waits(job._history, graph):
-                if not _answered(job):
-                    return
-                continue
-            say(f"  {', '.join(dict.fromkeys(job.next))}")
-            job.step()
+        if not driven(job):
+            return
         output, calls, outcome = job.output, job.calls, outcome_of(job._history)
     _print_result(output)
     say(f"{outcome.capitalize()}. {_usage(calls)}")
     if outcome == "failed":
         raise typer.Exit(1)
+
+
+def driven(job: Run) -> bool:
+    """Whether it came to its end. It waits if it asks something and nobody is at the terminal."""
+    say(f"Run {job.id}")
+    while job.status != "finished":
+        if job.status == "waiting" or approvals.waits(job._history, job._driver.code):
+            if not _answered(job):
+                return False
+            continue
+        say(f"  {', '.join(dict.fromkeys(job.next))}")
+        job.step()
+    return True
 
 
 def _print_result(output: Any) -> None:

@@ -9,6 +9,7 @@ from workbench.common import loop
 from workbench.engine import chat, creation, policies, questions
 from workbench.engine.driver import Driver
 from workbench.engine.forks.fork import forked
+from workbench.engine.forks.observation import Observed, Observer
 from workbench.engine.invocation import configurable_of, context_for, given_or_stored
 from workbench.engine.memory import stores
 from workbench.engine.program import Program, own_copy
@@ -84,7 +85,9 @@ class Registry:
     def replay(self, source: Driver, changes: ForkSetup, after: History | None) -> Driver:
         """A probe that is a new run on the input of `source`. It follows `after`, if given."""
         history, code = source.history, changes.graph or source.code
-        policy = policies.of_fork(self.gateway, sample=changes.sample)
+        policy = policies.of_fork(
+            self.gateway, sample=changes.sample, replay_only=changes.replay_only
+        )
         setup = replace(
             self._as(source),
             variant=changes.variant or history.variant,
@@ -138,6 +141,31 @@ class Registry:
             before.successor = history.id
             chat.hand_over(source.id, history.id)
         return fork if setup.owner else self._announced(fork)
+
+    def discard(self, probe: Driver) -> None:
+        """It blocks."""
+        probe.interrupt()
+        loop.wait(probe.close())
+        self.store.delete([probe.history.id], shrink=False)
+        del self._programs[probe.history.id]
+
+    def observe(self, source: Driver, step: int) -> list[Observed]:
+        """It blocks."""
+        observer = Observer(source.history, step)
+        setup = ForkSetup(owner=source.history.id, replay_only=True, replaced=observer.replacements)
+        probe = (
+            self.fork(source, replace(setup, at=step - 1))
+            if step
+            else self.replay(source, setup, None)
+        )
+        try:
+            loop.wait(probe.advance(once=True) if step else probe.prepare())
+        except Exception:
+            if probe.history.status() != "failed":  # as a reducer may make it
+                raise
+        finally:
+            self.discard(probe)
+        return list(observer.seen.values())
 
     def _announced(self, driver: Driver) -> Driver:
         """The views of its relatives list the branches."""

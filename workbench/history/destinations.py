@@ -16,10 +16,11 @@ class _Format(NamedTuple):
 _FORMATS = {
     "export": _Format("a SQLite file for Bench.load", (".db", ".sqlite", ".sqlite3", ".bin")),
     "to_html": _Format("a web page", (".html", ".htm")),
+    "to_notebook": _Format("a notebook", (".ipynb",)),
     "to_test": _Format("Python source", (".py",)),
 }
 # Those of data files that Python's own table of types lacks.
-_MORE = {".xlsx", ".docx", ".ipynb", ".md", ".jsonl", ".yaml", ".yml", ".toml", ".parquet", ".pkl"}
+_MORE = {".xlsx", ".docx", ".md", ".jsonl", ".yaml", ".yml", ".toml", ".parquet", ".pkl"}
 
 
 def destination(path: str | Path, method: str) -> Path:

@@ -24,6 +24,8 @@ CALLS |= {"cost": "Float64", "seconds": "float64", "source": "str", "finish": "s
 CALLS |= {"model_seconds": "Float64", "error": "str", "thinking": "str"}
 TOOLS = {**PLACE, "tool": "str", "arguments": "object", "result": "str", "status": "str"}
 TOOLS |= {"seconds": "float64", "source": "str"}
+READS = {**PLACE, "fields": "object", "whole": "bool", "complete": "bool"}
+ROUTES = {**PLACE, "router": "str", "to": "str", "read": "object"}
 GUARDS = {**PLACE, "guard": "str", "action": "str", "reason": "str"}
 
 

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Coroutine, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, NoReturn
@@ -115,6 +115,14 @@ def _guard(connection: sqlite3.Connection, method: str, event: str, watch: Watch
     return watch.own.take_refused() if event == "c_exception" else None
 
 
+def _set_profiler(function: Any) -> None:
+    """Python 3.11 refuses while another thread is in the middle of setting its own."""
+    vars(_thread).pop("error", None)
+    while True:
+        with suppress(RuntimeError):
+            return sys.setprofile(function)
+
+
 @contextmanager
 def _profiler(function: Any) -> Iterator[None]:
     """In this thread. Another profiler, such as cProfile, pauses meanwhile."""
@@ -122,12 +130,12 @@ def _profiler(function: Any) -> Iterator[None]:
     if before is function or (function is None and before is not _profile):
         yield
         return
-    sys.setprofile(function)
+    _set_profiler(function)
     try:
         yield
     finally:
         if before is None or callable(before):
-            sys.setprofile(before)
+            _set_profiler(before)
         else:
             before.enable()
 
@@ -175,11 +183,11 @@ class Watched(Coroutine[Any, Any, Any]):
         if before is not None and not callable(before):
             with watching():
                 return method(*args)
-        sys.setprofile(_profile if WATCH.get() else before)
+        _set_profiler(_profile if WATCH.get() else before)
         try:
             return method(*args)
         finally:
-            sys.setprofile(before)
+            _set_profiler(before)
 
     def __await__(self) -> Generator[Any, Any, Any]:
         return self

@@ -161,3 +161,10 @@ class Notice(Event, kind="notice"):
     """Something that the user is warned of."""
 
     message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoteEvent(Event, kind="note"):
+    """What a person wrote on a step."""
+
+    text: str

@@ -207,15 +207,34 @@ def with_writes(task: PregelExecutableTask, command: Command[Any]) -> PregelExec
 
 def with_code(task: PregelExecutableTask, code: Callable[[Any], Any]) -> PregelExecutableTask:
     """The task with a function of its input in place of its node. Its edges follow as usual."""
-    node: Any = RunnableLambda(code)
-    return replace(task, proc=RunnableSequence(node, *task.writers) if task.writers else node)
+    return replace(task, proc=in_sequence(RunnableLambda(code), *task.writers))
+
+
+def in_sequence(*parts: Any) -> Any:
+    return RunnableSequence(*parts) if len(parts) > 1 else parts[0]
+
+
+def with_routers(
+    task: PregelExecutableTask, change: Callable[[Any, Any], Any]
+) -> PregelExecutableTask:
+    """Its writers with `change(router, its map of answers to nodes)` in place of each router."""
+    writers: list[Any] = list(map(copy, task.writers))
+    for writer in writers:
+        if branch := _branch_of(writer):
+            branch = branch._replace(path=change(branch.path, branch.ends))
+            writer.func, writer.afunc = branch._route, branch._aroute
+    return replace(task, writers=writers)
+
+
+def _branch_of(writer: Any) -> Any:
+    branch = getattr(getattr(writer, "func", None), "__self__", None)
+    return branch if hasattr(branch, "path") else None
 
 
 def has_async_code(task: PregelExecutableTask) -> bool:
     """Whether the node or a router may run on the loop. A plain function gets a thread."""
-    branches = [getattr(getattr(each, "func", None), "__self__", None) for each in task.writers]
     parts = [getattr(task.proc, "steps", [task.proc])[0]]
-    parts += [branch.path for branch in branches if branch and hasattr(branch, "path")]
+    parts += [branch.path for branch in map(_branch_of, task.writers) if branch]
     return not all(
         isinstance(part, Pregel)  # Its nodes are asked about one by one.
         or getattr(getattr(part, "afunc", None), "func", None) is run_in_executor

@@ -1,0 +1,173 @@
+"""A run explains itself, and becomes a lesson."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+import nbformat
+import pytest
+from langgraph.graph import END, START, StateGraph
+from pydantic import BaseModel
+
+import workbench as wb
+from tests.support.graphs import chain, looping, writer
+from tests.support.shapes import SHAPES
+from tests.support.shops import APPROVE
+from workbench.cli import app
+
+
+class AsDict(TypedDict, total=False):
+    amount: int
+    claimant: str
+    decision: str
+
+
+@dataclass
+class AsData:
+    amount: int = 0
+    claimant: str = ""
+    decision: str = ""
+
+
+class AsModel(BaseModel):
+    amount: int = 0
+    claimant: str = ""
+    decision: str = ""
+
+
+@pytest.mark.parametrize("schema", [AsDict, AsData, AsModel])
+def test_reads_and_routes_are_seen_for_each_kind_of_state(bench, schema):
+    def field(state, name):
+        return state[name] if isinstance(state, dict) else getattr(state, name)
+
+    def by_size(state):
+        return "large" if field(state, "amount") > 500 else "small"
+
+    def known(state):
+        return "check" if field(state, "claimant") else END
+
+    graph = StateGraph(schema).add_node("check", lambda s: {"decision": field(s, "claimant")})
+    graph.add_node("escalate", lambda s: {"decision": str(s if schema is AsDict else vars(s))})
+    graph.add_conditional_edges(START, known)
+    graph.add_conditional_edges("check", by_size, {"large": "escalate", "small": END})
+    run = bench.debug(graph.compile(), {"amount": 900, "claimant": "ada"}).resume()
+    assert run.reads[["node", "fields", "whole", "complete"]].values.tolist() == [
+        ["check", ("claimant",), False, True],
+        ["escalate", ("amount", "claimant", "decision"), True, True],
+    ]
+    assert run.routes[["step", "router", "to", "read"]].values.tolist() == [
+        [0, "known", "check", {"claimant": "ada"}],
+        [1, "by_size", "escalate", {"amount": 900}],
+    ]
+    assert bench._store.runs.ids() == [run.id]
+
+
+@pytest.mark.filterwarnings("ignore::workbench.WorkbenchWarning", "ignore:create_react_agent")
+@pytest.mark.parametrize("name", SHAPES)
+def test_every_execution_of_every_shape_is_observed(bench, name):
+    run = bench.debug(*SHAPES[name](Counter())).resume()
+    assert sorted(run.reads.node) == sorted(run.steps.node)
+    # A node that fails at first is tried once, and a model with no protocol cannot be replayed.
+    is_partial = name in ("retry", "langchain_agent", "supervisor")
+    assert run.reads.complete.all() != is_partial
+
+
+def test_looking_calls_no_model_and_acts_on_nothing_even_if_all_is_allowed(bench, ollama, shop):
+    def pay(state):
+        Path("paid.txt").write_text(state["topic"])
+        return {"count": state["count"]}
+
+    bench.allow = True
+    plain = bench.debug(chain(pay), {"topic": "x", "count": 1}).resume()
+    Path("paid.txt").unlink()
+    assert (plain.reads.complete.item(), Path("paid.txt").exists()) == (False, False)
+    run = bench.debug(shop.graph, {"messages": ["Refund 108."]}).resume().answer(APPROVE).resume()
+    world, asked = shop.world, len(ollama.requests)
+    assert run.reads.complete.all()
+    assert (shop.world, len(ollama.requests)) == (world, asked)
+
+
+def test_a_route_after_an_edit_is_read_from_the_edited_state(bench):
+    run = bench.debug(writer(), {"topic": "coal"}).step().edit({"facts": ["a", "b"]}).resume()
+    assert run.routes.to.tolist() == ["write"]
+    assert run.reads.fields.tolist() == [("facts", "topic"), ("facts",)]
+
+
+PROJECT = '''
+from tests.support.graphs import END, Notes, START, StateGraph, model
+
+def draft(state):
+    """Writes a *first* <b>draft</b>."""
+    return {"report": model().invoke(f"Draft ``` {state['topic']}").text}
+
+def by_length(state):
+    return "trim" if len(state["report"]) > 5 else END
+
+def trim(state):
+    return {"report": state["report"][:5]}
+
+graph = StateGraph(Notes).add_node(draft).add_node(trim).add_edge(START, "draft")
+graph = graph.add_conditional_edges("draft", by_length).compile()
+'''
+
+
+def run_cells(path):
+    names = {}
+    for cell in nbformat.read(path, 4).cells:
+        if cell.cell_type == "code":
+            try:
+                exec(cell.source, names)
+            except BaseException:
+                names["bench"].close()
+                raise
+    names["bench"].close()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        ("", "", None),
+        ("[:5]", "[:4]", "In step 2, 'trim' now writes something else"),
+        ("Draft", "Write", "In step 1, 'draft' no longer runs"),
+        ("> 5", "> 500", "In step 1, 'draft' is now followed by another route"),
+    ],
+)
+def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
+    bench, ollama, monkeypatch, old, new, change
+):
+    Path("team/docs").mkdir(parents=True)
+    Path("team/flow.py").write_text(PROJECT)
+    run = bench.debug(wb.load_graph("team/flow.py:graph"), {"topic": "coal"}).resume()
+    lesson = run.note(2, "Mind the cut.").to_notebook(
+        "team/docs/tour.ipynb", graph="team/flow.py:graph"
+    )
+    text = "\n".join(cell.source for cell in nbformat.read(lesson, 4).cells)
+    for part in ("Writes a &#42;first", 'topic = "coal"', "`by_length` read", "Mind the cut."):
+        assert part in text
+    assert "````text\nuser: Draft ``` coal\n````" in text
+
+    ollama.close()
+    shutil.move("team", "colleague")
+    monkeypatch.chdir("colleague/docs")
+    Path("../flow.py").write_text(PROJECT.replace(old, new) if old else PROJECT)
+    if change is None:
+        run_cells("tour.ipynb")
+    else:
+        with pytest.raises(AssertionError, match=change):
+            run_cells("tour.ipynb")
+
+
+def test_a_long_loop_is_folded(bench):
+    graph = looping(lambda state: {"count": state["count"] + 1}, lambda state: state["count"] > 9)
+    lesson = bench.debug(graph, {"count": 0}).resume().to_notebook("loop.ipynb", graph="app:graph")
+    starts = [cell.source.partition("\n")[0] for cell in nbformat.read(lesson, 4).cells[2:6]]
+    assert [each[:9] for each in starts] == ["## Step 1", "## Step 2", "<details>", "## Step 1"]
+    assert "Steps 3 to 9" in starts[2]
+
+
+def test_the_command_makes_a_lesson_of_the_support_project(shop):
+    assert not app(["tour", "shop", "Where is order 101?"], standalone_mode=False)
+    assert "Order 101 is a lamp" in Path("tour.ipynb").read_text()
+    run_cells("tour.ipynb")

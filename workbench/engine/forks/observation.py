@@ -1,0 +1,139 @@
+"""What each node and router of a run read, seen by running it again on its stored input.
+
+Each step has a probe of its own, in which every node then writes what it wrote before. So a node
+that cannot be run again, or that now does something else, has no effect on the others.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NoReturn
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, RunnableSequence
+from langgraph.constants import END, START
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command, PregelExecutableTask, Send
+
+from workbench.engine.forks import replacement
+from workbench.engine.setups import Replacements
+from workbench.engine.tasks import internals
+from workbench.engine.tasks.watched_state import Reading, watched
+from workbench.history.history import EDIT, History
+from workbench.models.scope import CURRENT
+from workbench.rehearsal import hold, threads
+from workbench.store.encoding.fingerprint import value_key
+from workbench.store.records import StepRecord
+
+
+@dataclass
+class Route:
+    router: str
+    to: tuple[str, ...]
+    read: dict[str, Any] | None  # None if the router did not decide as it had
+
+
+@dataclass
+class Observed:
+    """One execution."""
+
+    execution: StepRecord
+    reading: Reading = field(default_factory=Reading)
+    is_complete: bool = False  # It ran to its end. If not, it may read more.
+    is_same: bool = False  # It wrote what it had.
+    routes: list[Route] = field(default_factory=list)
+
+
+class _Silent(hold.Watch):
+    """Whatever the bench allows, looking at a run must not act."""
+
+    def reached(self, action: str) -> NoReturn:
+        raise hold.Held(action)
+
+
+class Observer:
+    """Of one step."""
+
+    def __init__(self, history: History, step: int) -> None:
+        self._history = history
+        executions = history.executions(with_start=True, step=step)
+        latest = {each.address: each for each in executions if each.node != EDIT and each.address}
+        self.seen = {address: Observed(each) for address, each in latest.items()}
+
+    @property
+    def replacements(self) -> Replacements:
+        return {address: partial(self._watching, seen) for address, seen in self.seen.items()}
+
+    def _watching(self, seen: Observed, task: PregelExecutableTask) -> PregelExecutableTask:
+        node = getattr(task.proc, "steps", [task.proc])[0]
+        task = internals.with_routers(task, partial(self._router, seen))
+        if task.name == START:
+            return replace(task, proc=internals.in_sequence(*task.writers))
+        command = replacement.writes_of(self._history, seen.execution)
+        as_before = replacement.writing({"": command})[""]
+
+        async def look(given: Any, config: RunnableConfig) -> Any:
+            seen.is_complete = seen.is_same = True  # unless it is known better below
+            result = await _quietly(node, watched(given, seen.reading), config)
+            seen.is_complete = not isinstance(result, BaseException)
+            seen.is_same = seen.is_complete and self._wrote_as_before(result, command)
+            if seen.execution.status == "failed" and isinstance(result, Exception):
+                seen.is_complete = True
+                raise result  # Its error handler comes next.
+            return given
+
+        return replace(task, proc=RunnableSequence(_runnable(look), as_before(task).proc))
+
+    def _wrote_as_before(self, result: Any, before: Command[Any]) -> bool:
+        update = result.update if isinstance(result, Command) else result
+        if not isinstance(update, dict):  # Other forms are not compared.
+            return True
+        written, codec = dict(before.update or {}), self._history.values.codec
+        fields = {
+            k: v for k, v in update.items() if k in written or k in self._history.structure.fields
+        }
+        return value_key(fields, codec) == value_key(written, codec)
+
+    def _router(self, seen: Observed, router: Any, ends: Any) -> Runnable[Any, Any]:
+        async def look(given: Any, config: RunnableConfig) -> Any:
+            answer = await _quietly(router, watched(given, reading := Reading()), config)
+            taken = seen.execution.routes[seen.execution.gotos :]
+            answers = [] if isinstance(answer, BaseException) else _listed(answer)
+            to = [a.node if isinstance(a, Send) else (ends or {}).get(a, a) for a in answers]
+            is_same = bool(to) and all(each in taken or (each == END and not taken) for each in to)
+            route = Route(router.get_name(), tuple(dict.fromkeys(to)), reading.values)
+            seen.routes.append(
+                route if is_same else Route(route.router, tuple(taken or [END]), None)
+            )
+            return [] if isinstance(answer, BaseException) else answer
+
+        seen.routes.clear()
+        return _runnable(look)
+
+
+def _listed(answer: Any) -> list[Any]:
+    return list(answer) if isinstance(answer, list | tuple) else [answer]
+
+
+def _runnable(look: Callable[..., Awaitable[Any]]) -> Runnable[Any, Any]:
+    """A subgraph may be called with `invoke`."""
+
+    def blocking(given: Any, config: RunnableConfig) -> Any:
+        return asyncio.run(look(given, config))
+
+    return RunnableLambda(blocking, afunc=look)
+
+
+async def _quietly(code: Runnable[Any, Any], given: Any, config: RunnableConfig) -> Any:
+    """Its result, or what stopped it."""
+    scope = CURRENT.get()
+    assert scope is not None
+    try:
+        with hold.under(_Silent(scope, on_loop=True)):
+            if getattr(code, "func", code) is None:
+                return await threads.watched(code.ainvoke(given, config))
+            return await asyncio.to_thread(code.invoke, given, config)
+    except GraphBubbleUp:
+        raise
+    except (Exception, hold.Held) as error:
+        return error

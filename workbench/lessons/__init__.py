@@ -1,0 +1,1 @@
+"""A run as a notebook that teaches its graph."""

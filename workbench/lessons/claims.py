@@ -1,0 +1,43 @@
+"""What a lesson says of each step, as data that its notebook checks."""
+
+from typing import Any
+
+from workbench.engine.forks.observation import Observed
+
+Claims = dict[str, dict[str, Any]]  # by the address of each execution
+
+
+def of(observed: list[Observed]) -> Claims:
+    return {
+        str(each.execution.address): {
+            "reads": sorted(each.reading.values),
+            "runs": each.is_complete,
+            "writes the same": each.is_same,
+            "routes the same": all(route.read is not None for route in each.routes),
+            "routers": [route.router for route in each.routes],
+        }
+        for each in observed
+    }
+
+
+def first_change(claims: Claims, observed: list[Observed]) -> str | None:
+    """In words. What did not repeat when the lesson was made, such as a time, is not held to."""
+    now = of(observed)
+    for each in observed:
+        address, execution = str(each.execution.address), each.execution
+        then, found = claims[address], now[address]
+        if then["runs"] and not found["runs"]:
+            change = "no longer runs on its stored input, replies and tool results"
+        elif then["reads"] != found["reads"]:
+            change = f"now reads {found['reads']}, and not {then['reads']}"
+        elif then["writes the same"] and not found["writes the same"]:
+            change = "now writes something else"
+        elif (
+            then["routers"] != found["routers"]
+            or then["routes the same"] > found["routes the same"]
+        ):
+            change = "is now followed by another route"
+        else:
+            continue
+        return f"In step {execution.step}, {execution.node!r} {change}."
+    return None
