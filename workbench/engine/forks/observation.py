@@ -5,7 +5,7 @@ that cannot be run again, or that now does something else, has no effect on the 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -115,7 +115,7 @@ def _listed(answer: Any) -> list[Any]:
     return list(answer) if isinstance(answer, list | tuple) else [answer]
 
 
-def _runnable(look: Callable[..., Awaitable[Any]]) -> Runnable[Any, Any]:
+def _runnable(look: Callable[..., Any]) -> Runnable[Any, Any]:
     """A subgraph may be called with `invoke`."""
 
     def blocking(given: Any, config: RunnableConfig) -> Any:
