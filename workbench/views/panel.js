@@ -77,7 +77,7 @@ function render({ model, el }) {
     const pane = opened.closest(".wb-pane");
     pane.scrollBy(0, opened.getBoundingClientRect().y - pane.getBoundingClientRect().y - 8);
     // A question may come while the user types elsewhere, so only an editor takes the focus.
-    if (opened.dataset.typing) opened.querySelector("textarea, select")?.focus({ preventScroll: true });
+    if (opened.dataset.typing) (opened.querySelector("textarea") ?? opened.querySelector("select"))?.focus({ preventScroll: true });
   }
 
   // A chat stays at its newest message.

@@ -56,6 +56,7 @@ _CONTINUE = _Button("Continue", "forward", "Run to the end or a breakpoint", "re
 _STOP = _Button("Stop", "stop", "Cancel the work under way", "stop")
 _FORK = _Button("Fork", "code-fork", "Branch off here", "fork")
 _AGAIN = _Button("Ask again", "refresh", "Repeat this step on a fork, with no cache", "ask_again")
+_KEEP = _Button("Keep as a case", "bookmark", "Add this run to a file of cases", "keep")
 _RELOAD = _Button("Reload", "bolt", "The code has changed. Go on with it as it is now", "reload")
 
 
@@ -70,6 +71,7 @@ def buttons(panels: Panels, at: int, running: bool, is_outdated: bool) -> Markup
         _STOP: running,
         _FORK: not running,
         _AGAIN: can_run and at > 0,
+        _KEEP: not running,
     }
     if not any(NodePath(name).is_nested for name, _ in panels.history.structure.walk()):
         del usable[_INTO]

@@ -15,6 +15,7 @@ from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
 from workbench.views.debugger import chat, controls, holds, page
 from workbench.views.debugger.forms import FieldForm, Form, InnerFieldForm, PayloadForm, Shown
+from workbench.views.debugger.keep import KeepForm
 from workbench.views.debugger.painter import PAINTER
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.slots import Showing, Slots, explained
@@ -253,6 +254,9 @@ class Debugger:
 
     def on_edit(self, field: str) -> None:
         self._open(lambda: FieldForm(self.run, self.showing.at, field))
+
+    def on_keep(self, _: str) -> None:
+        self._open(lambda: KeepForm(self.run))
 
     def on_edit_task(self, task: str) -> None:
         self._open(lambda: PayloadForm(self.run, task))
