@@ -54,7 +54,7 @@ def test_each_variant_plays_the_whole_conversation_on_its_own_history(bench):
     assert said(warm)[1::2] == [f"Talk warmly. {text}" for text in ("hi 1", "more", "bye")]
     results, calls = experiment.results, experiment.calls
     assert results["turns seen"].tolist() == [True] * 6
-    assert calls.turn.tolist() == [0, 1, 2] * 6
+    assert calls.turn.tolist() == [1, 2, 3] * 6
     assert results.tokens.sum() == calls.input_tokens.sum() + calls.output_tokens.sum()
     assert experiment.comparisons.cases.tolist() == [3, 3]
     assert experiment.gate()

@@ -97,7 +97,7 @@ class Experiment:
 
     @property
     def calls(self) -> pd.DataFrame:
-        """The model calls of all its runs. Those of a conversation have their `turn`, from 0."""
+        """The model calls of all its runs. Those of a conversation have their `turn`, from 1."""
 
         has_turns = any(trial.result.turns > 1 for trial in self.evidence.analysis().trials)
 
@@ -105,7 +105,7 @@ class Experiment:
             turns = [run_of(self._registry, turn).calls for turn in self.evidence.turns(trial)]
             calls = turns[0]
             if has_turns:
-                numbered = [each.assign(turn=number) for number, each in enumerate(turns)]
+                numbered = [each.assign(turn=n) for n, each in enumerate(turns, start=1)]
                 calls = pd.concat([each for each in numbered if len(each)] or numbered)
             return calls.head(sum(part.calls for part in trial.result.usage))
 
