@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 from markupsafe import Markup
 
@@ -61,7 +60,8 @@ def _parts(old: str, new: str) -> list[Part]:
 
 
 def _aligned(old: list[str], new: list[str]) -> Iterator[Part]:
-    shared = len(commonprefix([old, new]))
+    pairs = enumerate(zip(old, new, strict=False))
+    shared = next((at for at, (a, b) in pairs if a != b), min(len(old), len(new)))
     yield "".join(old[:shared]), "".join(new[:shared])
     old, new = old[shared:], new[shared:]
     matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > MOST_PAIRS)
