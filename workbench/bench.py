@@ -12,6 +12,7 @@ from langgraph.types import Command
 from workbench.cases.case import Cases
 from workbench.engine import chat
 from workbench.engine.registry import Registry
+from workbench.engine.setups import RunSetup
 from workbench.errors import WorkbenchError
 from workbench.experiments import catalogue
 from workbench.experiments.experiment import Experiment, run_experiment
@@ -101,16 +102,8 @@ class Bench:
         last = thread.last(self._store) if thread and not before else None
         if last and (input is None or isinstance(input, Command)):
             return _resumed(self.open(last.id), input)
-        driver = self._registry.start(
-            graph,
-            input,
-            variant=variant,
-            config=config,
-            context=context,
-            store=store,
-            name=name,
-            after=before or last,
-        )
+        setup = RunSetup(variant, config, context, store, name, after=before or last)
+        driver = self._registry.start(graph, input, setup)
         if thread:
             thread.runs.append(driver.history.id)
         return prepared(run_of(self._registry, driver.history))

@@ -36,7 +36,7 @@ from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
 from workbench.project import loader
 from workbench.rehearsal.hold import Held
-from workbench.store.events import GuardEvent, NoteEvent
+from workbench.store.events import UNUSED_OVERRIDE, GuardEvent, NoteEvent
 from workbench.store.records import Place
 from workbench.variant.record import Variant
 
@@ -363,7 +363,7 @@ class Run:
         await self._driver.advance(**how)
         if self.variant.overrides() and self.status == "finished":
             for message in notices.unused_overrides(self._history):
-                self._driver.warn(message)
+                self._driver.warn(message, UNUSED_OVERRIDE)
 
     def _do(self, work: Coroutine[Any, Any, Any]) -> Self:
         _wait_for(self, work)

@@ -28,6 +28,7 @@ from tests.support.calling import (
 from tests.support.graphs import chain, looping, model, writer
 from tests.support.ollama import Reply
 from workbench.agents import side_effect
+from workbench.engine.setups import RunSetup
 from workbench.models.failures import NotStored
 from workbench.models.policy import Policy
 from workbench.run import run_of
@@ -254,7 +255,7 @@ def test_an_id_or_a_time_that_defeats_the_cache_is_named(bench, stamp):
 def under(bench, graph, **policy):
     registry = bench._registry
     policy = Policy(registry.gateway.permissions, **policy)
-    return run_of(registry, registry.start(graph, {"topic": "x"}, policy=policy).history)
+    return run_of(registry, registry.start(graph, {"topic": "x"}, RunSetup(policy=policy)).history)
 
 
 def only_replaying(bench, graph, earlier):
@@ -334,3 +335,16 @@ def test_asking_afresh_changes_no_other_forks_reply(bench, ollama):
     run = bench.debug(graph, {"topic": ""}).resume()
     fresh = run.fork(at=0).step(fresh=True)
     assert [each.fork(at=0).resume().output["report"] for each in (run, fresh)] == ["0", "1"]
+
+
+def test_a_runs_notice_is_in_its_findings_and_once_in_a_verdict(bench):
+    def stamped(state):
+        return {"report": model().invoke(f"At {uuid.uuid4()}").text}
+
+    with pytest.warns(wb.WorkbenchWarning, match="never used"):
+        run = ask(bench, stamped, system={"stamp": "Hm."}).resume()
+    assert run.findings.kind.tolist() == ["unused_override"]
+    variants = {name: wb.Variant() for name in "abc"}
+    with pytest.warns(wb.WorkbenchWarning, match="defeats the cache") as caught:
+        experiment = bench.compare(chain(stamped), [run], variants=variants)
+    assert len(caught) == bench.experiment(experiment.id).verdict.count("defeats the cache") == 1

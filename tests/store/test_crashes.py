@@ -11,6 +11,7 @@ import workbench as wb
 from tests.support.shapes import SHAPES, wired
 from tests.support.tables import rows
 from workbench.engine import creation
+from workbench.engine.setups import RunSetup
 from workbench.store.encoding.fingerprint import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
@@ -72,7 +73,9 @@ def test_a_run_killed_at_any_commit_ends_the_same(name, follows):
     with wb.Bench("whole.db") as bench:
         graph, given = GRAPHS[name](Counter())
         after = finish(bench.debug(graph, given))._history if follows else None
-        id = creation.create(bench._store, graph, given, after=after).id  # as the service does
+        id = creation.create(
+            bench._store, graph, given, RunSetup(after=after)
+        ).id  # as the service does
     with wb.Bench("whole.db") as bench:
         paths = copies_at_each_commit(bench)
         whole = finish(bench.open(id, graph))

@@ -27,10 +27,9 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-def create(store: Store, graph: Graph, input: Any, **fields: Any) -> History:
-    """`fields` are those of a RunSetup."""
+def create(store: Store, graph: Graph, input: Any, setup: RunSetup | None = None) -> History:
     hooks.install()
-    setup, structure = RunSetup(**fields), GraphStructure.of(graph)
+    setup, structure = setup or RunSetup(), GraphStructure.of(graph)
     variant, config = setup.variant or Variant(), dict(setup.config or {})
     context_for(graph, setup.context, variant)  # Refuse a wrong one before anything is stored.
     earlier = setup.after or setup.like

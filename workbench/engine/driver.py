@@ -27,6 +27,7 @@ from workbench.models.gateway import Gateway
 from workbench.models.policy import Hold, Stub
 from workbench.models.scope import LiveCall, RunScope
 from workbench.project.loader import classes_of_project
+from workbench.store.events import Notice
 
 
 class Driver:
@@ -109,9 +110,10 @@ class Driver:
         self._outdated = True
         self.listeners.notify()
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, topic: str = "") -> None:
         step = self.step_under_way
-        self._notices.add(message, self.history.step if step is None else step)
+        notice = Notice(message=message, topic=topic)
+        self._notices.add(notice, self.history.step if step is None else step)
 
     def _hold(self, hold: Hold) -> None:
         if self._idle.is_set():  # It is a thread that has outlived its node.

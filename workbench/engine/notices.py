@@ -16,13 +16,12 @@ class Notices:
         self._history, self._silent = history, silent
         self._given: set[str] = set()
 
-    def add(self, message: str, step: int) -> None:
-        if message not in self._given:
-            self._given.add(message)
+    def add(self, notice: Notice, step: int) -> None:
+        if notice.message not in self._given:
+            self._given.add(notice.message)
             if not self._silent:
-                self.pending.append(message)
-            place = Place(self._history.id, step)
-            self._history.store.events.add(place, Notice(message=message))
+                self.pending.append(notice.message)
+            self._history.store.events.add(Place(self._history.id, step), notice)
 
 
 def unused_overrides(history: History) -> Iterator[str]:

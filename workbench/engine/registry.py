@@ -49,18 +49,16 @@ class Registry:
             driver.use(graph)
         return driver
 
-    def start(self, graph: Graph, input: Any, **fields: Any) -> Driver:
-        """A new run, which has yet to be prepared. `fields` are those of a RunSetup."""
-        fields["memory"] = fields.pop("store", None)
-        return self._start(graph, input, RunSetup(**fields), Program())
-
-    def _start(self, graph: Graph, input: Any, setup: RunSetup, program: Program) -> Driver:
-        given = {"config": setup.config, "context": setup.context}
+    def start(
+        self, graph: Graph, input: Any, setup: RunSetup, program: Program | None = None
+    ) -> Driver:
+        """A new run, which has yet to be prepared."""
+        given: dict[str, Any] = {"config": setup.config, "context": setup.context}
         given = own_copy(given) if setup.policy.permissions else given
-        history = creation.create(self.store, graph, input, **vars(setup) | given)
+        history = creation.create(self.store, graph, input, replace(setup, **given))
         before = self._programs.get(setup.after.id) if setup.after else None
         memory = before.given.get("store") if before and setup.memory is None else setup.memory
-        self._programs[history.id] = replace(program, policy=setup.policy)
+        self._programs[history.id] = replace(program or Program(), policy=setup.policy)
         driver = self.driver(history, graph)
         driver.use(**given, store=memory)
         return driver
@@ -77,7 +75,7 @@ class Registry:
             policy, orders = policies.of_fork(self.gateway), policies.Orders([], [])
             setup = replace(setup, memory=memory, policy=policy, orders=orders)
         input = chat.as_input(said, history)
-        driver = self._start(before.code, input, replace(setup, after=history), Program())
+        driver = self.start(before.code, input, replace(setup, after=history))
         driver.program.breakpoints = dict(before.breakpoints)
         chat.hand_over(history.id, driver.history.id)
         return self._announced(driver)
@@ -99,7 +97,7 @@ class Registry:
         if code.store is not None and "store" not in (after or history).origin.setup:
             setup = replace(setup, memory=stores.as_found_by(history, stores.snapshot(code.store)))
         program = Program(is_probe=True, replaced=changes.replaced)
-        driver = self._start(code, history.setup("input"), setup, program)
+        driver = self.start(code, history.setup("input"), setup, program)
         questions.prepare_answers(driver.history, like=history)
         return driver
 

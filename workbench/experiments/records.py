@@ -88,6 +88,7 @@ class Result(BaseModel):
     wasted: list[Usage] = []  # spent on attempts that an interruption or an outage cut short
     refused: bool = False  # one of its requests kept failing while the server answered others
     unseen: bool = False  # it made a model call that could not be counted
+    notices: dict[str, str] = {}  # the message of one for each topic
     revision: int | None = None  # of the run, which tells whether it has been changed since
     last_step: int = 0
     echoed: list[str] = []  # the output's fields that came from the input, unwritten

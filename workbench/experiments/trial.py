@@ -13,7 +13,14 @@ from workbench.history.outcome import outcome_of
 from workbench.models.finishes import is_cut
 from workbench.models.request import is_sampled, key_of, messages_of
 from workbench.store.encoding.fingerprint import value_key
-from workbench.store.events import Event, GuardEvent, SettingEvent, ToolEvent, UnseenCallEvent
+from workbench.store.events import (
+    Event,
+    GuardEvent,
+    Notice,
+    SettingEvent,
+    ToolEvent,
+    UnseenCallEvent,
+)
 from workbench.store.records import CallRecord, StepRecord
 from workbench.variant.record import OverrideKey
 
@@ -94,6 +101,7 @@ def measured(history: History, position: Position, repeats: int = 1) -> Result:
         result=value_key(output),
         asked=None if unseen else asked_key(calls),
         unseen=unseen,
+        notices={e.topic or e.message: e.message for e in events if isinstance(e, Notice)},
         revision=position.revision,
         last_step=position.step,
         echoed=echoed,

@@ -12,7 +12,7 @@ from workbench.history.plain import short
 from workbench.models.finishes import ABORTED, is_cut, is_whole
 from workbench.models.request import is_sampled, key_of, messages_of, text_of
 from workbench.store.encoding.fingerprint import comparable, value_key
-from workbench.store.events import GuardEvent, ToolEvent
+from workbench.store.events import UNUSED_OVERRIDE, GuardEvent, Notice, ToolEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 
 T = TypeVar("T")
@@ -268,6 +268,12 @@ def tool_error(run: Evidence) -> Iterator[Fault]:
         if use.status == "error" and use.task not in failed:
             given, error = short(repr(use.arguments), 80), short(use.result, 300)
             yield Fault(use.step, use.node, f"{use.tool} failed on {given}: {error}")
+
+
+def unused_override(run: Evidence) -> Iterator[Fault]:
+    for notice in run.history.events(Notice):
+        if notice.topic == UNUSED_OVERRIDE and not notice.inherited:
+            yield Fault(notice.step, "(variant)", notice.message)
 
 
 def failed_call(run: Evidence) -> Iterator[Fault]:

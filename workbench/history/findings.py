@@ -47,6 +47,7 @@ KINDS = (
         faults.growing_prompt,
         "Send only the fields that the node needs, or trim or summarise the history.",
     ),
+    Kind(faults.unused_override, "Name a node, prompt or tool that this run used."),
     Kind(faults.cut_reply, "Raise num_predict or num_ctx, or ask for less."),
     Kind(
         faults.swollen_state,

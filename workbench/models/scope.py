@@ -57,7 +57,7 @@ class RunScope:
     policy: Policy = field(default_factory=Policy)
     repeat: int = 0
     changed: Callable[[], None] = lambda: None  # tells views to look again; cheap, any thread
-    warn: Callable[[str], None] = lambda message: None  # warns the user, once
+    warn: Callable[..., None] = lambda message, topic="": None  # see Notice
     hold: Callable[[Hold], None] = lambda hold: None  # pauses the run; any thread
     parents_calls: Callable[[], Iterable[CallRecord]] = list  # whose replies a fork should get too
     # What the user chose for single holds, by `Hold.place`: a stand-in, or None to run for real.

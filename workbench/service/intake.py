@@ -8,6 +8,7 @@ from typing import Any
 from workbench.bench import Bench
 from workbench.engine import creation
 from workbench.engine.edits.validation import as_input, conform, input_fields, required_fields
+from workbench.engine.setups import RunSetup
 from workbench.errors import RunBusyError, StoreError, WorkbenchError, did_you_mean
 from workbench.history.history import History
 from workbench.history.structure import Graph
@@ -123,9 +124,8 @@ class Intake:
         """Raises Conflict if the key is taken, and leaves no run behind."""
         graph, arm = self.graphs[pipeline], self._arm(thread)
         with self.store.transaction():
-            run = creation.create(
-                self.store, graph, given, variant=self.arms[arm], name=pipeline, after=after
-            )
+            setup = RunSetup(self.arms[arm], name=pipeline, after=after)
+            run = creation.create(self.store, graph, given, setup)
             request = RequestRecord(
                 run=run.id,
                 kind=kind,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, cast
 
 from workbench.store.records import Entry, Json
 
+UNUSED_OVERRIDE = "unused override"  # a topic of notices
 _KINDS: dict[str, type["Event"]] = {}
 
 
@@ -158,9 +159,10 @@ class MemoryRead(Event, kind="memory_read"):
 
 @dataclass(frozen=True, kw_only=True)
 class Notice(Event, kind="notice"):
-    """Something that the user is warned of."""
+    """What the user is warned of. The findings and a verdict read it too."""
 
     message: str
+    topic: str = ""  # Notices on one topic differ only in their details.
 
 
 @dataclass(frozen=True, kw_only=True)

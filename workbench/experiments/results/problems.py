@@ -1,10 +1,11 @@
 """What is wrong with an experiment itself, whichever variant is better."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from workbench.errors import did_you_mean
+from workbench.experiments.records import Trial
 from workbench.experiments.results.analysis import Analysis, Reach
 from workbench.experiments.results.phrases import count
 
@@ -22,9 +23,17 @@ def problems(analysis: Analysis) -> Iterator[str]:
     for variant in analysis.variants:
         for check in (_leaks, _overrides, _endings, _model_calls):
             yield from check(analysis, variant)
+    yield from notices(analysis.trials)
     yield from _identical_arms(analysis)
     yield from _scorer_errors(analysis)
     yield from _repeated_cases(analysis)
+
+
+def notices(trials: Iterable[Trial]) -> Iterable[str]:
+    """Those of the runs, one for each topic."""
+    return {
+        topic: text for trial in trials for topic, text in trial.result.notices.items()
+    }.values()
 
 
 def _leaks(analysis: Analysis, variant: str) -> Iterator[str]:

@@ -11,9 +11,10 @@ from workbench.cases.turns import later_input
 from workbench.engine import held_error
 from workbench.engine.breakpoints import STEPS_WITHOUT_LIMIT
 from workbench.engine.driver import Driver
-from workbench.engine.memory import stores as memory
+from workbench.engine.memory.stores import as_found_by, snapshot
 from workbench.engine.policies import Orders
 from workbench.engine.registry import Registry
+from workbench.engine.setups import RunSetup
 from workbench.engine.status import STOPPED
 from workbench.errors import RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.outages import Patience
@@ -50,7 +51,6 @@ class Attempts:
     def __init__(self, registry: Registry, plan: Plan) -> None:
         self.registry, self.plan = registry, plan
         self.under_way: set[Driver] = set()
-        self.warnings: dict[str, None] = {}  # of the runs, each once
         self.capped: set[str] = set()  # the runs after which a conversation was cut off
         # A graph's own store is copied too, or one run would remember what another wrote.
         self._stores = {
@@ -58,7 +58,7 @@ class Attempts:
             for name, arm in plan.arms.items()
         }
         stores = {id(store): store for store in self._stores.values() if store is not None}
-        self._snapshots = {key: memory.snapshot(store) for key, store in stores.items()}
+        self._snapshots = {key: snapshot(store) for key, store in stores.items()}
 
     def create(self, key: TrialKey, policy: Policy, turn: Turn | None = None) -> Driver:
         plan, arm = self.plan, self.plan.arms[key.variant]
@@ -69,23 +69,23 @@ class Attempts:
             config = shadowed.config_under(config)
             context = shadowed.context if context is None else context
             if store and plan.store is None:
-                store = memory.as_found_by(shadowed.history, store)
+                store = as_found_by(shadowed.history, store)
         allowed = self.registry.gateway.permissions.allow
         allow = allowed is True or list(allowed)  # A plain list can be stored.
-        return self.registry.start(
-            arm.graph,
-            turn.input if turn else plan.cases.inputs[arm.graph][key.case],
+        setup = RunSetup(
             variant=arm.variant,
             config=config,
             context=context,
             name=f"{key.variant} · case {key.case}",
             repeat=key.repeat,
-            store=store,
+            memory=store,
             after=turn.after if turn else None,
             like=shadowed.history if shadowed and not plan.node and not turn else None,
             policy=policy,
             orders=Orders(allow, list(policy.earlier() if policy.earlier else ())),
         )
+        input = turn.input if turn else plan.cases.inputs[arm.graph][key.case]
+        return self.registry.start(arm.graph, input, setup)
 
     async def next_turn(self, key: TrialKey, history: History, policy: Policy) -> Turn | None:
         """None if the conversation ends with this run. `policy` is for the user's model calls."""
@@ -154,8 +154,7 @@ class Attempts:
                 await self._stand_in_for_a_person(driver, answers, key.case)
         finally:
             self.under_way.discard(driver)
-            self.warnings |= dict.fromkeys(driver.pending_warnings)
-            driver.pending_warnings.clear()
+            driver.pending_warnings.clear()  # The experiment gives them.
             await driver.close()
 
     async def _stand_in_for_a_person(self, driver: Driver, answers: Answers, case: int) -> None:

@@ -22,6 +22,7 @@ from workbench.experiments.plan import Plan, check_count
 from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
 from workbench.experiments.results import early_stop
 from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.results.problems import notices
 from workbench.experiments.results.verdict import figure
 from workbench.experiments.runner.attempts import Attempts, Turn, Workers, in_parallel
 from workbench.experiments.runner.progress import Progress
@@ -86,7 +87,7 @@ class Runner:
             ) from None
         except KeyboardInterrupt:
             raise self._interrupted() from None
-        for message in self.attempts.warnings:
+        for message in notices(self.done.values()):
             warnings.warn(message, WorkbenchWarning, stacklevel=4)
         return self.id
 

@@ -166,7 +166,7 @@ class Call:
 
     def _ask(self) -> Relay:
         if warning := self._volatile_part():
-            self._run.warn(warning)
+            self._run.warn(warning, f"a timestamp in {self._scope.node}")
         self._server.facts(self._connection)  # They say how many calls the queue admits.
         self._exchange = self._new_exchange(self._seeded())
         try:
