@@ -1,11 +1,12 @@
 """The checks of the four cases. You need not read them to solve one.
 
-A check is a test of your graph. It swaps the model for a scripted one, gives the graph an input
-that the notebook does not show, and watches what is sent and kept. So it needs no server, and the
-wording of your prompts is up to you.
+A check of a graph swaps the model for a scripted one, and watches what is sent and kept. A check of
+a function calls it on inputs that the notebook does not show. Neither needs a server, and the
+wording of your prompts is up to you. All the texts here are made up.
 """
 
 import json
+import re
 from functools import wraps
 from unittest.mock import patch
 
@@ -39,13 +40,19 @@ def expect(holds, otherwise):
 
 def verdict(check):
     @wraps(check)
-    def said(graph):
+    def said(handed_in):
         try:
-            print(f"Solved: {check(graph)}")
+            print(f"Solved: {check(handed_in)}")
         except NotYet as reason:
             print(f"Not yet: {reason}")
 
     return said
+
+
+def text_of(prompt):
+    """A prompt is a text, or a list of messages."""
+    listed = [prompt] if isinstance(prompt, str) else prompt
+    return "\n".join(message.text for message in convert_to_messages(listed))
 
 
 class Trial:
@@ -55,8 +62,7 @@ class Trial:
         self.prompts, self.replies = [], []
 
         def invoke(model, messages, config=None, **options):
-            listed = [messages] if isinstance(messages, str) else messages
-            prompt = "\n".join(message.text for message in convert_to_messages(listed))
+            prompt = text_of(messages)
             wants_json = bool(options.get("format") or model.format) or "JSON" in prompt
             self.prompts.append(prompt)
             self.replies.append(script(prompt, wants_json))
@@ -127,66 +133,94 @@ def check_approval(graph):
     return "an approval ends the loop, a rejection sends the draft back, and there is a cap."
 
 
-# Made up, as are the replies. It is longer than the lesson's, so no cut that fits that one passes.
-ARTICLE = [
-    "Brinethread opened a laboratory at Cape Orrin on Friday, after two years of planning.",
-    "The building cost $12 million, and has room for 45 chemists and their instruments.",
-    "Its first task is a dressing for burns, which three hospitals will try next winter.",
-    "The town gave the land for nothing, in return for 20 places a year for apprentices.",
-    "Fishing crews had feared for the bay, so all waste water will be taken away by road.",
-    "The company will decide in June whether its head office should move there as well.",
-    "Two rival mills have asked to rent benches, though no price has been agreed with either.",
-    "A bus will run from the harbour every hour, paid for by the company until the spring.",
-    "The old net loft beside the site is to become a canteen that is open to the public.",
-    "Teachers at the college hope that the work will keep more of their students on the coast.",
-    "Visitors can see the building on the first Saturday of each month, if they book ahead.",
-]
-LINES = {
-    "summary": "Brinethread has opened a laboratory that will work on dressings for burns.",
-    "headline": "New laboratory takes aim at burns",
-    "question": "Can seaweed help to heal a burn?",
-}
+def _returned(function, *arguments):
+    try:
+        result = function(*arguments)
+    except Exception as error:
+        raise NotYet(f"your function raised {error!r}.") from None
+    try:
+        return text_of(result)
+    except (TypeError, ValueError, NotImplementedError):
+        raise NotYet(f"your function must return text, and returned {result!r:.60}.") from None
+
+
+def _says(text, part):
+    """Whether it has those words in that order, whatever their case and punctuation."""
+    text, part = (" ".join(re.findall(r"\w+", each.casefold())) for each in (text, part))
+    return part in text
+
+
 MENU = "SHARE THIS | Subscribe | Menu"
-
-
-def _has_a_task(prompt):
-    for text in (MENU, *ARTICLE, *LINES.values()):
-        prompt = prompt.replace(text, "")
-    return any(map(str.isalpha, prompt))
-
-
-@verdict
-def check_prompts(graph):
-    lines = iter(LINES.values())
-    given = {"article": f"{MENU}\n\n{' '.join(ARTICLE)}"}
-    trial = Trial(graph, given, lambda prompt, wants_json: next(lines, ""))
-    expect(len(trial.prompts) == 3, f"three jobs need three calls, not {len(trial.prompts)}.")
-    prompts = dict(zip(LINES, trial.prompts, strict=True))
-    needs = {"summary": ARTICLE, "headline": [LINES["summary"]], "question": [LINES["headline"]]}
-    for job, source in zip(LINES, ("article", "summary", "headline"), strict=True):
-        has_it_all = all(part in prompts[job] for part in needs[job])
-        expect(has_it_all, f"the {job} is written without seeing the whole {source}.")
-        expect(_has_a_task(prompts[job]), f"the prompt for the {job} does not say what to write.")
-        expect(trial.output.get(job) == LINES[job], f"the {job} is not what the model wrote.")
-    for job in ("headline", "question"):
-        has_article = any(sentence[:40] in prompts[job] for sentence in ARTICLE)
-        expect(not has_article, f"the prompt for the {job} still carries the article.")
-    sent, most = len("".join(trial.prompts)), 2 * len(given["article"])
-    expect(sent <= most, f"the prompts have {sent:,} characters, and {most:,} are enough.")
-    return "each job sees all that it needs, and the article is read once."
+ROOM = 150  # characters, for words of your own around a text
+SOURCES = {"summary": "article", "headline": "summary", "question": "headline"}
+# Each field is a list of its sentences. In the last page, even the headline is longer than the
+# first page's article, so no cut by length suits them all.
+PAGES = [
+    {
+        "article": ["Brinethread opened a laboratory on Friday."],
+        "summary": ["There is a new place for research."],
+        "headline": ["Chemists move in"],
+    },
+    {
+        "article": [MENU, "Storms closed the harbour.", "No kelp was landed for nine days."],
+        "summary": ["Bad weather stopped the harvest.", "It lasted over a week."],
+        "headline": ["Gales halt boats"],
+    },
+    {
+        "article": [f"Farm {n} landed {n * 7} tonnes of kelp this year." for n in range(1, 3000)],
+        "summary": [f"District {n} did better than before." for n in range(1, 60)],
+        "headline": [f"Record number {n} falls." for n in range(1, 20)],
+    },
+]
 
 
 @verdict
-def check_retry(graph):
-    given = {"producer": "Saltspindle", "tries": 0, "problem": ""}
-    good, bad = "Saltspindle yarn, soft as sea foam.", "Yarn as soft as sea foam."
-    trial = Trial(graph, given, lambda prompt, _: good if "saltspindle" in prompt.lower() else bad)
-    expect(trial.prompts, "the model is never asked for a label.")
-    expect(trial.replies[0] == bad, "the first prompt was changed. Fix the retry, and only that.")
-    expect(len(trial.prompts) > 1, "a label that lacks the producer's name is not tried again.")
-    expect(trial.replies[1] == good, "the second try is not told why the first failed.")
-    expect("label" in trial.prompts[1].lower(), "the second try is not told its task.")
-    expect(trial.output.get("label") == good, "the label is not the one that passed.")
-    expect(len(trial.prompts) == 2, "it tries again after a label has passed.")
-    Trial(graph, given, lambda prompt, _: bad, "when the model never gets it right, ")
-    return "the second try is told what was wrong, and mends it."
+def check_context(context):
+    for page in PAGES:
+        state = {}
+        for job, source in SOURCES.items():
+            state[source] = ("\n\n" if source == "article" else " ").join(page[source])
+            returned = _returned(context, job, dict(state))
+            text = returned.replace("\\n", "\n")  # as `str` of a dict writes it
+            needed = " ".join(each for each in page[source] if each != MENU)
+            size = f"{len(state[source]):,} characters"
+            expect(_says(text, needed), f"the {job} does not get the whole {source}, of {size}.")
+            for other in (name for name in state if name != source):
+                carried = any(each in text for each in page[other])
+                expect(not carried, f"the text for the {job} still carries the {other}.")
+            expect(
+                len(text) <= len(state[source]) + ROOM,
+                f"the {job} gets {len(text):,} characters, and its {source} has only {size}.",
+            )
+    return "each job gets all that it needs, and the article is read once."
+
+
+# A task, the label that was refused, the problem, and what a retry must pass on of that problem.
+REFUSALS = [
+    (
+        "Write one short sentence for the label on a ball of seaweed yarn.",
+        "Soft as sea foam.",
+        "It must include the name Saltspindle.",
+        ["Saltspindle"],
+    ),
+    ("Name this dye.", "The deep green of a winter tide", "Use 2 words.", ["2 words"]),
+    (
+        "Write the care label for a jumper of kelp fibre and wool, for shops in three countries. "
+        "Be polite, and say how to wash it, how to dry it and how to store it over the summer.",
+        "Boil it for an hour, wring it out hard, and hang it up in the sun until it is quite dry.",
+        "Boiling ruins the fibre. It must give 30 degrees as the limit, and it must not promise "
+        "that the colour lasts. It must also end with the address of the mill at Cape Orrin.",
+        ["Boiling ruins", "30 degrees", "colour lasts", "Cape Orrin"],
+    ),
+]
+
+
+@verdict
+def check_retry(ask_again):
+    for task, label, problem, points in REFUSALS:
+        prompt = _returned(ask_again, task, label, problem)
+        is_told = all(_says(prompt, point) for point in points)
+        expect(is_told, f"the second try is not told why the first failed: {problem!r}")
+        has_work = _says(prompt, task) or _says(prompt, label)
+        expect(has_work, f"the second try gets neither the label to mend nor its task: {task!r}")
+    return "the second try is told what to write, and what was wrong."

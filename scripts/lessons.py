@@ -22,6 +22,9 @@ from workbench.views.widgets import WIDGET_VIEW
 
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+HIDING_STYLE = re.compile(r"wb-still-\w+ (.*?)<style>.*?</style>")
+HOW_TO_REOPEN = re.compile(r"This is the last picture of the run\..*?(?=</p>)")
+HOW_TO_RUN = "This is a saved picture. Run the cells up to here for the live debugger."
 
 
 def execute(lesson: Path, folder: Path, **settings: str) -> nbformat.NotebookNode:
@@ -42,16 +45,18 @@ def is_live(output: nbformat.NotebookNode) -> bool:
 
 
 def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """A widget needs its kernel, so only the still picture beside it is kept."""
+    """A widget needs its kernel, so only the still picture beside it is kept.
+
+    The picture loses the style that hides the widget, and the id of a run that no reader has.
+    """
     notebook.metadata.pop("language_info", None)
     for cell in notebook.cells:
         if "outputs" in cell:
             cell.outputs = [out for out in cell.outputs if not is_live(out)]
         for data in (out.data for out in cell.get("outputs", ()) if "data" in out):
-            if "text/html" in data:  # without the style that would hide the widget
-                data["text/html"] = re.sub(
-                    r"wb-still-\w+ (.*?)<style>.*?</style>", r"\1", data["text/html"], count=1
-                )
+            if "text/html" in data:
+                html = HIDING_STYLE.sub(r"\1", data["text/html"], count=1)
+                data["text/html"] = HOW_TO_REOPEN.sub(HOW_TO_RUN, html)
     return notebook
 
 

@@ -8,14 +8,13 @@ import pytest
 
 import workbench as wb
 from tests.support.needs import FIXTURES, ROOT
-from workbench.settings import STARTER_MODEL
 
 CHECKS = runpy.run_path(str(ROOT / "notebooks/checks.py"))
-CASES = {
-    14: ("check_search", {"searches": 0}),
-    15: ("check_approval", {"rounds": 0}),
-    16: ("check_prompts", {"article": (FIXTURES / "articles/new-mill.txt").read_text("utf-8")}),
-    17: ("check_retry", {"producer": "Northloom", "tries": 0, "problem": ""}),
+INPUTS = {
+    14: {"searches": 0},
+    15: {"rounds": 0},
+    16: {"article": (FIXTURES / "articles/new-mill.txt").read_text("utf-8")},
+    17: {"producer": "Northloom", "tries": 0, "problem": ""},
 }
 
 # A fix is the texts to replace in the case's first cell.
@@ -26,7 +25,7 @@ REDUCE = {
 }
 HEED = {'state["review"] == "approved"': 'state["review"]["approved"]'}
 NEEDS = '{"summary": "article", "headline": "summary", "question": "headline"}[job]'
-WITH_REASON = {"prompt = ASK": "prompt = ASK + '\\n' + state['problem']"}
+WITH_REASON = {"return task": "return task + '\\n' + problem"}
 RIGHT = [
     (14, APPEND),
     (14, {**REDUCE, "Give the main figure": "State the key number"}),
@@ -40,10 +39,11 @@ RIGHT = [
     (16, {"str(state)": "str(dict([list(state.items())[-1]]))"}),
     (16, {"str(state)": f"state[{NEEDS}].replace('SHARE THIS | Subscribe | Menu', '')"}),
     (17, WITH_REASON),
-    (17, {"prompt = ASK": "prompt = ASK + state['problem'].lower()"}),
-    (17, {"= ASK": "= ASK + (' Name ' + state['producer'] if state['problem'] else '')"}),
-    (17, {"prompt = ASK": "prompt = [('system', state['problem'] or 'Be brief.'), ('user', ASK)]"}),
-    (17, {"= ASK": "= f\"{ASK} {state.get('label')} was refused: {state['problem']}\""}),
+    (17, {"return task": "return task + problem.lower()"}),
+    (17, {"return task": "return task + problem.replace('It must', ' Please')"}),
+    (17, {"return task": "return [('system', problem), ('user', task)]"}),
+    (17, {"return task": "return f'{task} {label!r} was refused: {problem}'"}),
+    (17, {"return task": "return f'Rewrite this sentence: {label} {problem}'"}),
 ]
 WRONG = [
     (14, {'"facts": [fact]': '"facts": [fact] * 3'}, "more than once"),
@@ -74,30 +74,36 @@ WRONG = [
     (15, {'state["review"] == "approved"': 'state["review"]["ok"]'}, "KeyError"),
     (16, {"str(state)": "str({k: v[:30] for k, v in state.items()})"}, "whole article"),
     (16, {"str(state)": f"state[{NEEDS}][:800]"}, "whole article"),
-    (16, {"str(state)": f"state[{NEEDS}]", "{JOBS[job]}": ""}, "does not say what to write"),
+    (16, {"str(state)": f"state[{NEEDS}][:100_000]"}, "whole article"),
+    (16, {"str(state)": f"state[{NEEDS}][-5_000:]"}, "whole article"),
+    (16, {"str(state)": f"state[{NEEDS}][30 if job == 'summary' else 0 :]"}, "whole article"),
+    (16, {"str(state)": f"state[{NEEDS}][: None if job == 'summary' else 500]"}, "whole summary"),
+    (16, {"str(state)": f"state[{NEEDS}].split('\\n')[-1]"}, "whole article"),
+    (16, {"str(state)": "str(state) if job == 'summary' else str(state)[-400:]"}, "carries"),
     (16, {"str(state)": "''"}, "whole article"),
     (16, {"str(state)": "state['article']"}, "whole summary"),
     (16, {"str(state)": "' '.join(state.values())"}, "still carries the article"),
+    (16, {"str(state)": "' '.join(list(state.values())[1:] or state.values())"}, "the summary"),
     (16, {"str(state)": f"ARTICLE if job == 'summary' else state[{NEEDS}]"}, "whole article"),
-    (16, {"str(state)": f"state[{NEEDS}] * 2"}, "characters"),
+    (16, {"str(state)": f"state[{NEEDS}] * 2"}, "has only"),
+    (16, {"str(state)": "state[job]"}, "KeyError"),
+    (16, {"str(state)": "None"}, "must return text"),
     (17, {'seaweed yarn."': 'Northloom yarn."'}, "not told why"),
-    (17, {"prompt = ASK": "prompt = ASK + state['producer']"}, "first prompt was changed"),
-    (17, {'name in state["label"]': "True"}, "not tried again"),
-    (
-        17,
-        {"llm.invoke(prompt).text": "llm.invoke(prompt).text + state['producer']"},
-        "not tried again",
-    ),
-    (17, {"prompt = ASK": "prompt = ASK + ' Name Northloom.' * state['tries']"}, "not told why"),
-    (17, {"prompt = ASK": "prompt = state['problem'] or ASK"}, "not told its task"),
-    (17, {**WITH_REASON, ' and state["tries"] < 4': ""}, "needs a cap"),
+    (17, {'name in state["label"]': "True"}, "not told why"),
+    (17, {'name in state["label"]': 'name[:1] in state["label"]'}, "not told why"),
+    (17, {"return task": "return task + ' Name Northloom.'"}, "not told why"),
+    (17, {"return task": "return f'{task} Not this: {label}'"}, "not told why"),
+    (17, {"return task": "return task + problem[:80]"}, "not told why"),
+    (17, {"return task": "return task + problem[-80:]"}, "not told why"),
+    (17, {"return task": "return problem"}, "nor its task"),
+    (17, {"return task": "return ASK + problem"}, "nor its task"),
+    (17, {"return task": "return task[:70] + problem"}, "nor its task"),
 ]
 
 
 @pytest.fixture(autouse=True)
 def course(monkeypatch, ollama):
     ollama.close()
-    monkeypatch.setenv("OLLAMA_MODEL", STARTER_MODEL)
     monkeypatch.chdir(ROOT / "notebooks")
 
 
@@ -112,7 +118,7 @@ def fixed(case, fix):
         assert source.count(old) == 1, old
         source = source.replace(old, new)
     exec(source, names)
-    return names["graph"]
+    return names
 
 
 def solution(case):
@@ -124,7 +130,8 @@ def solution(case):
 @pytest.fixture
 def verdict(capsys):
     def printed(case, fix):
-        CHECKS[CASES[case][0]](fixed(case, fix))
+        (call,) = (cell for cell in cells(case) if cell.startswith("check_"))
+        exec(call, CHECKS | fixed(case, fix))
         return capsys.readouterr().out
 
     return printed
@@ -141,18 +148,18 @@ def test_a_wrong_fix_is_told_why(verdict, case, fix, reason):
     assert said.startswith("Not yet: ") and reason in said
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", INPUTS)
 def test_the_lessons_own_solution_is_solved_and_its_replies_are_recorded(verdict, case, tmp_path):
     assert verdict(case, {}).startswith("Not yet: ")
     assert verdict(case, solution(case)).startswith("Solved: ")
     with wb.Bench(tmp_path / "bench.db", recordings=FIXTURES / "recordings") as bench:
-        run = bench.debug(fixed(case, solution(case)), CASES[case][1]).resume()
+        run = bench.debug(fixed(case, solution(case))["graph"], INPUTS[case]).resume()
         assert set(run.calls.source) == {"recording"}
 
 
 def test_an_unrecorded_prompt_with_no_server_gets_one_line_and_the_run(tmp_path, capsys):
     with wb.Bench(tmp_path / "bench.db", recordings=FIXTURES / "recordings") as bench:
-        run = bench.debug(fixed(17, WITH_REASON), CASES[17][1])
+        run = bench.debug(fixed(17, WITH_REASON)["graph"], INPUTS[17])
         assert CHECKS["run_to_end"](run) is run
     (line,) = capsys.readouterr().out.splitlines()
     assert "needs a live model" in line
