@@ -3,6 +3,7 @@
 import inspect
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -10,6 +11,7 @@ import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.ollama import Reply
 from tests.support.views import Screen
+from workbench.agents.guarded_node import GuardedNode
 from workbench.views.debugger import waterfall
 
 
@@ -23,6 +25,13 @@ def test_a_click_on_a_node_shows_its_source_with_file_and_line(bench):
     line = inspect.getsourcelines(divide)[1]
     assert f"test_source_and_time.py:{line} def divide(state):" in screen.text("content")
     assert screen.select(".source span")[1]["data-line"] == str(line + 1)
+
+
+def test_the_source_of_a_wrapped_function_is_that_function(bench):
+    guarded = GuardedNode("a", partial(divide), reads=["topic"], writes=["count"])
+    screen = Screen(bench.debug(chain(("a", guarded)), {"topic": ""}))
+    screen.click("a")
+    assert "def divide(state):" in screen.text("content")
 
 
 def test_the_source_of_a_tool_node_is_that_of_its_tools(bench, shop):

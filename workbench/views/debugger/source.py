@@ -4,7 +4,6 @@ import inspect
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ def _code_of(graph: Graph, node: NodePath) -> Iterator[Any]:
     tools = getattr(graph.nodes[node.name].bound, "tools_by_name", {}).values()
     functions = [getattr(it, "func", None) or getattr(it, "coroutine", None) or it for it in tools]
     for code in functions or [function_of(graph, node.name)]:
-        while isinstance(code, partial):
+        while callable(getattr(code, "func", None)):  # as of a partial, or of a guarded node
             code = code.func
         code = inspect.unwrap(code)
         if not isinstance(code, Pregel):
