@@ -123,6 +123,11 @@ class Bench:
         Give `config`, `context` or `store` again only if it held something that cannot be stored.
         """
         run = run_of(self._registry, run_id)
+        nodes = run._history.structure.nodes
+        if graph is not None and nodes.keys().isdisjoint(GraphStructure.of(graph).nodes):
+            raise WorkbenchError(
+                f"Run {run.id} is of another graph. Give the one with the nodes {', '.join(nodes)}."
+            )
         given = {"config": config, "context": context, "store": store}
         run._driver.use(graph, **{part: v for part, v in given.items() if v is not None})
         return run

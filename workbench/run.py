@@ -175,12 +175,12 @@ class Run:
     def call(self, node: str, step: int | None = None) -> dict[str, Any]:
         """Run a node once in this thread, where `%debug` and `breakpoint()` work. Gives its writes.
 
-        It is a rehearsal, on the input, replies and tool results that the node had. `node` may be
-        a task's id.
+        It is a rehearsal, on the input, replies and tool results that the node had. A tool
+        that has changed since runs if it is allowed. `node` may be a task's id.
         """
         step, task = find_task(self._history, node, step, inner=True)
         address, call = self._history.executions(step=step, task=task)[-1].address, DirectCall()
-        setup = ForkSetup(step - 1, again=[task], owner=self.id, replay_only=True)
+        setup = ForkSetup(step - 1, again=[task], owner=self.id, replay_only=True, runs_tools=True)
         driver = self._registry.fork(
             self._driver, replace(setup, replaced={str(address): call.in_place_of})
         )

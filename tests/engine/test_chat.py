@@ -97,6 +97,10 @@ def test_a_mended_file_is_taken_up_and_the_chat_goes_on_for_real(bench, shop, ol
 
     mend()
     mended = run.reload()
+    with pytest.raises(wb.HeldError, match="code has changed"):
+        mended.call("tools")
+    bench.allow = ["get_order"]
+    assert mended.call("tools")["messages"][0].text == "Order 101 is a lamp for $10."
     assert texts(mended.resume())[-1] == "Order 101 is a lamp for $10."
     mended.send("Refund order 101.").resume().answer(APPROVE).resume()
     assert (shop.refunds, len(ollama.requests)) == ([101], 5)
@@ -233,3 +237,11 @@ def test_a_traceback_keeps_the_users_file_whatever_its_name(bench, tmp_path):
 def test_a_deleted_run_leaves_memory(bench):
     bench.delete(bench.debug(counting(), {"messages": ["a"]}).id)
     assert (bench._registry.graphs(), bench._gateway.drivers) == ({}, set())
+
+
+def test_a_first_turn_joins_a_table_of_conversations(bench):
+    first = bench.debug(counting(), {"messages": ["a"]}).resume()
+    for run in (first.send("b").resume(), first):
+        wb.add_case("chats.csv", run)
+    experiment = bench.compare(counting(), "chats.csv", variants={"now": wb.Variant()})
+    assert [len(experiment.run("now", case).turns) for case in (0, 1)] == [2, 1]

@@ -3,6 +3,9 @@
 import gc
 import weakref
 
+import pytest
+from langgraph.graph import START, StateGraph
+
 import workbench as wb
 from tests.support.graphs import chain, writer
 
@@ -42,6 +45,14 @@ def test_opening_a_live_run_with_other_code_goes_on_with_that_code(bench):
     run = bench.debug(reporting("old"), {}).step()
     bench.open(run.id, reporting("new"))
     assert run.resume().output["report"] == "new"
+
+
+def test_opening_a_run_with_a_graph_that_has_none_of_its_nodes_is_refused(bench):
+    run = bench.debug(reporting("old"), {}).step()
+    other = StateGraph(dict).add_node("other", lambda _: {}).add_edge(START, "other").compile()
+    with pytest.raises(wb.WorkbenchError, match="the one with the nodes a, b, c"):
+        bench.open(run.id, other)
+    assert run.resume().output["report"] == "old"
 
 
 def test_every_view_hears_of_a_step_and_of_a_new_fork_and_none_is_kept_alive(bench):

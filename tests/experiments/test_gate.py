@@ -214,3 +214,9 @@ def test_the_ci_job_of_the_manual_works_on_a_fresh_clone(ollama):
     shutil.rmtree(".workbench")
     ollama.script = lambda request: "No idea."
     assert exit_code(check) == 1
+
+
+def test_a_margin_that_would_pass_any_loss_of_a_rate_is_refused(compare):
+    experiment = compare(scorers={"right": lambda output, case: True})
+    with pytest.raises(wb.WorkbenchError, match=r"margin=\{'right': 0.05\}"):
+        experiment.gate(margin=5)

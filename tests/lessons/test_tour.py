@@ -1,5 +1,6 @@
 """A run explains itself, and becomes a lesson."""
 
+import itertools
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TypedDict
 import nbformat
 import pytest
 from langgraph.graph import END, START, StateGraph
+from langgraph.types import Send
 from pydantic import BaseModel
 
 import workbench as wb
@@ -16,6 +18,8 @@ from tests.support.graphs import chain, looping, writer
 from tests.support.shapes import SHAPES
 from tests.support.shops import APPROVE
 from workbench.cli import app
+from workbench.lessons import claims
+from workbench.testing import check_lesson
 
 
 class AsDict(TypedDict, total=False):
@@ -130,7 +134,7 @@ def run_cells(path):
     [
         ("", "", None),
         ("[:5]", "[:4]", "In step 2, 'trim' now writes something else"),
-        ("Draft", "Write", "In step 1, 'draft' no longer runs"),
+        ("Draft", "Write", "In step 1, 'draft' now fails, or sends another prompt"),
         ("> 5", "> 500", "In step 1, 'draft' is now followed by another route"),
     ],
 )
@@ -171,3 +175,22 @@ def test_the_command_makes_a_lesson_of_the_support_project(shop):
     assert not app(["tour", "shop", "Where is order 101?"], standalone_mode=False)
     assert "Order 101 is a lamp" in Path("tour.ipynb").read_text()
     run_cells("tour.ipynb")
+
+
+def test_a_lesson_holds_a_router_to_its_sends_and_not_to_its_lots(bench):
+    def graph(payloads):
+        def fan(state):
+            return [Send("work", payload) for payload in payloads]
+
+        built = StateGraph(AsDict).add_node("work", lambda state: {})
+        built.add_node("heads", lambda state: {}).add_node("tails", lambda state: {})
+        lots = itertools.cycle(["heads", "tails"])
+        built.add_conditional_edges("work", lambda state: next(lots), ["heads", "tails"])
+        return built.add_conditional_edges(START, fan, ["work"]).compile()
+
+    run = bench.debug(graph([{"amount": 1}]), {"amount": 0}).resume()
+    claimed = claims.of(run._observed())
+    check_lesson(bench.open(run.id, graph([{"amount": 1}])), claimed)
+    assert run.routes.read.tolist() == [{}, None]
+    with pytest.raises(AssertionError, match="another route"):
+        check_lesson(bench.open(run.id, graph([{"sum": 1}])), claimed)

@@ -183,7 +183,11 @@ def add_case(path: str | Path, run: Run, **more: Any) -> Path:
     """
     path, history = Path(path).expanduser(), run._history
     given = _fields_in(history.setup("input"))
-    if history.checkpoint(threads.EARLIER):
+    rows = _read(path, {TURNS}) if path.is_file() and path.stat().st_size else []
+    only_has_turns = rows and all(Case(row).column(TURNS) for row in rows)
+    if history.checkpoint(threads.EARLIER) or (
+        only_has_turns and TURNS not in history.structure.fields
+    ):
         if TURNS in history.structure.fields:
             raise WorkbenchError(f"The graph has a field {TURNS!r}, so a case cannot have turns.")
         given = {TURNS: said_in(history)}
@@ -277,7 +281,10 @@ def _as_rows(path: Path, case: Case) -> str:
     separator = separator or ("\t" if path.suffix.lower() == ".tsv" else ",")
     names = table.names if table else list(case)
     if table and (missing := [name for name in case if plain(name) not in names]):
-        raise WorkbenchError(f"{path} has no column {missing[0]!r}. Nothing was changed.")
+        raise WorkbenchError(
+            f"{path} has no column {missing[0]!r}. Add it, or use a .jsonl file. "
+            "Nothing was changed."
+        )
 
     def quoted(cell: str) -> str:
         is_safe = cell == cell.strip() and not set(cell) & {separator, '"', "\r", "\n"}

@@ -122,7 +122,8 @@ class Registry:
                 questions.prepare_answers(history, like=source)
         policy = replace(policies.of_stored(self.gateway, history), sample=setup.sample)
         if setup.replay_only:
-            policy = replace(policy, earlier=None, replay_only=True, any_code=True)
+            tools: dict[str, Any] = {"runs_tools": True} if setup.runs_tools else {"any_code": True}
+            policy = replace(policy, earlier=None, replay_only=True, **tools)
         self._programs[history.id] = Program(
             before.graph,
             dict(before.breakpoints),

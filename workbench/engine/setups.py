@@ -51,6 +51,7 @@ class ForkSetup:
     owner: str | None = None
     sample: int = 0  # Above 0, every model call is sampled anew, and cached under this number.
     replay_only: bool = False  # It gets its original's replies and tool results, and no others.
+    runs_tools: bool = False  # But a new or changed tool call is decided as in any fork.
     replaced: Replacements = field(default_factory=dict)
 
     def __post_init__(self) -> None:

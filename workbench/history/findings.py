@@ -40,7 +40,8 @@ KINDS = (
     Kind(faults.unknown_field, "Correct the key, or add it to the state's schema.", True),
     Kind(
         faults.repeated_call,
-        "Put what earlier passes found, or why they failed, into the next request.",
+        "If one pass was enough, check the router's condition. If not, put what earlier passes "
+        "found, or why they failed, into the next request.",
     ),
     Kind(faults.stuck_loop, "Check the router's condition, and keep a cap on the blackboard."),
     Kind(

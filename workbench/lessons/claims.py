@@ -13,8 +13,7 @@ def of(observed: list[Observed]) -> Claims:
             "reads": sorted(each.reading.values),
             "runs": each.is_complete,
             "writes the same": each.is_same,
-            "routes the same": all(route.read is not None for route in each.routes),
-            "routers": [route.router for route in each.routes],
+            "routes": {route.router: route.answer for route in each.routes},
         }
         for each in observed
     }
@@ -27,17 +26,18 @@ def first_change(claims: Claims, observed: list[Observed]) -> str | None:
         address, execution = str(each.execution.address), each.execution
         then, found = claims[address], now[address]
         if then["runs"] and not found["runs"]:
-            change = "no longer runs on its stored input, replies and tool results"
+            change = "now fails, or sends another prompt or tool call"
         elif then["reads"] != found["reads"]:
             change = f"now reads {found['reads']}, and not {then['reads']}"
         elif then["writes the same"] and not found["writes the same"]:
             change = "now writes something else"
-        elif (
-            then["routers"] != found["routers"]
-            or then["routes the same"] > found["routes the same"]
-        ):
+        elif _routes_differ(then["routes"], found["routes"]):
             change = "is now followed by another route"
         else:
             continue
         return f"In step {execution.step}, {execution.node!r} {change}."
     return None
+
+
+def _routes_differ(then: dict[str, str | None], now: dict[str, str | None]) -> bool:
+    return then.keys() != now.keys() or any(key and key != now[name] for name, key in then.items())

@@ -41,7 +41,7 @@ def write(run: Run, path: Path, graph: str) -> Path:
     setup = _SETUP.format(graph=_seen_from(path.parent, graph), file=file.name)
     claimed = pprint.pformat(claims.of(observed), width=100, sort_dicts=False)
     cells = [
-        new_markdown_cell(walk.opening(run._history)),
+        new_markdown_cell(walk.opening(run._history, graph)),
         new_code_cell(setup, outputs=[picture]),
         *map(new_markdown_cell, walk.steps(run._history, observed)),
         new_markdown_cell(_YOUR_TURN),

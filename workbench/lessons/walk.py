@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.constants import END, START
 
 from workbench.common.node_path import NodePath
@@ -21,11 +21,11 @@ VISITS_SHOWN = 2  # of a node, beside its last. Those between are folded.
 LONGEST = 1_500  # characters of one value or message
 
 
-def opening(history: History) -> str:
+def opening(history: History, graph: str) -> str:
     given = history.setup("input")
     fields = given if isinstance(given, Mapping) else {"input": given}
     parts = [
-        f"# A tour of {_words(history.structure.name)}",
+        f"# A tour of {_code(graph)}",
         "This follows one real run. The nodes share one state, and in each step a node reads some "
         "of its fields and writes others. The run began with:",
         _fields(fields),
@@ -57,7 +57,7 @@ def _execution(history: History, seen: Observed) -> Iterator[str]:
         node = dict(history.structure.walk()).get(NodePath(execution.node))
         yield f"## Step {execution.step}: {_code(execution.node)}"
         if node and node.doc:
-            yield _words(node.doc.partition("\n\n")[0])
+            yield _words(_summary(node.doc))
         yield _reading(seen)
         yield from _calls(history, seen)
         if execution.error:
@@ -105,7 +105,12 @@ def _reason(route: Route) -> str:
     if route.read is None:
         return f"{where} Why is not known: {_code(route.router)} did not decide the same again."
     read = f"read:\n\n{_fields(route.read)}" if route.read else "read no field."
-    return f"{where} The router {_code(route.router)} {read}"
+    doc = f" ({_words(_summary(route.doc))})" if route.doc else ""
+    return f"{where} The router {_code(route.router)}{doc} {read}"
+
+
+def _summary(doc: str) -> str:
+    return doc.partition("\n\n")[0]
 
 
 def _question(answer: str) -> str:
@@ -132,6 +137,8 @@ def _shown(value: Any) -> str:
 
 
 def _said(message: BaseMessage) -> str:
+    if isinstance(message, RemoveMessage):
+        return "an earlier message"
     calls = (f"calls {each['name']}({each['args']})" for each in getattr(message, "tool_calls", ()))
     return plain.short(" ".join([message.text, *calls]), 300)
 

@@ -89,6 +89,7 @@ class Policy:
     rivals: RunIds = list
     # Replies and tool results come from the earlier runs alone. Any other call raises NotStored.
     replay_only: bool = False
+    runs_tools: bool = False  # With `replay_only`: a new tool call is decided as in any fork.
     any_code: bool = False  # A tool's result is replayed even if its function has changed.
     # Above 0, every call has a temperature above 0, and the seed and cached reply of this number.
     sample: int = 0

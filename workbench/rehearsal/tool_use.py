@@ -157,7 +157,7 @@ class ToolUse:
             self._code = self._code if earlier.is_stubs else own_code
             self.result = earlier.again(self._call.id)
             return
-        if run.policy.replay_only and not (is_skipped and was_skipped):
+        if run.policy.replay_only and not (run.policy.runs_tools or (is_skipped and was_skipped)):
             why = self._obstacle or "It was not called like this before."
             raise run.missing(f"Node {self._scope.node!r} calls {self._call}. {why}", self._key)
 

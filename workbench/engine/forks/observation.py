@@ -5,6 +5,7 @@ that cannot be run again, or that now does something else, has no effect on the 
 """
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +19,7 @@ from langgraph.types import Command, PregelExecutableTask, Send
 from workbench.engine.forks import replacement
 from workbench.engine.setups import Replacements
 from workbench.engine.tasks import internals
+from workbench.engine.tasks.address import Address
 from workbench.engine.tasks.watched_state import Reading, watched
 from workbench.history.history import EDIT, History
 from workbench.models.scope import CURRENT
@@ -25,12 +27,16 @@ from workbench.rehearsal import hold, threads
 from workbench.store.encoding.fingerprint import value_key
 from workbench.store.records import StepRecord
 
+ROUTER_REPEATS = 10  # to tell one that draws lots from one that goes by the state
+
 
 @dataclass
 class Route:
     router: str
     to: tuple[str, ...]
     read: dict[str, Any] | None  # None if the router did not decide as it had
+    doc: str = ""
+    answer: str | None = None  # a key of what it returned. None if that varies.
 
 
 @dataclass
@@ -57,8 +63,10 @@ class Observer:
     def __init__(self, history: History, step: int) -> None:
         self._history = history
         executions = history.executions(with_start=True, step=step)
-        latest = {each.address: each for each in executions if each.node != EDIT and each.address}
-        self.seen = {address: Observed(each) for address, each in latest.items()}
+        latest = {
+            str(each.address): each for each in executions if each.node != EDIT and each.address
+        }
+        self.seen = {place: Observed(latest[place]) for place in sorted(latest, key=_order)}
 
     @property
     def replacements(self) -> Replacements:
@@ -101,14 +109,27 @@ class Observer:
             answers = [] if isinstance(answer, BaseException) else _listed(answer)
             to = [a.node if isinstance(a, Send) else (ends or {}).get(a, a) for a in answers]
             is_same = bool(to) and all(each in taken or (each == END and not taken) for each in to)
-            route = Route(router.get_name(), tuple(dict.fromkeys(to)), reading.values)
-            seen.routes.append(
-                route if is_same else Route(route.router, tuple(taken or [END]), None)
+            again = [await _quietly(router, given, config) for _ in range(ROUTER_REPEATS)]
+            keys = {
+                value_key(each) for each in (answer, *again) if not isinstance(each, BaseException)
+            }
+            is_same = is_same and len(keys) == 1
+            code = getattr(router, "func", None) or getattr(router, "afunc", None)
+            route = Route(
+                router.get_name(), tuple(dict.fromkeys(to if is_same else taken or [END])), None
             )
+            route.doc = inspect.getdoc(code) or "" if inspect.isroutine(code) else ""
+            if is_same:
+                route.read, route.answer = reading.values, keys.pop()
+            seen.routes.append(route)
             return [] if isinstance(answer, BaseException) else answer
 
         seen.routes.clear()
         return _runnable(look)
+
+
+def _order(address: str) -> list[tuple[Any, ...]]:
+    return [(*part[:3], part.number or 0) for part in Address.parse(address)]
 
 
 def _listed(answer: Any) -> list[Any]:
