@@ -31,6 +31,8 @@ if __name__ == "__main__":
         lab.run(0)
         lab.page.locator("g[data-arg=analyze]").click()
         lab.page.get_by_text("Set breakpoint").wait_for()
+        lab.page.get_by_role("button", name="Blackboard").click()
+        lab.page.locator(".field").first.wait_for()
         lab.page.locator(".wb-frame").screenshot(path="docs/debugger.png")
         lab.page.set_viewport_size({"width": 1400, "height": 560})
         view = lab.show(up_to_the_blame())

@@ -46,6 +46,13 @@ def test_later_turns_are_real_and_those_of_a_fork_are_not(bench, shop):
     assert [branch.run.id for branch in first._history.branches()] == [second.id, other.id]
 
 
+def test_a_chat_of_plain_dicts_stays_one(bench):
+    graph = chain(("a", lambda state: {}), state=TypedDict("Chat", {"log": list}))
+    hello = {"role": "user", "content": "Hello."}
+    run = bench.debug(graph, {"log": [hello]}).resume().send("Hello.")
+    assert run.state["log"] == [hello, hello]
+
+
 def test_what_cannot_be_sent_is_refused(bench):
     run = bench.debug(chain(("a", lambda state: {})), {"topic": "x"})
     with pytest.raises(wb.WorkbenchError, match="has not finished"):

@@ -24,7 +24,7 @@ def as_input(said: Any, before: History) -> Any:
     chats = [
         name
         for name, value in before.state().items()
-        if isinstance(value, list) and any(isinstance(each, BaseMessage) for each in value)
+        if isinstance(value, list) and any(map(_is_message, value))
     ]
     fields = given if isinstance(given, dict) else getattr(given, "__dict__", {})
     chats = [name for name in chats if name in fields] or chats
@@ -33,9 +33,16 @@ def as_input(said: Any, before: History) -> Any:
             f"This run has {'several lists' if chats else 'no list'} of messages, so text alone "
             f"cannot be sent. Send a whole input, such as {given!r:.80}."
         )
+    chat = before.state()[chats[0]]
+    message = (
+        {"role": "user", "content": said} if isinstance(chat[-1], dict) else HumanMessage(said)
+    )
     # With no reducer, the input replaces the list.
-    earlier = [] if chats[0] in before.structure.merged else before.state()[chats[0]]
-    return {chats[0]: [*earlier, HumanMessage(said)]}
+    return {chats[0]: [message] if chats[0] in before.structure.merged else [*chat, message]}
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, BaseMessage) or (isinstance(item, dict) and "role" in item)
 
 
 @dataclass

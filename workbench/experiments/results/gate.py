@@ -92,7 +92,7 @@ def gate(analysis: Analysis, stored: Baseline | None, limits: Limits) -> Gate:
             hint = did_you_mean(name, analysis.design.scorers)
             raise WorkbenchError(f"margin= names {name!r}, which is no scorer. {hint}")
     for name in filter(analysis.is_rate, analysis.design.scorers):
-        if (margin := limits.margin_of(name)) >= 1:
+        if (margin := limits.margin_of(name)) > 1:
             raise WorkbenchError(
                 f"{name!r} is a rate, so a margin of {margin:g} would pass any loss. For "
                 f"{margin:g} points, give margin={{{name!r}: {margin / 100:g}}}."
