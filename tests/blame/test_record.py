@@ -5,7 +5,9 @@ from typing import TypedDict
 import pytest
 from langchain.agents import create_agent
 from langchain_core.tools import tool
+from langchain_ollama import OllamaEmbeddings
 from langgraph.graph import END, START, StateGraph
+from pydantic import BaseModel, Field
 
 import workbench as wb
 from tests.support.graphs import chain, model
@@ -98,6 +100,17 @@ def test_a_source_without_the_value_is_told_from_the_node_that_it_fed(bench, oll
     blame = blamed(bench, retrieval(ollama, library="The mill is red."))
     assert (blame.node, blame.suspects.node[0]) == (None, "retrieve")
     assert "the later nodes pass, so they were fed badly" in blame.verdict
+
+
+def test_a_node_that_embeds_its_query_is_still_the_source(bench, ollama):
+    embeddings, llm = OllamaEmbeddings(model="stand-in", base_url=ollama.url), model()
+
+    def retrieve(state):
+        embeddings.embed_query(state["question"])
+        return {"passage": "Kelp is green."}
+
+    draft = ("draft", lambda state: {"answer": llm.invoke(state["passage"]).text})
+    assert blamed(bench, chain(retrieve, draft, state=Inquiry)).suspects.node[0] == "retrieve"
 
 
 def test_a_bad_query_leads_even_where_a_second_fault_keeps_the_run_from_passing(bench, ollama):
@@ -281,3 +294,15 @@ def test_the_first_unexpected_call_of_a_conversation_is_the_lead(bench, shop, ma
     )
     first = experiment.blame().blame[0].suspects.iloc[0]
     assert (first.turn, first.step, first.evidence[: len(lead[2])]) == lead and not shop.refunds
+
+
+def test_a_guard_that_refuses_its_input_points_to_the_node_that_wrote_it(bench):
+    class Needs(BaseModel):
+        facts: list[str] = Field(min_length=1)
+
+    agent = wb.Agent("write", "{{ facts }}", reads=["facts"], writes=["report"], inputs=Needs)
+    run = bench.debug(chain(("collect", lambda state: {"facts": []}), agent), {"topic": "kelp"})
+    with pytest.raises(wb.WorkbenchError, match="upstream"):
+        run.resume()
+    suspects = run.blame(lambda output, case: True).suspects
+    assert suspects.node.tolist() == ["collect", "write"] and "The guard" in suspects.evidence[1]

@@ -85,7 +85,11 @@ def by_asking_again(forks: Forks) -> Cause:
     if position is None or chance < SURE_ENOUGH:
         return Cause("unclear")
     donors = [good for good in passing if good[0].at == steps[position]]
-    return _from_donors(forks, donors) if donors else Cause("unclear")
+    if not donors:
+        return Cause("unclear")
+    cause = _from_donors(forks, donors)
+    # That its first pass is at fault too is only likely, so name the one that is shown to be.
+    return _carry(forks, donors[0]) if cause.proof and len(cause.executions) > 1 else cause
 
 
 def by_reference(forks: Forks, setup: Setup) -> Cause:

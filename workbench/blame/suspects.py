@@ -31,6 +31,7 @@ class Sign(Enum):
     MISSES = "does not bring the expected value"
     MISLEADS = "asks for what does not hold the expected value"
     CUT = "has its reply cut off"
+    BREAKS = "writes what the next node refuses"
     GUARDED = "is stopped by a guard"
     WRITES = "writes what is scored"
 
@@ -53,7 +54,7 @@ class Suspect:
 def suspects_of(forks: Forks) -> list[Suspect]:
     """The likeliest first. An execution may be there for several reasons."""
     record, expected = _Record(forks), Expectation.of(forks)
-    found = [*record.raised(), *record.unexpected_calls(expected)]
+    found = [*record.broken_contracts(), *record.raised(), *record.unexpected_calls(expected)]
     found += record.tool_errors(mended=False)
     lost = [each for value in expected.values for each in record.trail_of(value)]
     cut = list(record.cut_replies())
@@ -74,6 +75,17 @@ class _Record:
 
     def _adds_to_score(self, trace: Trace) -> bool:
         return any(trace.new.get(name) for name in self.scored)
+
+    def broken_contracts(self) -> Iterator[Suspect]:
+        """A node that refuses its input is right to, so the suspect is the one that wrote it."""
+        for trace in self.traces:
+            for event in trace.history.events(GuardEvent, task=trace.record.task):
+                writers = [
+                    t for t in before(trace, self.traces) if event.field in t.execution.writes
+                ]
+                for writer in writers[-1:]:
+                    words = f"{event.node!r} refused its {event.field!r}: {event.reason}"
+                    yield Suspect(writer, Sign.BREAKS, words)
 
     def raised(self) -> Iterator[Suspect]:
         for trace in self.traces:

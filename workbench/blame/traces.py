@@ -12,6 +12,7 @@ from workbench.common.properties import cached_property
 from workbench.engine.tasks.address import Address
 from workbench.experiments.tool_calls import Call
 from workbench.history.history import History
+from workbench.models.protocols import protocol_of
 from workbench.models.request import messages_of, reply_of, text_of
 from workbench.store.events import ToolEvent
 from workbench.store.records import CallRecord, StepRecord
@@ -25,7 +26,9 @@ class Trace:
 
     @cached_property
     def calls(self) -> list[CallRecord]:
-        return self.history.calls(task=self.record.task)
+        """Those that ask for a reply. A node that only embeds a query is plain code."""
+        calls = self.history.calls(task=self.record.task)
+        return [call for call in calls if protocol_of(call.request).generates]
 
     @cached_property
     def tools(self) -> list[ToolEvent]:

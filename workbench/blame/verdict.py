@@ -37,7 +37,7 @@ def verdict(cause: Cause, forks: Forks, against: object) -> str:
         named = _named(lead.execution, forks)
         sentences.insert(0, f"The best lead, unproven, is {named}. {lead.evidence}")
     if cause.repair:
-        sentences.append("`repair` is a Variant under which this input passes.")
+        sentences.append("The repair is a Variant under which this input passes.")
     if waiting := sum(fork.run.status == "waiting" for fork in forks.tried):
         sentences.append(
             f"{phrases.count(waiting, 'fork')} could not be scored, for a question that the run "
