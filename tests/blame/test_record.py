@@ -4,9 +4,10 @@ from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import RemoveMessage
 from langchain_core.tools import tool
 from langchain_ollama import OllamaEmbeddings
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from pydantic import BaseModel, Field
 
 import workbench as wb
@@ -306,3 +307,49 @@ def test_a_guard_that_refuses_its_input_points_to_the_node_that_wrote_it(bench):
         run.resume()
     suspects = run.blame(lambda output, case: True).suspects
     assert suspects.node.tolist() == ["collect", "write"] and "The guard" in suspects.evidence[1]
+
+
+@pytest.mark.parametrize(
+    "drafts", [{"passage": ["1900", "1835"]}, {"query": "1900", "draft": "1835"}]
+)
+def test_a_node_that_chooses_is_not_handed_the_expected_choice(bench, ollama, drafts):
+    ollama.script, llm = lambda request: "1900", model()
+
+    def propose(state):
+        llm.invoke("Propose two years.")
+        return drafts
+
+    choose = ("choose", lambda state: {"answer": llm.invoke(f"Choose: {drafts}").text})
+    blame = blamed(bench, chain(propose, choose, state=Inquiry))
+    assert (blame.proof, blame.suspects.node[0]) == (None, "choose")
+
+
+@pytest.mark.parametrize(
+    ("forgets", "lead", "evidence"),
+    [
+        ("state", [2, "trim"], "took it out of 'messages'"),
+        ("prompt", [3, "talk"], "had it, but did not send it to its model"),
+    ],
+)
+def test_a_chat_that_forgets_is_blamed_where_it_does(bench, forgets, lead, evidence):
+    llm, run = model(), None
+
+    def talk(state):
+        llm.invoke(state["messages"][-1:] if forgets == "prompt" else state["messages"])
+        return {"messages": [("ai", "Noted.")]}
+
+    def trim(state):
+        old = state["messages"][:-2] if forgets == "state" else []
+        return {"messages": [RemoveMessage(each.id) for each in old]}
+
+    graph = chain(talk, trim, state=MessagesState)
+    for words in ("I am Zebulon", "Hello", "What is my name?"):
+        run = bench.debug(graph, {"messages": [words]}, after=run).resume()
+    first = run.blame(wb.scorers.contains(), case={"reply": "Zebulon"}).suspects.iloc[0]
+    assert [first.turn, first.node] == lead and evidence in first.evidence
+
+
+@pytest.mark.parametrize(("order", "lead"), [(108, "tools"), (801, "model")])
+def test_a_tool_leads_if_the_model_only_copied_its_arguments(bench, ollama, order, lead):
+    run = clerk(bench, ollama, lambda system: calling(order=order, amount=108))
+    assert run.blame(wb.scorers.contains(), case={"reply": "lamp"}).suspects.node[0] == lead

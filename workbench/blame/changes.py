@@ -14,7 +14,7 @@ from workbench.blame.conversation import FIRST_STEP, executions_of
 from workbench.blame.expectation import holds, texts_in
 from workbench.blame.forks import Fork, Forks, Setup
 from workbench.blame.suspects import Sign, Suspect
-from workbench.blame.traces import Trace, traces_of
+from workbench.blame.traces import Trace, before, traces_of
 from workbench.history.plain import short
 from workbench.models.overrides import system_position
 from workbench.models.protocols import protocol_of
@@ -26,7 +26,7 @@ SAMPLES = 2  # of one suspect. A real failure mostly repeats.
 LIMIT_FACTOR = 4
 # With one of these, the record has said where to look, and no other step is asked again.
 TELLING = {Sign.WRONG_CALL, Sign.NO_CALL, Sign.FAILED_CALL, Sign.DROPS, Sign.REJECTS}
-TELLING |= {Sign.OTHER_CALL, Sign.MISSES, Sign.MISLEADS}
+TELLING |= {Sign.OTHER_CALL, Sign.WITHHOLDS, Sign.MISSES, Sign.MISLEADS}
 # No instruction names the expected answer, so that a repair can be tested on other cases.
 INSTRUCTIONS = {
     Sign.DROPS: "Copy the words, names and figures that answer the question exactly from the text.",
@@ -159,26 +159,42 @@ def _left_out(trace: Trace) -> Change:
 
 
 def _changes_for(suspect: Suspect, forks: Forks) -> Iterator[Change]:
-    """None of them writes the expected value, unless the run had it as a result before."""
-    trace, source = suspect.trace, suspect.source
+    """None of them depends on what is expected, or it would pass and prove nothing."""
+    trace = suspect.trace
     node, writes = trace.execution.node, trace.execution.writes
-    passed_on = partial(Change, f"{node!r} passing its input on", "Remove that node, or mend it.")
+    passed_on = partial(Change, f"{node!r} passing its input on", "Use that, or mend the node.")
     if suspect.sign is Sign.REJECTS:
         yield _left_out(trace)
         for name in (name for name, value in writes.items() if isinstance(value, bool)):
             turned = f"{name!r} set to {not writes[name]}"
             yield Change(turned, "Mend how it decides.", writes | {name: not writes[name]})
-    elif suspect.sign is Sign.DROPS and source and trace.wrote:
-        right = next(text for text in source.wrote if holds([text], suspect.value))
-        is_product = source.calls or source.fields_with(suspect.value) & trace.new.keys()
-        if is_product and not source.tools and holds(trace.sent, right):
-            yield passed_on(_swapped(writes, max(trace.wrote, key=len), right))
+    elif suspect.sign is Sign.DROPS and trace.wrote and (result := _result_before(trace, forks)):
+        yield passed_on(_swapped(writes, max(trace.wrote, key=len), result))
     elif suspect.sign is Sign.MISLEADS and len(trace.wrote) == 1:
         given = texts_in(forks.turns[trace.execution.at.turn]._history.setup("input"))
         asked = max((text for text in given if holds(trace.sent, text)), key=len, default=None)
         changed = _swapped(writes, trace.wrote[0], asked) if asked else writes
         if texts_in(changed) != texts_in(writes):
             yield passed_on(changed)
+
+
+def _result_before(trace: Trace, forks: Forks) -> str | None:
+    """The one text that the node works over: the newest field that its prompt quotes whole.
+
+    It is a model's reply, or a field that the node writes again. A document is no result.
+    """
+    quoted = {
+        name: value
+        for name, value in trace.given.items()
+        if isinstance(value, str) and value.strip() and holds(trace.sent, value)
+    }
+    writers = [each for each in before(trace, traces_of(forks)) if quoted.keys() & each.new.keys()]
+    newest = [each for each in writers if not each.precedes(writers[-1])]
+    results = [(each, name) for each in newest for name in quoted if name in each.new]
+    if len(results) != 1:
+        return None
+    [(writer, name)] = results
+    return quoted[name] if (writer.calls or name in trace.new) and not writer.tools else None
 
 
 def _swapped(written: Any, old: str, new: str) -> Any:

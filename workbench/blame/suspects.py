@@ -27,6 +27,7 @@ class Sign(Enum):
     FAILED_CALL = "makes a tool call that is refused"
     FAILED_TOOL = "runs a tool that fails"
     DROPS = "is given the expected value and drops it"
+    WITHHOLDS = "does not send the expected value to its model"
     REJECTS = "rejects a right result"
     MISSES = "does not bring the expected value"
     MISLEADS = "asks for what does not hold the expected value"
@@ -44,7 +45,6 @@ class Suspect:
     value: str = ""  # the expected one that was followed
     call: Call | None = None  # the expected one, or the one that failed
     error: str = ""  # of that call
-    source: Trace | None = None  # where the value was last seen, or should have arrived
 
     @property
     def execution(self) -> Execution:
@@ -148,32 +148,54 @@ class _Record:
             return  # It is there, so the scorer objects to something else.
         if holders:
             yield from self._losers(value, holders[-1], after(holders[-1], self.traces))
-        elif any(holds(each.sent, value) for each in self.traces):
+        elif any(holds(each.sent, value) or each.given_with(value) for each in self.traces):
             yield from self._losers(value, None, self.traces)
         else:
             yield from self._sources(value)
 
     def _losers(self, value: str, holder: Trace | None, later: list[Trace]) -> Iterator[Suspect]:
         """Those that ran after the value was last written."""
-        # A chat keeps the value, so only its last reply can be said to drop it.
-        later = [t for t in later if t in self.last or not self.scored & self.merged & set(t.new)]
+        taken = {each: self._fields_cleared(each, value) for each in later}
+        removers = [each for each in later if taken[each] & self.merged]
+        # A chat keeps the value until it is removed, so of its replies only the last can drop it.
+        chat = self.scored & self.merged
+        later = [
+            t for t in later if t not in removers and (t in self.last or chat.isdisjoint(t.new))
+        ]
         told = [each for each in later if holds(each.sent, value)]
         relays = [each for each in told if self._is_passed_on(each)]
         judges = [each for each in told if each not in relays]
-        fields = holder.fields_with(value) - self.merged if holder else set()
         rest = [each for each in later if each not in told and each.execution.writes]
-        rest.sort(key=lambda each: (fields.isdisjoint(each.new), not self._is_passed_on(each)))
+        rest.sort(key=lambda each: (not taken[each], not self._is_passed_on(each)))
         is_redone = holder and relays and relays[0].execution.node == holder.execution.node
         ranked = [*judges, *relays] if is_redone else [*relays, *judges]
-        seen = f"{holder.execution.node!r} wrote" if holder else "Its prompt held"
-        seen += f" the expected {_quoted(value)}"
-        for trace in [*ranked, *rest][:3]:
+        seen = f"{holder.execution.node!r} wrote" if holder else "The run began with"
+        if not holder and not self.traces[0].given_with(value):
+            seen = "A prompt held"
+        for trace in [*removers, *ranked, *rest][:3]:
+            sign, then = Sign.DROPS, f"wrote {_quoted(' '.join(trace.wrote))}"
             if trace in judges and holder and (holder.calls or not trace.wrote):
                 sign, then = Sign.REJECTS, f"judged it with {_quoted(trace.calls[-1].reply)}"
-            else:
-                sign, then = Sign.DROPS, f"wrote {_quoted(' '.join(trace.wrote))}"
-            words = f"{seen}. This node {then}, and the value is not written again."
-            yield Suspect(trace, sign, words, value, source=holder)
+            elif trace in removers:
+                then = f"took it out of {min(taken[trace] & self.merged)!r}"
+            elif trace not in told and not trace.given_with(value):
+                sign, then = Sign.WRITES, f"no longer had it, and {then}"
+            elif trace not in told and trace.calls:
+                sign, then = Sign.WITHHOLDS, "had it, but did not send it to its model"
+            words = f"{seen} the expected {_quoted(value)}. This node {then}"
+            words += ", and the value is not written again."
+            yield Suspect(trace, sign, words, value)
+
+    def _fields_cleared(self, trace: Trace, value: str) -> set[str]:
+        """Those that it wrote, and that held the value before it ran and not after."""
+        held = trace.given_with(value) & trace.execution.writes.keys()
+        following = after(trace, self.traces)[:1] if held else []
+        return {
+            name
+            for each in following
+            for name in held - each.given_with(value)
+            if name in each.given
+        }
 
     def _is_passed_on(self, trace: Trace) -> bool:
         """Whether what it wrote is used as text later, and not just as a decision."""
@@ -188,13 +210,15 @@ class _Record:
         for source in self._fetchers()[-1:]:
             absent = f"the expected {_quoted(value)}, and no other step has it"
             words = f"It brought {_quoted(' '.join(source.wrote))}, without {absent}."
-            pair = [Suspect(source, Sign.MISSES, words, value, source=source)]
+            pair = [Suspect(source, Sign.MISSES, words, value)]
             for asker in [each for each in before(source, self.traces) if each.calls][-1:]:
                 asked = ", ".join(map(str, asker.requested)) or _quoted(" ".join(asker.wrote))
                 words = f"It asked for {asked}. {source.execution.node!r} did not bring {absent}."
-                # A tool does as it is told, and the model chose both it and its arguments.
-                suspect = Suspect(asker, Sign.MISLEADS, words, value, source=source)
-                pair.insert(0 if asker.requested else 1, suspect)
+                # A model that only copied the arguments from its prompt did as it was asked.
+                arguments = texts_in([call.args for call in asker.requested])
+                is_copied = all(holds(asker.sent, text) for text in arguments)
+                suspect = Suspect(asker, Sign.MISLEADS, words, value)
+                pair.insert(1 if is_copied else 0, suspect)
             yield from pair
 
     def _fetchers(self) -> list[Trace]:

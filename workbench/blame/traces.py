@@ -53,11 +53,15 @@ class Trace:
         return self.history.read(self.history.input_refs(self.record))
 
     @cached_property
+    def _given_texts(self) -> dict[str, list[str]]:
+        return {name: texts_in(value) for name, value in self.given.items()}
+
+    @cached_property
     def new(self) -> dict[str, list[str]]:
         """By field, the texts that it wrote, without those that it only left there."""
         found = {}
         for name, value in self.execution.writes.items():
-            before = set(texts_in(self.given.get(name)))
+            before = set(self._given_texts.get(name, ()))
             found[name] = [text for text in texts_in(value) if text not in before]
         return found
 
@@ -67,6 +71,10 @@ class Trace:
 
     def fields_with(self, value: str) -> set[str]:
         return {name for name, texts in self.new.items() if holds(texts, value)}
+
+    def given_with(self, value: str) -> set[str]:
+        """The fields of its input that hold the value."""
+        return {name for name, texts in self._given_texts.items() if holds(texts, value)}
 
     def precedes(self, other: "Trace") -> bool:
         ours, theirs = self.execution, other.execution
