@@ -6,7 +6,6 @@ python -m scripts.lessons [NUMBER ...] [--outputs-only]
 """
 
 import argparse
-import os
 import re
 import tempfile
 from pathlib import Path
@@ -17,7 +16,6 @@ from nbclient import NotebookClient
 import workbench as wb
 from workbench.cli.setup import copy_course
 from workbench.models.servers import launcher
-from workbench.settings import STARTER_MODEL
 from workbench.views.widgets import WIDGET_VIEW
 
 ROOT = Path(__file__).parent.parent
@@ -27,15 +25,14 @@ HOW_TO_REOPEN = re.compile(r"This is the last picture of the run\..*?(?=</p>)")
 HOW_TO_RUN = "This is a saved picture. Run the cells up to here for the live debugger."
 
 
-def execute(lesson: Path, folder: Path, **settings: str) -> nbformat.NotebookNode:
+def execute(lesson: Path, folder: Path) -> nbformat.NotebookNode:
     """In a fresh copy of the course, with a store of its own."""
     copy_course(folder)
     notebook = nbformat.read(lesson, 4)
     place = {"metadata": {"path": folder / "notebooks"}}
-    environment = {**os.environ, "OLLAMA_MODEL": STARTER_MODEL, **settings}
     NotebookClient(
         notebook, resources=place, record_timing=False, store_widget_state=False
-    ).execute(env=environment)
+    ).execute()
     return notebook
 
 

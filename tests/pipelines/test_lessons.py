@@ -13,7 +13,8 @@ def stem(lesson):
 
 
 @pytest.mark.parametrize("lesson", LESSONS[1:], ids=stem)
-def test_a_lesson_runs_with_no_model_server(lesson, ollama, tmp_path):
+def test_a_lesson_runs_with_no_server_whatever_model_is_set(lesson, ollama, tmp_path, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODEL", "qwen2.5:14b")
     ollama.close()
     outputs = [out for cell in execute(lesson, tmp_path).cells for out in cell.get("outputs", ())]
     assert not [out for out in outputs if out.get("name") == "stderr"]
@@ -28,6 +29,7 @@ def test_a_saved_lesson_is_small_has_outputs_and_needs_no_kernel(lesson):
     saved = lesson.read_text(encoding="utf-8")
     assert len(saved.encode()) < 200_000
     assert "output_type" in saved and "vnd.jupyter.widget" not in saved
+    assert not re.search(r"bench\.open\(\W+[0-9a-f]{12}", saved)
     assert lesson.name in LESSONS[0].read_text(encoding="utf-8")
 
 
