@@ -4,6 +4,7 @@ import re
 import threading
 from itertools import combinations
 
+import pytest
 from langchain_core.messages import AIMessage
 from langgraph.graph import MessagesState
 from matplotlib.text import Text
@@ -26,6 +27,10 @@ def words(view):
     return " ".join(
         re.sub(r"<style>.*?</style>|<[^>]+>", " ", view.content.html, flags=re.S).split()
     )
+
+
+def marks(view, element):
+    return re.findall(rf"<{element} [^>]*>(.*?)</{element}>", view.content.html, flags=re.S)
 
 
 def offered(view, act):
@@ -53,21 +58,128 @@ def test_a_case_shows_what_was_expected_beside_each_answer_and_its_reasons(bench
     view = Comparison(sorting.compare(bench))
     view.on_filter("fixed")
     assert re.search(
-        "Case 1 text 我的快递丢了 Expected category 配送 first .* right: no .* short: 7 letters "
-        "category billing .* second .* right: yes · fixed .* short: 2 letters category 配送",
+        "Case 1 text 我的快递丢了 Expected category 配送 first right: no .* category billing "
+        "short: 7 letters .* second right: yes · fixed .* category 配送 short: 2 letters",
         words(view),
     )
+    assert (marks(view, "ins"), marks(view, "del")) == (["配送"], ["billing"])
 
 
-def test_many_labels_are_listed_by_their_mistakes(bench):
-    cases = [{"topic": f"t{n}", "report": f"label {n}"} for n in range(20)]
+@pytest.mark.parametrize("labels", [3, 11, 20])
+def test_the_commonest_mistakes_come_first(bench, labels):
+    expected = [*range(labels), 2, 2]
+    cases = [{"topic": f"t{at}", "report": f"label {n}"} for at, n in enumerate(expected)]
     graph = chain(("a", lambda state: {"report": "label 0"}))
     scorers = {"right": wb.scorers.exact_label("report")}
     view = Comparison(bench.compare(graph, cases, variants={"a": wb.Variant()}, scorers=scorers))
-    keys = offered(view, "filter")
-    assert len(keys) == 19
-    view.on_filter(keys[0])
-    assert shown(view) == [1]
+    assert "gave a label 2 → label 0 3 cases label 1 → label 0 1 case" in words(view)
+    _, *mistakes = offered(view, "filter")
+    assert len(mistakes) == labels - 1
+    view.on_filter(mistakes[0])
+    assert shown(view) == [2, labels, labels + 1]
+
+
+def passing(bench, scorers=None, **arms):
+    """Each arm passes the questions that it lists, of twenty."""
+    cases = [{"topic": str(n)} for n in range(20)]
+    graphs = {
+        name: chain(("a", lambda state, own=own: {"report": str(int(state["topic"]) in own)}))
+        for name, own in arms.items()
+    }
+    scorers = {"right": lambda output, case: output["report"] == "True", **(scorers or {})}
+    return bench.compare(graphs["old"], cases, variants=graphs, scorers=scorers)
+
+
+def test_it_opens_on_the_winner_and_what_it_fixed_and_broke(bench):
+    view = Comparison(passing(bench, old=range(5), some=range(14), new=range(1, 20)))
+    assert re.search(
+        r"Rate blind “new” wins by 70 points It beats “old” on the score “right”, over 20 cases\. "
+        r"So does “some”, .* 25% → 95% 95% interval \+\d+ to \+\d+ points .* 15 fixed · 1 broken",
+        words(view),
+    )
+    view.on_filter(offered(view, "filter")[1])
+    assert shown(view) == [0]
+
+
+def test_the_answer_names_a_winning_baseline_and_a_winners_losses(bench):
+    assert "“old” wins by 75 points" in words(Comparison(passing(bench, old=range(15), new=())))
+    wary = {"wary": lambda output, case: output["report"] == "False"}
+    view = Comparison(passing(bench, wary, old=(), new=range(15)))
+    assert "“new” wins by 75 points on “right”, but loses on “wary”" in words(view)
+
+
+@pytest.mark.parametrize(
+    ("arms", "why"),
+    [
+        ({"new": range(10)}, "5 differing cases are too few to rule out luck"),
+        ({"new": range(11), "other": range(4)}, "among 2 comparisons one such lead can be luck"),
+    ],
+)
+def test_an_interval_that_clears_zero_with_no_winner_is_explained(bench, arms, why):
+    experiment = passing(bench, old=range(5), **arms)
+    assert experiment.comparisons.low[0] > 0
+    answer = words(Comparison(experiment)).partition("95% interval")[0]
+    assert "No clear winner “new” leads by" in answer
+    assert why in answer and f"The interval clears zero, but {why}." in experiment.verdict
+
+
+def test_a_number_has_one_form_and_a_unit(bench):
+    bench.prices = {"stand-in": (0.1, 0.2)}
+    variants = {"a": wb.Variant(), "b": wb.Variant(replace={"write": {"briefly": "at length"}})}
+    scorers = {"right": lambda output, case: case["topic"] < "5", "never": lambda o, c: None}
+    cases = [{"topic": str(n)} for n in range(8)]
+    experiment = bench.compare(writer(), cases, variants=variants, scorers=scorers)
+    page = experiment.export("a.html").read_text(encoding="utf-8")
+    text = " ".join(re.sub(r"<(style|script).*?</\1>|<[^>]+>", " ", page, flags=re.S).split())
+    assert "62% → 62%" in text and "completed 8 of 8 runs" in text
+    assert re.search(r"cost of 1,000 runs, at your prices 0\.\d+", text)
+    assert re.search(r"tokens per run [\d.]+ → [\d.]+ “b” uses \d+% more", text)
+    assert not re.search(r"0\.625|\de-\d|\bnan\b|NaN|&lt;NA|\w_\w", text)
+
+
+def test_a_variant_is_a_diff_of_what_it_sent_and_not_of_what_followed(bench):
+    swaps = {"collect": {"fact 0": "one truth"}, "write": {"briefly": "well"}}
+    variants = {"a": wb.Variant(), "b": wb.Variant(replace={"collect": swaps["collect"]})}
+    view = Comparison(bench.compare(writer(), [{"topic": "coal"}], variants=variants))
+    assert "What collect sent, in case 0 user: fact 0 on coal" in words(view)
+    assert (marks(view, "del"), marks(view, "ins")) == (["fact 0"], ["one truth"])
+    variants["b"] = wb.Variant(replace=swaps)
+    view = Comparison(bench.compare(writer(), [{"topic": "coal"}], variants=variants))
+    assert "well" in marks(view, "ins")
+
+
+def test_a_case_shows_the_field_that_a_scorer_read_and_marks_it_unless_blind(bench):
+    def saying(report):
+        return chain(("a", lambda state: {"facts": ["noise"], "report": report}))
+
+    arms = {"a": saying("Refund 12 euros"), "b": saying("Refund 120 euros")}
+    scorers = {"short": lambda output, case: len(output["report"]) < 16}
+    view = Comparison(bench.compare(arms["a"], [{"topic": "x"}], variants=arms, scorers=scorers))
+    view.on_tab("Cases")
+    assert "report Refund 120 euros other fields facts noise" in words(view)
+    assert (marks(view, "del"), marks(view, "ins")) == (["12"], ["120"])
+    for tab in ("Choose blind", "Rate blind"):
+        view.on_tab(tab)
+        assert "Refund" in words(view) and not marks(view, "del") + marks(view, "ins")
+
+
+def test_a_case_opens_inside_a_subgraph_where_it_parts_and_back_returns_to_it(bench):
+    def nested(fact):
+        inner = chain(("same", lambda _: {"report": "x"}), ("find", lambda _: {"report": fact}))
+        return chain(("start", lambda _: {}), ("research", inner), ("end", lambda _: {}))
+
+    arms = {"a": nested("It is coal"), "b": nested("It is kelp")}
+    experiment = bench.compare(arms["a"], [{"topic": str(n)} for n in range(7)], variants=arms)
+    view = Comparison(experiment)
+    view.on_tab("Cases")
+    view.on_page("5")
+    view.on_open(experiment.run("b", 6).id)
+    assert "parts from a at research/find , step 2 b a report It is kelp It is coal" in words(view)
+    assert view.debugger.showing.at == 2
+    assert "Inside, after <b>research/find</b>" in view.debugger.widget.slot_content
+    view.on_tab("Cases")
+    assert shown(view) == [5, 6]
+    assert re.findall(r'data-case="(\d+)" data-reveal', view.content.html) == ["6"]
 
 
 def test_the_verdict_says_what_the_variants_were_and_keeps_every_score(bench):
@@ -76,7 +188,7 @@ def test_the_verdict_says_what_the_variants_were_and_keeps_every_score(bench):
     case = {"topic": "x"} | {f"column_{n}": f"cell {n}" for n in range(40)}
     view = Comparison(bench.compare(writer(), [case], variants=variants, scorers=scorers))
     assert "write old briefly new **well**" in words(view)
-    assert "score_13 13.5 13.5" in words(view)
+    assert "score_13 13.5 13.5 +0" in words(view)
     view.on_tab("Cases")
     assert all(f"column_{n} cell {n}" in words(view) for n in range(40))
 
@@ -132,7 +244,7 @@ def test_marks_and_ratings_break_and_fix_no_case(bench):
     view.on_mark(f"{experiment.run('second', 1).id} 0")
     assert "marked wrong" not in words(view)
     view.on_tab("Verdict")
-    assert "marked right" in words(view)
+    assert "your marks 100%" in words(view)
 
 
 def test_the_tools_are_tabled_by_variant_and_listed_by_case(bench, ollama, shop):
@@ -229,7 +341,7 @@ def test_a_chat_shows_what_was_added_and_another_graph_is_described(bench):
     assert "Another graph: node &#x27;old&#x27; is gone" in words(view)
     view.on_tab("Cases")
     assert words(view).count("Hello") == 1
-    assert "added to messages ai By new." in words(view)
+    assert "added to messages ai By new ." in words(view)
 
 
 def test_long_names_stay_inside_the_plots_and_apart(bench):

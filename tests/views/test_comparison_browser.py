@@ -61,6 +61,11 @@ def test_the_exported_page_filters_offline_and_shows_text_as_typed(bench, page):
     expect(cards).to_contain_text(sorting.URL)
     assert cards.evaluate("card => card.scrollWidth <= card.clientWidth")
     assert page.evaluate("window.ran") is None
+    page.go_back()
+    expect(cards).to_have_count(6)
+    expect(
+        page.get_by_role("button", name="second: expected billing, gave 配送")
+    ).to_be_in_viewport()
 
 
 def test_choices_are_made_and_undone_by_keyboard(bench, page):

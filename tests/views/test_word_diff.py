@@ -19,6 +19,7 @@ def inside(element, html):
         ("Write briefly now.", "Write at some length now.", ["briefly"], ["at some length"]),
         ("a red car here", "a blue van here", ["red car"], ["blue van"]),
         ("我的快递丢了", "我的钱包丢了", ["快递"], ["钱包"]),
+        ("card_was_lost", "card_was_stolen", ["lost"], ["stolen"]),
         ("same", "same", [], []),
         ("", "<b>", [], ["&lt;b&gt;"]),
     ],

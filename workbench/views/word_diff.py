@@ -9,7 +9,7 @@ from markupsafe import Markup
 from workbench.views.markup import join, muted, tag
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # In Chinese and Japanese, a character is a word.
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\s+|.", re.DOTALL)
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|\s+|.", re.DOTALL)
 MOST_PAIRS = 250_000  # of words to compare. Past that, even common words would be slow to match.
 CONTEXT = 160  # characters that `inline` keeps on each side of a change
 Part = tuple[str, str]  # of the old text and of the new. They are equal where nothing changed.
@@ -48,12 +48,12 @@ def _shortened(words: str) -> Markup:
 
 
 def _parts(old: str, new: str) -> list[Part]:
-    """Changes with only a space between them are one change."""
+    """Changes with only a space or an underscore between them are one change."""
     parts: list[Part] = []
     for a, b in _aligned(_WORD.findall(old), _WORD.findall(new)):
-        if a != b and len(parts) > 1 and parts[-1] == (" ", " "):
-            (first_a, first_b), _ = parts[-2:]
-            parts[-2:] = [(f"{first_a} {a}", f"{first_b} {b}")]
+        if a != b and len(parts) > 1 and parts[-1] in ((" ", " "), ("_", "_")):
+            (first_a, first_b), (gap, _) = parts[-2:]
+            parts[-2:] = [(first_a + gap + a, first_b + gap + b)]
         elif a or b:
             parts.append((a, b))
     return parts

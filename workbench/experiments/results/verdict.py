@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from workbench.experiments.results import statistics
-from workbench.experiments.results.analysis import Analysis, Comparison
+from workbench.experiments.results.analysis import PREFERENCE, Analysis, Comparison
 from workbench.experiments.results.judgements import Preference
 from workbench.experiments.results.phrases import count
 from workbench.experiments.results.problems import problems, reached_few
@@ -60,7 +62,7 @@ def _lone_variant(analysis: Analysis) -> Iterator[str]:
             "" if math.isnan(summary[f"{metric}_low"]) else f" (95% interval {low} to {high})"
         )
         yield (
-            f"{analysis.baseline!r} scores {mean} on {_name(analysis, metric)} over "
+            f"{analysis.baseline!r} scores {mean} on {name_of(analysis, metric)} over "
             f"{count(cases, 'case')}{interval}."
         )
     yield (
@@ -70,28 +72,60 @@ def _lone_variant(analysis: Analysis) -> Iterator[str]:
 
 
 def _comparison(analysis: Analysis, test: Comparison) -> str:
-    name, cases = _name(analysis, test.metric), count(test.cases, "case")
+    name, cases = name_of(analysis, test.metric), count(test.cases, "case")
     figures = _figures(analysis, test)
     if test.winner is not None:
         claim = "uses fewer tokens" if test.metric == "tokens" else f"wins on {name}"
         return f"{test.winner!r} {claim} over {cases} ({figures}; {_p(test)})."
     if analysis.is_doubted(test.metric):
         return f"No winner is named on {name} over {cases} ({figures})."
-    too_few = ""
-    if test.cases < statistics.FEWEST_CASES:
-        too_few = f" No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
+    why = ""
+    if test.cases < statistics.FEWEST_CASES or _clears_zero(test):
+        why = f" {why_no_winner(analysis, test)}"
     if test.metric == "tokens":
-        return f"No clear winner on tokens ({figures}).{too_few}"
+        return f"No clear winner on tokens ({figures}).{why}"
     ours, theirs = analysis.pairs(test.metric, test.variant)
-    family = 1 if test.metric in analysis.judged else len(analysis.design.scorers)
     advice = ""
     if test.metric == "marked_right":
-        return f"No clear winner on {name} over {cases} ({figures})."
-    if needed := statistics.cases_needed(ours - theirs, family * len(analysis.variants[1:])):
+        return f"No clear winner on {name} over {cases} ({figures}).{why}"
+    if needed := statistics.cases_needed(ours - theirs, _family(analysis, test)):
         advice = f" About {float(f'{needed:.2g}'):,.0f} cases would settle it."
-    elif not too_few:
+    elif not why:
         advice = " They are level, so no number of cases can be said to settle it."
-    return f"No clear winner on {name} over {cases} ({figures}).{too_few}{advice}"
+    return f"No clear winner on {name} over {cases} ({figures}).{why}{advice}"
+
+
+def _family(analysis: Analysis, test: Comparison) -> int:
+    """The number of comparisons that its p-value is adjusted for."""
+    scorers = analysis.design.scorers
+    return (len(scorers) if test.metric in scorers else 1) * len(analysis.variants[1:])
+
+
+def _clears_zero(test: Comparison) -> bool:
+    return test.low > 0 or test.high < 0
+
+
+def why_no_winner(analysis: Analysis, test: Comparison) -> str:
+    """The test decides, and it can be stricter than the interval."""
+    if analysis.is_doubted(test.metric):
+        return "The judge is not shown to agree with you more than chance would."
+    if test.cases < statistics.FEWEST_CASES:
+        return f"No test can name a winner on fewer than {statistics.FEWEST_CASES} cases."
+    if not test.difference:
+        return "They are level."
+    if not _clears_zero(test):
+        return "A lead of that size can be luck."
+    if test.p_adjusted < statistics.ALPHA:
+        reason = "the cheaper one completed fewer runs"
+    elif test.p < statistics.ALPHA:
+        reason = f"among {_family(analysis, test)} comparisons one such lead can be luck"
+    elif analysis.design.stop_early or test.metric in ("marked_right", PREFERENCE):
+        reason = "a result that is checked as it comes in needs a larger lead"
+    else:
+        ours, theirs = analysis.pairs(test.metric, test.variant)
+        differing = count(int((ours != theirs).sum()), "differing case")
+        reason = f"{differing} are too few to rule out luck"
+    return f"The interval clears zero, but {reason}."
 
 
 def _p(test: Comparison) -> str:
@@ -142,11 +176,7 @@ def _figures(analysis: Analysis, test: Comparison) -> str:
     means = f"{test.variant!r} {ours}, {analysis.baseline!r} {theirs}"
     if math.isnan(test.low):
         return means
-    if analysis.is_rate(test.metric):
-        interval = f"{test.low * 100:+.0f} to {test.high * 100:+.0f} points"
-    else:
-        interval = f"{_amount(test.low, '+')} to {_amount(test.high, '+')}"
-    return f"{means}; 95% interval of the difference {interval}"
+    return f"{means}; 95% interval of the difference {interval(analysis, test)}"
 
 
 def _reach(analysis: Analysis) -> Iterator[str]:
@@ -166,16 +196,38 @@ def _reach(analysis: Analysis) -> Iterator[str]:
                 )
 
 
-def _name(analysis: Analysis, metric: str) -> str:
+def name_of(analysis: Analysis, metric: str) -> str:
     if metric == "marked_right":
         return "your marks"
+    if metric == PREFERENCE:
+        return "blind choice"
     traits = analysis.design.scorers.get(metric)
     return f"{metric} (judged by a model)" if traits and traits.judge else metric
 
 
 def figure(analysis: Analysis, metric: str, value: float) -> str:
-    return f"{value:.0%}" if analysis.is_rate(metric) else _amount(value)
+    return f"{value:.0%}" if analysis.is_rate(metric) else amount(value)
 
 
-def _amount(value: float, sign: str = "") -> str:
-    return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}.3g}"
+def change(analysis: Analysis, metric: str, difference: float) -> str:
+    """Rates differ by points."""
+    if metric == PREFERENCE or analysis.is_rate(metric):
+        is_slight = 0.0005 <= abs(difference) <= 0.005  # It would read as -0 or +0.
+        points = f"{difference * 100:+z.{is_slight:d}f}"
+        return f"{points} {'point' if points[1:] == '1' else 'points'}"
+    return amount(difference, "+")
+
+
+def interval(analysis: Analysis, test: Comparison) -> str:
+    """Of the difference. It is empty if that is unknown."""
+    if math.isnan(test.low):
+        return ""
+    low, high = (change(analysis, test.metric, end) for end in (test.low, test.high))
+    return f"{low.split()[0]} to {high}"
+
+
+def amount(value: float, sign: str = "") -> str:
+    """Three digits or a whole number, and never an exponent."""
+    if abs(value) >= 100:
+        return f"{value:{sign},.0f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-", sign=bool(sign))

@@ -1,8 +1,9 @@
-"""Which of an experiment's cases to read: the broken, fixed, wrong or failed, or one confusion."""
+"""Which of an experiment's cases to read: the broken, fixed, wrong or failed, or one mistake."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import pandas as pd
 from markupsafe import Markup
@@ -10,13 +11,16 @@ from markupsafe import Markup
 from workbench.common.properties import cached_property
 from workbench.experiments.evidence import Evidence
 from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.results.phrases import count
+from workbench.experiments.results.verdict import name_of
 from workbench.history.plain import short
+from workbench.models.request import key_of
 from workbench.views import markup
 from workbench.views.markup import button, join, muted, tag
 
 ALL = "all"
-MOST_LABELS = 12  # in a confusion table. With more, only the mistakes are listed.
-MOST_MISTAKES = 15  # in that list, before a fold
+KINDS = ("fixed", "broken", "wrong")
+MOST_MISTAKES = 6  # before a fold
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Filters:
             key: cases for key, cases in self.changes.items() if key[1] not in analysis.judged
         }
         self._kinds = self._add_kinds()
-        self._breakdown = self._by_variant_and_scorer()
-        self.confusions = join(self._confusions(evidence))
+        self._add_by_variant_and_metric()
+        self.mistakes = join(self._mistakes(evidence))
 
     def bar(self, chosen: str) -> Markup:
         chips = [
@@ -54,7 +58,7 @@ class Filters:
             )
             for kind in self._kinds
         ]
-        return tag("div", chips, "choices") + self._breakdown
+        return tag("div", chips, "choices")
 
     def in_order(self, key: str) -> list[int]:
         """Cases on which the variants' scores differ most, then those with different outputs."""
@@ -77,7 +81,7 @@ class Filters:
         self.by_key[ALL] = Filter("All cases", frozenset(trial.case for trial in trials))
         for kind, how in {"broken": "worse", "fixed": "better"}.items() if self.scored else ():
             cases = (case for each in self.scored.values() for case in each if each[case] == kind)
-            title = f"A variant scores {how} than {analysis.baseline!r}"
+            title = f"A variant scores {how} than {analysis.baseline}"
             self.by_key[kind] = Filter(title, frozenset(cases))
         if any(map(analysis.is_rate, analysis.design.scorers)):
             wrong = frozenset(trial.case for trial in trials if analysis.is_wrong(trial))
@@ -86,30 +90,25 @@ class Filters:
         self.by_key["failed"] = Filter("A run did not complete", failed)
         return list(self.by_key)
 
-    def _count(self, key: str, title: str, cases: Iterable[int], kind: str = "link") -> Markup:
-        """The number of cases, as a button that leads to them."""
-        if not (chosen := frozenset(cases)):
-            return muted("·")
-        self.by_key[key] = Filter(title, chosen)
-        return button(len(chosen), "filter", key, kind, label=title)
+    def _add_by_variant_and_metric(self) -> None:
+        for variant, metric in product(self.analysis.variants, self.analysis.scores):
+            changes = self.changes.get((variant, metric), {})
+            found = {kind: [n for n in changes if changes[n] == kind] for kind in KINDS}
+            found["wrong"] = self._wrong(variant, metric)
+            for kind, cases in found.items():
+                if cases:
+                    title = f"{variant}: {kind} on {name_of(self.analysis, metric)}"
+                    self.by_key[_key(kind, variant, metric)] = Filter(title, frozenset(cases))
 
-    def _by_variant_and_scorer(self) -> Markup:
-        analysis, rows = self.analysis, []
-        for v, variant in enumerate(analysis.variants):
-            for m, metric in enumerate(analysis.scores):
-                changes = self.changes.get((variant, metric), {})
-                cases = {
-                    kind: [case for case in changes if changes[case] == kind]
-                    for kind in ("broken", "fixed")
-                }
-                cases["wrong"] = self._wrong(variant, metric)
-                counts = [
-                    self._count(f"{kind} {v} {m}", f"{variant}: {kind} on {metric}", found)
-                    for kind, found in cases.items()
-                ]
-                rows.append([variant, metric, *counts])
-        table = markup.table(["variant", "scorer", "broken", "fixed", "wrong"], rows)
-        return markup.fold(muted("By variant and scorer"), table) if len(rows) > 1 else Markup()
+    def link(self, kind: str, variant: str, metric: str) -> Markup:
+        """Such as "3 fixed", as a button that leads to those cases."""
+        if (key := _key(kind, variant, metric)) not in self.by_key:
+            return muted(f"0 {kind}")
+        return button(f"{len(self.by_key[key].cases):,} {kind}", "filter", key)
+
+    def links(self, variant: str, metric: str) -> list[Markup]:
+        kinds = (kind for kind in KINDS if _key(kind, variant, metric) in self.by_key)
+        return [self.link(kind, variant, metric) for kind in kinds]
 
     def _wrong(self, variant: str, metric: str) -> list[int]:
         analysis = self.analysis
@@ -119,49 +118,40 @@ class Filters:
         scored = zip(analysis.trials, analysis.values(metric), strict=True)
         return [trial.case for trial, score in scored if trial.variant == variant and score is bad]
 
-    def _confusions(self, evidence: Evidence) -> Iterator[Markup]:
-        for m, (metric, traits) in enumerate(self.analysis.design.scorers.items()):
+    def _mistakes(self, evidence: Evidence) -> Iterator[Markup]:
+        for metric, traits in self.analysis.design.scorers.items():
             if traits.field is None or not self.analysis.trials:
                 continue
-            labels = evidence.labels(metric)
-            tables = []
-            for v, variant in enumerate(self.analysis.variants):
-                own = labels[labels.variant == variant]
-                cells: dict[tuple[str, str], set[int]] = defaultdict(set)
-                for case, expected, given in zip(own.case, own.expected, own.given, strict=True):
-                    cells[expected, given].add(int(case))
-                table = self._confusion(f"labels {v} {m}", variant, cells)
-                tables.append(markup.card(tag("b", variant), table))
-            repeats = self.analysis.design.repeats > 1
-            note = " A case counts once under each label that its repeats gave." if repeats else ""
-            yield tag("h2", f"Labels: {metric}")
-            yield muted(f"Click a count to read those cases.{note}")
-            yield tag("div", tables, "sides confusion")
+            made: dict[tuple[str, str], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+            for row in evidence.labels(metric).to_dict("records"):
+                if row["expected"] != row["given"]:
+                    made[row["expected"], row["given"]][row["variant"]].add(row["case"])
+            commonest = sorted(made, key=lambda pair: (-sum(map(len, made[pair].values())), pair))
+            rows = [self._mistake(metric, *pair, made[pair]) for pair in commonest]
+            header = ["expected → gave", *self.analysis.variants]
+            table = markup.table(header, rows[:MOST_MISTAKES])
+            if rest := rows[MOST_MISTAKES:]:
+                table += markup.fold(muted(f"{len(rest):,} more"), markup.table(header, rest))
+            yield tag("h2", f"Commonest mistakes on {metric}")
+            yield tag("div", table, "mistakes") if rows else muted("Every label is right.")
 
-    def _confusion(self, key: str, variant: str, cells: dict[tuple[str, str], set[int]]) -> Markup:
-        rows = sorted({expected for expected, _ in cells})
-        columns = rows + sorted({given for _, given in cells}.difference(rows))
+    def _mistake(
+        self, metric: str, expected: str, given: str, cases: dict[str, set[int]]
+    ) -> list[Markup]:
+        row = [join([_brief(expected), muted(" → "), _brief(given)])]
+        for variant in self.analysis.variants:
+            if not (own := frozenset(cases[variant])):
+                row.append(muted("·"))
+                continue
+            key = _key(variant, metric, expected, given)
+            title = f"{variant}: expected {_brief(expected)}, gave {_brief(given)}"
+            self.by_key[key] = Filter(title, own)
+            row.append(button(count(len(own), "case"), "filter", key, "count failed", title))
+        return row
 
-        def count(expected: str, given: str) -> Markup:
-            return self._count(
-                f"{key} {columns.index(expected)} {columns.index(given)}",
-                f"{variant}: expected {_brief(expected)}, gave {_brief(given)}",
-                cells.get((expected, given), ()),
-                "count finished" if expected == given else "count failed",
-            )
 
-        if len(columns) <= MOST_LABELS:
-            grid = ([_brief(row), *(count(row, each) for each in columns)] for row in rows)
-            return markup.table(["expected ↓ gave →", *map(_brief, columns)], grid)
-        mistakes = sorted((p for p in cells if p[0] != p[1]), key=lambda p: (-len(cells[p]), p))
-        if not mistakes:
-            return muted("Every label is right.")
-        listed = [[*(_brief(label) for label in pair), count(*pair)] for pair in mistakes]
-        header = ["expected", "gave", "cases"]
-        table, rest = markup.table(header, listed[:MOST_MISTAKES]), listed[MOST_MISTAKES:]
-        if rest:
-            table += markup.fold(muted(f"{len(rest)} more mistakes"), markup.table(header, rest))
-        return table
+def _key(*parts: str) -> str:
+    return key_of(parts)[:16]
 
 
 def _brief(label: str) -> str:

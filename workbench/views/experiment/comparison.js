@@ -17,8 +17,10 @@ document.addEventListener("click", ({ target }) => {
   if (target.dataset.act === "markdown") {
     target.classList.toggle("current", document.querySelector(".experiment").classList.toggle("rendering"));
   } else if (target.dataset.act === "filter") {
+    history.pushState(target.dataset.arg, ""); // so that Back returns to where the click was
     choose(target.dataset.arg);
     document.getElementById("cases").scrollIntoView();
   }
 });
+window.addEventListener("popstate", ({ state }) => choose(state ?? "all"));
 choose("all");

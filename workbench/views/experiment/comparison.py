@@ -9,15 +9,17 @@ from markupsafe import Markup
 
 from workbench.blame.losses import Loss, losses_of
 from workbench.blame.search import Blame
+from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
-from workbench.run import Run
+from workbench.run import run_of
 from workbench.views.blame import debugger_for
 from workbench.views.debugger.debugger import Debugger
 from workbench.views.experiment import choices, reports
 from workbench.views.experiment.case_blame import BlameJob
 from workbench.views.experiment.case_filters import ALL
+from workbench.views.experiment.parting import parting
 from workbench.views.experiment.reports import Report
 from workbench.views.markup import button, join, muted, notice, tag
 from workbench.views.widgets import Panel, box, present
@@ -36,6 +38,8 @@ class Comparison:
         self.debugger: Debugger | None = None
         self.blaming: BlameJob | None = None
         self.heading = Markup()  # above either of those
+        self.place: int | None = None  # the case that was last opened or marked
+        self._drawings = 0
         self._lock = threading.RLock()  # A blame paints from its own thread.
         self.content, self.opened = Panel(self), box("")
         self.content.when_gone = self._close_case
@@ -63,9 +67,8 @@ class Comparison:
 
     def _body(self) -> Markup:
         if self.debugger:
-            return tag(
-                "div", [button("← Back to the cases", "tab", "Cases"), self.heading], "event"
-            )
+            back = button("← Back to the cases", "tab", "Cases")
+            return tag("div", [back, self.heading], "event")
         if self.blaming:
             progress = ["Blaming ", self.heading, ": ", muted(self.blaming.progress)]
             return tag("div", [*progress, button("Stop", "tab", "Cases")], "wb-pane")
@@ -88,7 +91,11 @@ class Comparison:
         if end < len(cases):
             pager.append(button("Next", "page", end))
         pager.append(reports.markdown_switch(self.markdown))
-        cards = [self.report.case(case, self._actions) for case in cases[self.first : end]]
+        self._drawings += 1
+        visits = {self.place: f"visit {self._drawings}"}
+        self.place = None
+        page = cases[self.first : end]
+        cards = [self.report.case(case, self._actions, visits.get(case, "")) for case in page]
         return join([filters.bar(self.filter), tag("div", pager, "choices"), *cards])
 
     def _actions(self, trial: Trial) -> Markup:
@@ -177,6 +184,7 @@ class Comparison:
         with self._painting():
             run_id, right = choice.split()
             trial, is_right = self._trial(run_id), right == "1"
+            self.place = trial.case
             mark = None if trial.marked_right is is_right else is_right
             self.experiment.mark(trial.variant, trial.case, mark, trial.repeat)
             self._refresh()
@@ -206,7 +214,19 @@ class Comparison:
         with self._painting():
             trial = self._open_case(run_id)
             run = self.experiment.run(*trial.key)
-            self.debugger = Debugger(run, self._parting_step(trial, run), protected=True)
+            rival, turns = self.report.rival(trial), self.report.evidence.turns
+            if not (rival and (found := parting(turns(trial), turns(rival)))):
+                self.debugger = Debugger(run, protected=True)
+                return
+            step, node = found.execution.step, NodePath(found.execution.node)
+            self.heading += join(
+                [f" parts from {rival.variant} at ", tag("b", node), f", step {step}"]
+            )
+            self.heading += found.html(trial.variant, rival.variant)
+            run = run_of(run._registry, found.turn.id)
+            self.debugger = Debugger(run, step, protected=True, mark=(step, node))
+            if node.is_nested:
+                self.debugger.on_go_inside(found.execution.task)
 
     def on_blame(self, run_id: str) -> None:
         with self._painting():
@@ -228,18 +248,9 @@ class Comparison:
     def _open_case(self, run_id: str) -> Trial:
         trial = self._trial(run_id)
         self._close_case()
+        self.place = trial.case
         self.heading = tag("b", trial.variant) + f" on case {trial.case}"
         return trial
-
-    def _parting_step(self, trial: Trial, run: Run) -> int | None:
-        """Where a run parts from its rival on the same case, if that is before its end."""
-        for rival in self.report.trials[trial.case]:
-            if rival.repeat == trial.repeat and rival.variant != trial.variant:
-                difference = run.diff(self.experiment.run(*rival.key))
-                steps = difference.step[difference.differs].dropna()
-                is_early = len(steps) > 0 and steps.iloc[0] < run._history.step
-                return int(steps.iloc[0]) if is_early else None
-        return None
 
 
 def show(experiment: Experiment) -> None:

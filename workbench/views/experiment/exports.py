@@ -18,6 +18,7 @@ from workbench.views.experiment import reports, spreadsheets
 from workbench.views.experiment.case_filters import ALL
 from workbench.views.experiment.reports import Report
 from workbench.views.experiment.spreadsheets import Cell, Rows, as_cell
+from workbench.views.experiment.variant_cards import override_rows
 from workbench.views.markup import tag
 
 LONG = 300  # characters. A longer value from a case is written once, and then referred to.
@@ -48,9 +49,6 @@ def _page(experiment: Experiment) -> str:
         for key, each in report.filters.by_key.items()
     }
     parts = [reports.STYLE, report.overview]
-    if report.analysis.tests:
-        whole = markup.Renderer(report.room, markdown=False)
-        parts += [tag("h2", "Comparisons"), whole.frame(report.analysis.comparisons, index=False)]
     chosen = tag("span", "", "muted", id="chosen")
     parts += [
         tag("h2", "Cases, by disagreement", id="cases"),
@@ -68,7 +66,7 @@ def _sheets(experiment: Experiment) -> dict[str, Rows]:
     analysis = experiment.evidence.analysis()
     variants: Rows = [["variant", "override", "value"]]
     for name, overrides in analysis.design.variants.items():
-        rows = list(reports.override_rows(overrides)) or [("none", None)]
+        rows = list(override_rows(overrides)) or [("none", None)]
         variants += [[name, what, as_cell(value)] for what, value in rows]
     return {
         "results": _results(experiment.evidence),

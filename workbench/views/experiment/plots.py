@@ -16,6 +16,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.results.verdict import amount
 from workbench.history.plain import short
 from workbench.views.markup import image
 
@@ -180,16 +181,20 @@ def _tokens(axes: Axes, analysis: Analysis) -> None:
 def _quality(axes: Axes, analysis: Analysis) -> None:
     metric, summary = next(iter(analysis.scores), "completed"), analysis.summary
     cost = "cost" if summary.cost.notna().all() else "tokens"
+    runs, per = (1_000, "1,000 runs") if cost == "cost" else (1, "run")
     for row in summary.to_dict("records"):
         if pd.notna(row.get(cost)) and pd.notna(row.get(metric)):
-            x, colour = row[cost], _colour(analysis, row["variant"])
+            x, colour = row[cost] * runs, _colour(analysis, row["variant"])
             ends = [row.get(f"{metric}_{end}", np.nan) for end in ("low", "high")]
             axes.plot([x, x], ends, color=colour)
             axes.plot(x, row[metric], "o", color=colour)
     axes.margins(x=0.3)
     axes.locator_params(axis="x", nbins=6)
+    if metric == "completed" or analysis.is_rate(metric):
+        axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.xaxis.set_major_formatter(lambda x, _: amount(x))
     quality = _wrapped(_title(analysis, metric), 24)
-    axes.set(title="Quality against cost", xlabel=f"{cost} per run", ylabel=quality)
+    axes.set(title="Quality against cost", xlabel=f"{cost} per {per}", ylabel=quality)
     if not axes.lines:
         axes.set(xticks=[], yticks=[], xlabel="unknown")
 
