@@ -131,6 +131,7 @@ def test_a_number_has_one_form_and_a_unit(bench):
     experiment = bench.compare(writer(), cases, variants=variants, scorers=scorers)
     page = experiment.export("a.html").read_text(encoding="utf-8")
     text = " ".join(re.sub(r"<(style|script).*?</\1>|<[^>]+>", " ", page, flags=re.S).split())
+    assert re.search(r"Graph \w+ · stand-in · \d{4}-\d\d-\d\d", text)
     assert "62% → 62%" in text and "completed 8 of 8 runs" in text
     assert re.search(r"cost of 1,000 runs, at your prices 0\.\d+", text)
     assert re.search(r"tokens per run [\d.]+ → [\d.]+ “b” uses \d+% more", text)
@@ -157,10 +158,27 @@ def test_a_case_shows_the_field_that_a_scorer_read_and_marks_it_unless_blind(ben
     view = Comparison(bench.compare(arms["a"], [{"topic": "x"}], variants=arms, scorers=scorers))
     view.on_tab("Cases")
     assert "report Refund 120 euros other fields facts noise" in words(view)
-    assert (marks(view, "del"), marks(view, "ins")) == (["12"], ["120"])
+    assert (marks(view, "del"), marks(view, "ins")) == (["120"], ["12"])  # The loser's are red.
+    view.on_open(view.experiment.run("b", 0).id)
+    assert (marks(view, "del"), marks(view, "ins")) == (["120"], ["12"])
     for tab in ("Choose blind", "Rate blind"):
         view.on_tab(tab)
         assert "Refund" in words(view) and not marks(view, "del") + marks(view, "ins")
+
+
+def test_a_conversation_opens_at_the_turn_that_parts(bench):
+    def replying(first):
+        def reply(state):
+            return {"messages": [AIMessage("Bye" if state["messages"][1:] else first)]}
+
+        return chain(("reply", reply), state=MessagesState)
+
+    arms = {"a": replying("Good day"), "b": replying("Good night")}
+    experiment = bench.compare(arms["a"], [{"turns": ["Hi", "Thanks"]}], variants=arms)
+    view = Comparison(experiment)
+    view.on_open(experiment.run("b", 0).id)
+    assert (marks(view, "del"), marks(view, "ins")) == (["day"], ["night"])
+    assert view.debugger.run.state["messages"][-1].text == "Good night"
 
 
 def test_a_case_opens_inside_a_subgraph_where_it_parts_and_back_returns_to_it(bench):

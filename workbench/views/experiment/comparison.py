@@ -222,7 +222,8 @@ class Comparison:
             self.heading += join(
                 [f" parts from {rival.variant} at ", tag("b", node), f", step {step}"]
             )
-            self.heading += found.html(trial.variant, rival.variant)
+            is_red = self.report.is_behind(trial, rival)
+            self.heading += found.html(trial.variant, rival.variant, is_red)
             run = run_of(run._registry, found.turn.id)
             self.debugger = Debugger(run, step, protected=True, mark=(step, node))
             if node.is_nested:

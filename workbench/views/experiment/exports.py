@@ -1,9 +1,11 @@
 """An experiment as a file for someone else."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
+from markupsafe import Markup
 
 from workbench.cases.case import Case
 from workbench.common.files import write_atomically
@@ -48,7 +50,7 @@ def _page(experiment: Experiment) -> str:
         key: {"title": each.title, "cases": sorted(map(int, each.cases))}
         for key, each in report.filters.by_key.items()
     }
-    parts = [reports.STYLE, report.overview]
+    parts = [reports.STYLE, _origin(report), report.overview]
     chosen = tag("span", "", "muted", id="chosen")
     parts += [
         tag("h2", "Cases, by disagreement", id="cases"),
@@ -60,6 +62,17 @@ def _page(experiment: Experiment) -> str:
     script = (Path(__file__).parent / "comparison.js").read_text(encoding="utf-8")
     title = experiment.evidence.name or f"Experiment {experiment.id}"
     return page.document(title, tag("div", parts, "experiment"), script)
+
+
+def _origin(report: Report) -> Markup:
+    """What graph, which models and when."""
+    if not (trials := report.analysis.trials):
+        return Markup()
+    first = report.evidence.turns(trials[0])[0]
+    models = sorted({part.model for trial in trials for part in trial.result.usage})
+    began = datetime.fromtimestamp(first.origin.created).astimezone()
+    facts = [f"Graph {first.structure.name}", ", ".join(models), f"{began:%Y-%m-%d %H:%M %Z}"]
+    return tag("p", " · ".join(filter(None, facts)), "muted")
 
 
 def _sheets(experiment: Experiment) -> dict[str, Rows]:

@@ -12,19 +12,23 @@ from workbench.views.values import as_json
 Marks = dict[str, Markup | None]  # by field
 
 
-def marked_value(item: Any, other: Any, is_old: bool, room: int) -> Markup | None:
+def marked_value(item: Any, other: Any, is_red: bool, room: int) -> Markup | None:
     """Of two chats, the last messages are compared. None if there is nothing to mark."""
     if _ends_in_words(item) and _ends_in_words(other):
         last, others_last = Message.of(item[-1]), Message.of(other[-1])
-        if (words := marked_value(last.text, others_last.text, is_old, room)) is None:
+        if (words := marked_value(last.text, others_last.text, is_red, room)) is None:
             return None
         earlier = markup.Renderer(room, markdown=False).messages(item[:-1])
         return earlier + tag("div", [tag("div", last.role, "role"), words], "message")
     ours, theirs = as_words(item), as_words(other)
     if ours == theirs or not ours or max(len(ours), len(theirs)) > markup.ROOM:
         return None
-    words = word_diff.marked(ours, theirs)[0] if is_old else word_diff.marked(theirs, ours)[1]
-    return tag("div", words, "marked-words")
+    return tag("div", sides(ours, theirs, is_red)[0], "marked-words")
+
+
+def sides(ours: str, theirs: str, is_red: bool) -> tuple[Markup, Markup]:
+    """Both, in that order. The words that differ are red in one and green in the other."""
+    return word_diff.marked(ours, theirs) if is_red else word_diff.marked(theirs, ours)[::-1]
 
 
 def _ends_in_words(item: Any) -> bool:

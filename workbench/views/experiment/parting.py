@@ -8,8 +8,8 @@ from workbench.history.diff import diff
 from workbench.history.frames import with_visits
 from workbench.history.history import History
 from workbench.store.records import StepRecord
-from workbench.views import markup, word_diff
-from workbench.views.experiment.marks import as_words
+from workbench.views import markup
+from workbench.views.experiment.marks import as_words, sides
 from workbench.views.markup import muted, tag
 
 
@@ -20,12 +20,12 @@ class Parting:
     ours: dict[str, str]  # as text, by field. An empty name holds what happened instead.
     theirs: dict[str, str]
 
-    def html(self, ours: str, theirs: str) -> Markup:
+    def html(self, ours: str, theirs: str, is_red: bool) -> Markup:
         """What both wrote there, side by side under these names."""
         rows = []
         for name in self.ours | self.theirs:
-            old, new = word_diff.marked(self.theirs.get(name, ""), self.ours.get(name, ""))
-            rows.append([muted(name), new, old])
+            both = sides(self.ours.get(name, ""), self.theirs.get(name, ""), is_red)
+            rows.append([muted(name), *both])
         return tag("div", markup.table(["", tag("b", ours), tag("b", theirs)], rows), "parting")
 
 

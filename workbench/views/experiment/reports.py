@@ -144,19 +144,25 @@ class Report:
             others.sort(key=lambda each: each.result.output_key == trial.result.output_key)
         return next(iter(others), None)
 
+    def is_behind(self, trial: Trial, rival: Trial) -> bool:
+        """Whether its words are the red ones: it scores worse or, if they tie, is the baseline."""
+        for scorer in self.analysis.design.scorers:
+            ours, theirs = (self._scores[each.key][scorer] for each in (trial, rival))
+            if ours is not None and theirs is not None and ours != theirs:
+                return (ours > theirs) == self.analysis.lower_is_better(scorer)
+        return trial.variant == self.analysis.baseline
+
     def _marks(self, trial: Trial) -> tuple[Marks, Marks]:
-        """For its fields and the case's columns. A label is set against the expected one, and any
-        other field against the rival's.
-        """
+        """For its fields, and the case's. A label is set against the right one, not the rival's."""
         written, rival = self._written(trial), self.rival(trial)
         if not isinstance(written, dict):
             return {}, {}
         fields, columns = {}, {}
         others = self._written(rival) if rival else None
-        is_old = trial.variant == self.analysis.baseline
+        is_red = rival is not None and self.is_behind(trial, rival)
         for name, item in self._main(written).items():
             if isinstance(others, dict) and name in others:
-                fields[name] = marked_value(item, others[name], is_old, self.room)
+                fields[name] = marked_value(item, others[name], is_red, self.room)
         case = Case(self.analysis.design.cases[trial.case])
         for scorer, traits in self.analysis.design.scorers.items():
             if traits.field in written and traits.expected:
