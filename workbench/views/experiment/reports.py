@@ -165,7 +165,7 @@ class Report:
                 fields[name] = marked_value(item, others[name], is_red, self.room)
         case = Case(self.analysis.design.cases[trial.case])
         for scorer, traits in self.analysis.design.scorers.items():
-            if traits.field in written and traits.expected:
+            if traits.field and traits.expected and traits.field in written:
                 fields[traits.field] = None
                 if trial.result.scores.get(scorer) is False:
                     given, right = written[traits.field], answer_in(case, traits.expected)
