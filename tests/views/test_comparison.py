@@ -149,7 +149,7 @@ def test_a_variant_is_a_diff_of_what_it_sent_and_not_of_what_followed(bench):
     assert "well" in marks(view, "ins")
 
 
-def test_a_case_marks_the_words_that_differ_unless_blind(bench):
+def test_a_case_shows_the_field_that_a_scorer_read_and_marks_it_unless_blind(bench):
     def saying(report):
         return chain(("a", lambda state: {"facts": ["noise"], "report": report}))
 
@@ -157,6 +157,7 @@ def test_a_case_marks_the_words_that_differ_unless_blind(bench):
     scorers = {"short": lambda output, case: len(output["report"]) < 16}
     view = Comparison(bench.compare(arms["a"], [{"topic": "x"}], variants=arms, scorers=scorers))
     view.on_tab("Cases")
+    assert "report Refund 120 euros other fields facts noise" in words(view)
     assert (marks(view, "del"), marks(view, "ins")) == (["120"], ["12"])  # The loser's are red.
     view.on_open(view.experiment.run("b", 0).id)
     assert (marks(view, "del"), marks(view, "ins")) == (["120"], ["12"])

@@ -93,6 +93,7 @@ class Result(BaseModel):
     last_step: int = 0
     echoed: list[str] = []  # the output's fields that came from the input, unwritten
     overwritten: list[str] = []  # the input's fields that a node did write
+    fields_read: list[str] = []  # the output's fields that any scorer looked up
     echoes_read: dict[str, list[str]] = {}  # by scorer, the echoed fields that it read
     leaks: dict[str, list[str]] = {}  # by scorer, those among them that decided its score
     rewrote_case: list[OverrideKey] = []  # replacements that changed the case's own text

@@ -116,6 +116,7 @@ def add_score(result: Result, name: str, score: Score) -> None:
         result.errors[name] = score.error
         return
     result.scores[name] = score.value
+    result.fields_read = sorted(score.fields_read.union(result.fields_read))
     if score.reason is not None:
         result.reasons[name] = score.reason
     if echoed := sorted(score.fields_read & set(result.echoed)):

@@ -111,6 +111,7 @@ class Report:
     @cached_property
     def _scored_fields(self) -> set[str]:
         names = {traits.field for traits in self.analysis.design.scorers.values() if traits.field}
+        names.update(name for trial in self.analysis.trials for name in trial.result.fields_read)
         return names | {f"{ADDED}{name}" for name in names}
 
     def _main(self, written: dict[str, Any]) -> dict[str, Any]:
