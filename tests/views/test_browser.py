@@ -142,3 +142,15 @@ def test_an_exported_page_steps_offline_and_keeps_text_as_text(lab, bench):
         expect(page.locator("g[data-arg=write]")).not_to_contain_class("visited")
         expect(page.locator("g[data-arg=collect]")).to_contain_text("×1")
         assert (page.evaluate("window.ran"), len(fetched)) == (None, 1)
+
+
+def test_an_exported_page_fits_a_phone_and_renders_markdown_only_when_asked(lab, bench):
+    typed = "2**10 and 3**4 [here](https://example.com)"
+    path = bench.debug(writer(), {"topic": typed}).to_html("run.html")
+    with lab.page.context.browser.new_page(viewport={"width": 390, "height": 800}) as page:
+        page.goto(path.absolute().as_uri())
+        board = page.locator("#blackboard")
+        assert typed in board.inner_text() and "210" not in board.inner_text()
+        assert board.bounding_box()["width"] > 340
+        page.get_by_role("button", name="Render Markdown").click()
+        assert "210 and 34 here" in board.inner_text() and typed not in board.inner_text()

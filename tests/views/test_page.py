@@ -1,4 +1,8 @@
-"""The exported page grows with what a run holds, and no faster."""
+"""The exported page says what it is of, and grows with what a run holds and no faster."""
+
+from datetime import UTC, datetime
+
+from bs4 import BeautifulSoup
 
 from benchmarks.page import chat, long_graph, words
 from tests.support.graphs import writer
@@ -19,3 +23,11 @@ def test_the_last_step_leaves_nothing_out(bench):
     run = bench.debug(writer(), {"topic": "", "facts": facts, "report": "y" * 30_000 + "the end"})
     page = run.to_html("run.html").read_text()
     assert all(fact in page for fact in facts) and "the end" in page
+
+
+def test_it_says_what_graph_which_model_and_when(bench, ollama):
+    run = bench.debug(writer(), {"topic": "kelp"}).resume()
+    about = BeautifulSoup(run.to_html("run.html").read_text(), "html.parser").select_one("h1 + *")
+    began = datetime.fromtimestamp(run._history.origin.created, UTC)
+    assert f"Graph {writer().name}, of 2 nodes · on {run.calls.model[0]} · " in about.text
+    assert f"{began:%B %Y, %H:%M} UTC · run {run.id}" in about.text

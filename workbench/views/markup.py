@@ -85,6 +85,11 @@ def button(
     return tag("button", words, kind, title=label, aria_label=label, data_act=act, data_arg=arg)
 
 
+def markdown_switch(is_on: bool) -> Markup:
+    """While it is on, the style sheet shows the rendered form of each text in its view."""
+    return button("Render Markdown", "markdown", kind=f"chip switch {'current' if is_on else ''}")
+
+
 def text_box(name: str, words: str, label: str, hint: str = "") -> Markup:
     """What is typed in it stays with its `name`, however often it is drawn again."""
     rows = min(14, 1 + words.count("\n") + len(words) // 70)
@@ -145,7 +150,7 @@ class Renderer:
     """Renders one value. What is behind its folds uses up `room`, so that the result is bounded."""
 
     room: int = ROOM
-    markdown: bool = True
+    markdown: bool = True  # Text is as typed, with its rendering behind the `markdown_switch`.
     more: str = ""  # a button for more room, put wherever something is left out
 
     def value(self, item: Any, depth: int = 0, added_from: int | None = None) -> Markup:
@@ -164,10 +169,10 @@ class Renderer:
 
     def prose(self, words: str, markdown: bool) -> Markup:
         shown = words[: max(self.room, ROOM)]
+        body = tag("span", shown, "text") if words else muted("empty")
         if markdown and _LOOKS_LIKE_MARKDOWN.search(shown):
-            body = tag("div", Markup(_MARKDOWN.render(_encodable(shown))), "markdown")
-        else:
-            body = tag("span", shown, "text") if words else muted("empty")
+            rendered = Markup(_MARKDOWN.render(_encodable(shown)))
+            body = tag("div", body, "as-typed") + tag("div", rendered, "markdown as-markdown")
         if rest := len(words) - len(shown):
             body += muted(f" … and {rest:,} more characters") + self.more
         if len(words) <= FOLD:
@@ -197,7 +202,7 @@ class Renderer:
             thoughts = tag("div", self.prose(said.thinking, markdown=False), "thinking")
             parts.append(fold(muted(f"thinking · {len(said.thinking):,} characters"), thoughts))
         if said.text or not (said.calls or said.attachments or said.images):
-            parts.append(self.prose(said.text, markdown=False))
+            parts.append(self.prose(said.text, self.markdown))
         parts += (tag("img", "", "sent", src=url, alt="An image") for url in said.images)
         parts += map(pill, said.attachments)
         for tool, given in said.calls:

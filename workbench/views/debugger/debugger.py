@@ -362,6 +362,10 @@ class Debugger:
         self.showing.wide = not self.showing.wide
         self.paint()
 
+    def on_markdown(self, _: str) -> None:
+        self.showing.renders_markdown = not self.showing.renders_markdown
+        self.paint()
+
     def on_origin(self, field: str) -> None:
         self.showing.tab, self.showing.traced = "Blackboard", field
         self.showing.tracings += 1

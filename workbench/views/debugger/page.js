@@ -25,8 +25,9 @@ function show() {
 
 slider.addEventListener("input", show);
 document.addEventListener("click", (event) => {
-  const target = event.target.closest("[data-act=go]");
-  if (target) {
+  const target = event.target.closest("[data-act]");
+  if (target?.dataset.act === "markdown") target.classList.toggle("current");
+  if (target?.dataset.act === "go") {
     slider.value = target.dataset.arg;
     show();
   }

@@ -5,10 +5,12 @@ import re
 import sys
 from base64 import b64encode
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from markupsafe import Markup
 
+from workbench.experiments.results import phrases
 from workbench.run import Run
 from workbench.store.encoding import secrets
 from workbench.variant.record import restored
@@ -30,15 +32,23 @@ body { max-width: 1100px; margin: 24px auto; padding: 0 16px; background: var(--
 body .wb-right { padding: 0 12px; } input { width: 100%; } h2 { font-size: 15px; }
 body .wb-diagram { max-height: 80vh; display: block; text-align: center; }
 body .wb-diagram svg { height: auto; max-height: none; } body .timeline { flex-wrap: wrap; }
+h1 { margin: 0; overflow-wrap: anywhere; } input { margin-inline: 0; }
+body .wb-right > .switch { float: right; margin-top: 10px; }
+body .field .head, body .field.short { padding-right: 0; } body .field .body { min-width: 0; }
+@media (max-width: 700px) {
+  body .wb-columns { display: block; } body .wb-right { padding: 0; border: 0; }
+  body .wb-diagram { max-height: 45vh; }
+}
 """
 _STILL_STYLE = (
     "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
 )
-_RUN_PAGE = Markup("""<p id="headline"></p>{notices}<h2>Findings</h2>{findings}<h2>Steps</h2>
+_RUN_PAGE = Markup("""<div class="muted">{about}</div><p id="headline"></p>
+{notices}<h2>Findings</h2>{findings}<h2>Steps</h2>
 <input type="range" aria-label="Step" max="{last}" value="{last}"><div id="timeline"></div>
 <div class="wb-columns" style="--left:{width}">
 <div class="wb-left"><div class="wb-diagram" id="diagram">{diagram}</div></div>
-<div class="wb-right"><h2>Blackboard</h2><div id="blackboard">{fields}</div>
+<div class="wb-right">{switch}<h2>Blackboard</h2><div id="blackboard">{fields}</div>
 <h2>Model calls</h2><div id="calls"></div></div></div><h2>Tokens</h2>{tokens}{data}""")
 # HTML is cut around each long text and before each row, since those recur from step to step.
 _PIECE = re.compile(r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button)\b)')
@@ -88,6 +98,8 @@ def run_page(run: Run) -> str:
     asked = [card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts]
     diagram = panels.layout.painted({})
     body = _RUN_PAGE.format(
+        about=_about(panels),
+        switch=markup.markdown_switch(False),
         notices=join([variant, panels.trouble(), *asked]),
         findings=panels.findings(),
         last=panels.last,
@@ -97,8 +109,23 @@ def run_page(run: Run) -> str:
         tokens=activity.tokens(panels, panels.last),
         data=markup.json_script("data", {"pieces": list(pieces), "steps": steps}),
     )
-    title = f"{panels.history.origin.name or panels.history.structure.name}: run {run.id}"
+    title = panels.history.origin.name or panels.history.structure.name
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
+
+
+def _about(panels: Panels) -> str:
+    """What graph, which models and when."""
+    history = panels.history
+    models = ", ".join(dict.fromkeys(call.model for call in panels.calls_until(panels.last)))
+    began = datetime.fromtimestamp(history.origin.created, UTC)
+    size = phrases.count(len(history.structure.nodes), "node")
+    parts = [
+        f"Graph {history.structure.name}, of {size}",
+        f"on {models}" if models else "no model called",
+        f"{began.day} {began:%B %Y, %H:%M} UTC",
+        f"run {history.id}",
+    ]
+    return " · ".join(parts)
 
 
 def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Markup]]:

@@ -39,6 +39,7 @@ class Showing:
     tracings: int = 0  # how often a history was asked for, since each is scrolled to anew
     room: int = markup.ROOM
     wide: bool = False
+    renders_markdown: bool = False
     notice: str = ""  # about the last click
     error: Exception | None = None  # of the last click
     jobs: int = 0  # that have ended, and may have changed a run
@@ -104,6 +105,7 @@ class Slots:
             showing.selected,
             showing.task,
             showing.tracings,
+            showing.renders_markdown,
         )
         looks = (showing.room, showing.wide, showing.is_outdated, list(driver.breakpoints))
         looking += (
@@ -142,7 +144,8 @@ class Slots:
             "diagram": diagram,
             "width": controls.width(self._widget, diagram, showing.wide),
             "about": panels.node(showing.selected),
-            "tabs": controls.tabs(tabs, tab, len(panels.found)),
+            "tabs": controls.tabs(tabs, tab, len(panels.found))
+            + markup.markdown_switch(showing.renders_markdown),
             "aside": self._aside if tab == controls.TABS[0] else "",
             "content": self._content(tab, panels, at),
             "timeline": timeline.html(panels, at, turns, showing.task),
