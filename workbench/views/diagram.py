@@ -1,5 +1,6 @@
 """A graph as a picture. It is laid out once, and then painted for each step."""
 
+import json
 import os
 import re
 import threading
@@ -169,7 +170,7 @@ class Layout:
         return edges
 
     def painted(self, looks: Mapping[str | Pair, Look]) -> Markup:
-        """The SVG, with CSS classes on nodes and edges, and with nodes that can be clicked."""
+        """The SVG, with CSS classes on nodes and edges, and which can be clicked."""
         keys = {id: key for key, id in self.ids.items()}
 
         def paint(group: re.Match[str]) -> str:
@@ -183,6 +184,8 @@ class Layout:
                 body = body.replace(f">{_CAPTION}<", f' class="caption">{look.caption}<')
                 body = Markup(body.replace("<text ", '<text class="name" ', 1)) + _badges(body)
                 body = tag("title", key) + body if self._is_folded(key) else body
+            else:
+                action = {"data_act": "route", "data_arg": json.dumps(key)}
             return tag("g", Markup(body), f"{kind} {look.classes}", data_id=id, **action)
 
         # A large graph shrinks to fit, but only until its text is 11 px high. Then it scrolls.

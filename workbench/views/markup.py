@@ -162,7 +162,7 @@ class Renderer:
         if is_message(item):
             return self.message(item)
         if depth < DEEPEST and (fields := fields_of(item)) is not None:
-            return self._pairs(list(fields.items()), depth)
+            return self.pairs(list(fields.items()), depth)
         if depth < DEEPEST and isinstance(item, list | tuple):
             return self._items(item, depth, len(item) if added_from is None else added_from)
         return tag("code", self.prose(spelt(item), markdown=False))
@@ -219,7 +219,7 @@ class Renderer:
 
         return tag("div", self._rows(len(items), row, "div", depth, added_from))
 
-    def _pairs(self, pairs: list[tuple[Any, Any]], depth: int) -> Markup:
+    def pairs(self, pairs: list[tuple[Any, Any]], depth: int = 0) -> Markup:
         def row(at: int, kind: str) -> Markup:
             key, inner = pairs[at]
             return tag("tr", [tag("th", key), tag("td", self.value(inner, depth + 1))], kind)

@@ -51,7 +51,7 @@ function render({ model, el }) {
   el.classList.add("wb", "mathjax_ignore");
   el.dataset.lmSuppressShortcuts = "true";
   const send = (act, arg = "") => model.send({ act, arg, typed });
-  const nodes = () => all(el, "svg [data-act]");
+  const nodes = () => all(el, "svg [data-act=select]");
   const rules = document.head.appendChild(document.createElement("style"));
   const watched = new Set(); // slots
   const revealed = new Set();
@@ -121,7 +121,7 @@ function render({ model, el }) {
     if (target.dataset.act === "send") atNewest = true;
     clearTimeout(typing);
     send(target.dataset.act, target.dataset.arg);
-    const turnsPage = ["tab", "select"].includes(target.dataset.act) && target.dataset.arg !== "Chat";
+    const turnsPage = ["tab", "select", "route"].includes(target.dataset.act) && target.dataset.arg !== "Chat";
     if (turnsPage) el.querySelector(".wb-pane")?.scrollTo(0, 0);
   }
 

@@ -13,7 +13,8 @@ from workbench.views.markup import button, choice, join, muted, slot, spaced, ta
 
 TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Source", "Time", "Tokens", "Findings")
 _PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
-_PANE = tag("div", map(slot, ("questions", "form", "live", "aside", "content")), "wb-pane")
+_PANE = tag("div", map(slot, ("questions", "form", "notes", "live", "aside", "content")), "wb-pane")
+_NOTE = button("Add a note", "note", "open")
 FRAME = join(
     [
         slot("dead", "wb-dead notice warning"),
@@ -28,7 +29,7 @@ FRAME = join(
             ],
             "wb-columns",
         ),
-        tag("div", [slot("timeline", "wb-timeline"), slot("branches")], "wb-bar bottom"),
+        tag("div", [slot("timeline", "wb-timeline"), _NOTE, slot("branches")], "wb-bar bottom"),
     ]
 )
 # The last two are inside a form and inside the Prompt tab.

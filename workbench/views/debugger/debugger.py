@@ -1,9 +1,11 @@
 """The debugger. Buttons hand their work to a thread and return, so the page never waits."""
 
+import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from markupsafe import Markup
 
@@ -77,7 +79,7 @@ class Debugger:
 
     @property
     def is_busy(self) -> bool:
-        return self._job.locked()
+        return self._job.locked() or self.showing.replayer.is_busy
 
     @property
     def _is_protected(self) -> bool:
@@ -329,6 +331,15 @@ class Debugger:
         self._form = None
         self.widget.fill(form="")
 
+    def on_note(self, opens: str) -> None:
+        self.showing.note_box = f"note {uuid4()}" if opens else ""
+        self.paint()
+
+    def on_save_note(self, box: str) -> None:
+        if box == self.showing.note_box and (words := self.widget.typed.get(box, "").strip()):
+            self.run.note(self.showing.at, words)
+            self.on_note("")
+
     # Looking around
 
     def on_branch(self, id: str) -> None:
@@ -357,6 +368,11 @@ class Debugger:
         if self.showing.tab != "Prompt":  # That tab is about the selected node too.
             self.showing.tab = "Source" if self.showing.selected else ""
         self.paint()
+
+    def on_route(self, edge: str) -> None:
+        """Why an edge was taken is told with the node that it leaves."""
+        self.showing.selected = json.loads(edge)[0]
+        self.on_tab("Source")
 
     def on_widen(self, _: str) -> None:
         self.showing.wide = not self.showing.wide

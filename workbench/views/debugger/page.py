@@ -8,18 +8,22 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from langgraph.constants import START
 from markupsafe import Markup
 
+from workbench.common.node_path import NodePath
 from workbench.experiments.results import phrases
 from workbench.run import Run
 from workbench.store.encoding import secrets
 from workbench.variant.record import restored
 from workbench.views import markup
-from workbench.views.debugger import activity, blackboard, timeline
-from workbench.views.debugger.panels import Panels
+from workbench.views.debugger import activity, blackboard, explanation, source, timeline
+from workbench.views.debugger.panels import Panels, transitions
+from workbench.views.debugger.replays import Replay, replayed
 from workbench.views.diagram import column_width
 from workbench.views.markup import card, join, spaced, tag
 
+MOST_REPLAYS = 40  # steps of one page
 _HERE = Path(__file__).parent
 _PAGE_STYLE = """
 :root { color-scheme: light dark; }
@@ -48,10 +52,13 @@ _RUN_PAGE = Markup("""<div class="muted">{about}</div><p id="headline"></p>
 <input type="range" aria-label="Step" max="{last}" value="{last}"><div id="timeline"></div>
 <div class="wb-columns" style="--left:{width}">
 <div class="wb-left"><div class="wb-diagram" id="diagram">{diagram}</div></div>
-<div class="wb-right">{switch}<h2>Blackboard</h2><div id="blackboard">{fields}</div>
+<div class="wb-right">{switch}<h2>What happened</h2>{unvisited}<div id="story"></div>
+<h2>Blackboard</h2><div id="blackboard">{fields}</div>
 <h2>Model calls</h2><div id="calls"></div></div></div><h2>Tokens</h2>{tokens}{data}""")
 # HTML is cut around each long text and before each row, since those recur from step to step.
-_PIECE = re.compile(r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button)\b)')
+_PIECE = re.compile(
+    r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button|details)\b)'
+)
 
 
 def document(title: str, body: Markup, script: str = "") -> str:
@@ -96,7 +103,7 @@ def run_page(run: Run) -> str:
     overrides = secrets.with_settings(run.variant.overrides(), secrets.without_secrets)
     variant = tag("pre", repr(restored(overrides))) if overrides else ""
     asked = [card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts]
-    diagram = panels.layout.painted({})
+    diagram, visits = panels.layout.painted({}), _visits(panels)
     body = _RUN_PAGE.format(
         about=_about(panels),
         switch=markup.markdown_switch(False),
@@ -107,7 +114,8 @@ def run_page(run: Run) -> str:
         diagram=diagram,
         fields=join(tag("div", id=place) for place in places.values()),
         tokens=activity.tokens(panels, panels.last),
-        data=markup.json_script("data", {"pieces": list(pieces), "steps": steps}),
+        unvisited=join(_unvisited(panels, node) for node in panels.described if node not in visits),
+        data=markup.json_script("data", {"pieces": list(pieces), "steps": steps, "visits": visits}),
     )
     title = panels.history.origin.name or panels.history.structure.name
     return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
@@ -128,10 +136,60 @@ def _about(panels: Panels) -> str:
     return " · ".join(parts)
 
 
+def _visits(panels: Panels) -> dict[str, list[tuple[int, list[str]]]]:
+    """By node, the steps of the slider at which it is told of, and where the run went from it."""
+    visits: dict[str, list[tuple[int, list[str]]]] = {}
+    for step in range(panels.last + 2):
+        for row in explanation.visits(panels, step):
+            goals = [goal for _, goal in transitions(row)]
+            visits.setdefault(row.node, []).append((min(step, panels.last), goals))
+    return visits
+
+
+def _unvisited(panels: Panels, node: str) -> Markup:
+    title = spaced(tag("b", node), markup.muted("did not run"))
+    body = [explanation.purpose(panels, node), source.of_node(panels, node)]
+    return tag("div", card(title, body), data_node=node, hidden="")
+
+
+class _Story:
+    """What each step did. Of a long run, the steps that take a new way are replayed first."""
+
+    def __init__(self, panels: Panels) -> None:
+        self._panels, self._sources = panels, dict[str, Markup]()
+        steps = [step for step in range(panels.last + 2) if explanation.visits(panels, step)]
+        firsts: dict[tuple[str, ...], int] = {}
+        for step in steps:
+            for row in explanation.visits(panels, step):
+                firsts.setdefault((row.node, *row.routes), step)
+        wanted = [] if panels.status == "running" else [*firsts.values(), *steps]
+        self._replayed = list(dict.fromkeys(wanted))[:MOST_REPLAYS]
+
+    def html(self, at: int) -> Markup:
+        panels = self._panels
+        parts = [explanation.notes(panels, at)]
+        for step in range(at, panels.reach(at) + 1):
+            replay = Replay(excuse="left out of this page: see run.reads")
+            if step in self._replayed:
+                replay = replayed(panels.run, step)
+            rows = explanation.visits(panels, step)
+            for row in rows[: explanation.MOST_VISITS]:
+                parts.append(explanation.card(panels, row, replay, self._source(row.node)))
+            parts.append(explanation.left_out(rows))
+        return join(parts)
+
+    def _source(self, node: str) -> Markup:
+        if node not in self._sources and NodePath(node).name != START:
+            code = source.of_node(self._panels, node)
+            self._sources[node] = markup.fold(markup.muted("source"), code)
+        return self._sources.get(node, Markup())
+
+
 def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Markup]]:
     """For each step, the HTML of those places that differ from the step before."""
     before = panels.history.refs(0)
     stale = set(places)  # fields that are shown with a change that is no longer news
+    story = _Story(panels)
     for at in range(panels.last + 1):
         now = panels.history.refs(at)
         changed = {name for name, _ in now.items() ^ before.items()}
@@ -139,6 +197,7 @@ def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Marku
         html = {
             "headline": panels.headline(at),
             "timeline": timeline.html(panels, at),
+            "story": story.html(at),
             "calls": activity.calls(panels, at),
         }
         for name in places if at == panels.last else changed | stale:

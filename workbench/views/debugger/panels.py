@@ -14,6 +14,7 @@ from workbench.experiments.results import phrases
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
 from workbench.history.plain import short
+from workbench.history.structure import Node
 from workbench.run import Run
 from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
@@ -116,7 +117,7 @@ class Panels:
     @cached_property
     def layout(self) -> Layout:
         rows = (row for rows in self.executions.values() for row in rows)
-        seen = {pair for row in rows for pair in _transitions(row)}
+        seen = {pair for row in rows for pair in transitions(row)}
         return Layout(self.history.structure, seen, live=True, is_folded=middleware.is_node)
 
     def looks(self) -> Iterator[dict[str | Pair, Look]]:
@@ -135,7 +136,7 @@ class Panels:
             touched = set(upcoming)
             for step in range(at, self.reach(at) + 1):
                 for row in self.executions[step]:
-                    changed |= dict.fromkeys(_transitions(row), Look("taken"))
+                    changed |= dict.fromkeys(transitions(row), Look("taken"))
                     if row.status in ("finished", "failed"):
                         outcomes[row.node] = "visited" if row.status == "finished" else "failed"
                         visits[row.node] += row.status == "finished"
@@ -167,12 +168,16 @@ class Panels:
         looks[selected] = look._replace(classes=f"{look.classes} selected")
         return self.layout.painted(looks)
 
+    @cached_property
+    def described(self) -> dict[NodePath, Node]:
+        return {NodePath(name): node for name, node in self.history.structure.walk()}
+
     def node(self, name: str) -> Markup:
-        node = dict(self.history.structure.walk()).get(NodePath(name))
+        node = self.described.get(NodePath(name))
         if node is None:
-            return muted("Click a node for details.") + self.action("Switch width", "widen")
+            return muted("Click a node or an edge.") + self.action("Switch width", "widen")
         switch = "Remove breakpoint" if name in self.driver.breakpoints else "Set breakpoint"
-        lines = [spaced(tag("b", name), self.action(switch, "toggle_break", name)), node.doc]
+        lines = [spaced(tag("b", name), self.action(switch, "toggle_break", name))]
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):
             if fields:
                 lines.append(spaced(muted(verb), ", ".join(fields)))
@@ -247,7 +252,7 @@ def _by_step(entries: Iterable[_E]) -> defaultdict[int, list[_E]]:
     return by_step
 
 
-def _transitions(row: StepRecord) -> list[Pair]:
+def transitions(row: StepRecord) -> list[Pair]:
     if row.status != "finished":
         return []
     return [(row.node, NodePath(row.node).parent.child(target)) for target in row.routes or [END]]

@@ -6,12 +6,14 @@ from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
 from workbench.run import Run
+from workbench.store.events import NoteEvent
 from workbench.views import markup
 from workbench.views.debugger import (
     activity,
     blackboard,
     chat,
     controls,
+    explanation,
     holds,
     page,
     source,
@@ -21,6 +23,7 @@ from workbench.views.debugger import (
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.prompt_tab import PromptTab
 from workbench.views.debugger.questions import Questions
+from workbench.views.debugger.replays import Replay, Replayer
 from workbench.views.markup import join, tag
 
 
@@ -44,7 +47,9 @@ class Showing:
     error: Exception | None = None  # of the last click
     jobs: int = 0  # that have ended, and may have changed a run
     sent: int = 0  # messages, each of which empties the box
+    note_box: str = ""  # the name of the box in which a note is being typed
     is_outdated: bool = False  # The code has changed since the run loaded it.
+    replayer: Replayer = field(default_factory=Replayer)
     prompt: PromptTab = field(default_factory=PromptTab)
     questions: Questions = field(default_factory=Questions)
 
@@ -83,7 +88,8 @@ class Slots:
         showing, run = self._showing, self._showing.run
         driver, running = run._driver, showing.running
         revision = run._history.row().revision
-        moved = (run, revision, driver.running_tasks, len(driver.streaming), showing.jobs)
+        notes = len(run._history.events(NoteEvent))
+        moved = (run, revision, notes, driver.running_tasks, len(driver.streaming), showing.jobs)
         if self._is_new("run", moved):
             self._panels = Panels(run, buttons=True, mark=self._marks.get(run.id))
             self._chat = chat.field_of(run._history)
@@ -106,6 +112,7 @@ class Slots:
             showing.task,
             showing.tracings,
             showing.renders_markdown,
+            showing.note_box,
         )
         looks = (showing.room, showing.wide, showing.is_outdated, list(driver.breakpoints))
         looking += (
@@ -114,7 +121,7 @@ class Slots:
             showing.prompt.chosen,
             showing.prompt.draft,
         )
-        if self._is_new("view", moved, looking, looks):
+        if self._is_new("view", moved, looking, looks, showing.replayer.count):
             slots |= self._view(panels, at)
         if self._is_new("notices", moved, showing.notice, showing.error, driver.graph):
             slots["notices"] = self._notices(panels)
@@ -138,6 +145,7 @@ class Slots:
         tab = showing.tab if showing.tab in tabs else tabs[0]
         can_send = tab == "Chat" and panels.driver.graph is not None
         turns = showing.newest._history.turns()
+        note_form = explanation.note_form(showing.note_box, at) if showing.note_box else ""
         return {
             "composer": chat.box(showing.box, showing.newest.status) if can_send else "",
             "headline": panels.headline(at),
@@ -146,6 +154,7 @@ class Slots:
             "about": panels.node(showing.selected),
             "tabs": controls.tabs(tabs, tab, len(panels.found))
             + markup.markdown_switch(showing.renders_markdown),
+            "notes": explanation.notes(panels, at) + note_form,
             "aside": self._aside if tab == controls.TABS[0] else "",
             "content": self._content(tab, panels, at),
             "timeline": timeline.html(panels, at, turns, showing.task),
@@ -158,7 +167,7 @@ class Slots:
             case "Chat" if self._chat:
                 return chat.conversation(panels, at, self._chat)
             case "Source":
-                return source.of_node(panels, showing.selected, showing.is_outdated)
+                return self._node(panels, at, showing.selected)
             case "Traceback":
                 return source.tracebacks(panels)
             case "Time":
@@ -179,6 +188,14 @@ class Slots:
             parts.append(tag("div", origin, data_reveal=f"origin {showing.tracings}"))
         parts.append(blackboard.inside(panels, at, showing.task))
         return join([*parts, blackboard.fields(panels, at)])
+
+    def _node(self, panels: Panels, at: int, node: str) -> Markup:
+        if not node:
+            return markup.muted("Click a node for its source, and what it read and wrote.")
+        step = explanation.last_visit(panels, node, at)
+        replay = Replay() if step is None else self._showing.replayer.get(panels.run, step)
+        code = source.of_node(panels, node, self._showing.is_outdated)
+        return explanation.of_node(panels, node, step, replay) + code
 
 
 def explained(error: Exception) -> Markup:

@@ -16,10 +16,10 @@ from workbench.views.debugger.panels import Panels
 from workbench.views.markup import fold, join, muted, notice, spaced, tag
 
 
-def of_node(panels: Panels, node: str, is_outdated: bool) -> Markup:
+def of_node(panels: Panels, node: str, is_outdated: bool = False) -> Markup:
     graph = panels.driver.graph
-    if not node:
-        return muted("Click a node to see its source.")
+    if NodePath(node) not in panels.described:  # An edge from the start was clicked.
+        return Markup()
     if graph is None:
         return muted("This branch was opened without its graph, so its source is not known.")
     listings = [_listing(code) for code in _code_of(graph, NodePath(node))]

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from workbench.common.node_path import NodePath
 from workbench.history.history import EDIT, History
 from workbench.history.plain import short
-from workbench.store.events import GuardEvent
+from workbench.store.events import GuardEvent, NoteEvent
 from workbench.views.debugger import middleware
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import button, muted, tag
@@ -58,6 +58,7 @@ def _chip(panels: Panels, step: int, current: bool) -> Markup:
         label = f"{label or words}. A guard acted: {guards}"
     is_marked = panels.mark and panels.mark[0] == step
     states = {"current": current, "guarded": guards, "marked": is_marked}
+    states["noted"] = any(isinstance(event, NoteEvent) for event in panels.events[step])
     kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
     return button(words, "go", step, kind, label)
 

@@ -1,0 +1,109 @@
+"""A run explains itself, in the debugger and on its page."""
+
+import json
+from typing import TypedDict
+
+import pytest
+from bs4 import BeautifulSoup
+from langgraph.graph import START, StateGraph
+
+import workbench as wb
+from benchmarks.page import long_graph
+from tests.support.needs import eventually
+from tests.support.views import Screen
+from workbench.views.debugger import page
+
+
+class Claim(TypedDict, total=False):
+    text: str
+    customer: str
+    amount: int
+    outcome: str
+
+
+def price(state):
+    """Finds the amount in the claim."""
+    return {"amount": int(state["text"].split()[-1])}
+
+
+def by_size(state):
+    """Large claims need a person."""
+    return "escalate" if state["amount"] > 500 else "pay"
+
+
+def pay(state):
+    """Pays at once."""
+    return {"outcome": "paid"}
+
+
+def escalate(state):
+    return {"outcome": f"{state['customer']} will be called"}
+
+
+def claims():
+    graph = StateGraph(Claim).add_node(price).add_node(pay).add_node(escalate)
+    graph.add_edge(START, "price").add_conditional_edges("price", by_size, ["pay", "escalate"])
+    return graph.compile(name="claims")
+
+
+@pytest.fixture
+def run(bench):
+    return bench.debug(claims(), {"text": "A roof for 900", "customer": "Ada"}).resume()
+
+
+def story(run, step):
+    html = BeautifulSoup(run.to_html("run.html").read_text(), "html.parser")
+    data = json.loads(html.select_one("#data").text)
+    told = "".join(data["pieces"][n] for n in data["steps"][step]["html"]["story"])
+    return " ".join(BeautifulSoup(told, "html.parser").get_text(" ").split())
+
+
+TOLD = "read text A roof for 900 wrote amount 900 went to escalate : by_size read amount = 900"
+
+
+@pytest.mark.parametrize("click", [("select", "price"), ("route", '["price", "escalate"]')])
+def test_a_node_or_its_edge_shows_what_was_read_and_why_the_run_went_on(run, click):
+    screen = Screen(run)
+    assert click in [(each["data-act"], each["data-arg"]) for each in screen.select("g[data-act]")]
+    screen.send(*click)
+    eventually(lambda: TOLD in screen.text("content"))
+    assert screen.text("content").startswith("Finds the amount in the claim.")
+    assert "def price(state):" in screen.text("content")
+
+
+def test_the_debugger_replays_nothing_until_a_node_that_has_run_is_selected(run):
+    screen = Screen(run)
+    screen.click("pay")
+    assert "Pays at once. It has not run" in screen.text("content") and not run._observations
+
+
+def test_a_note_is_typed_at_a_step_and_shown_only_there(run):
+    screen = Screen(run)
+    screen.click("1 price")
+    screen.send("note", "open")
+    screen.type("Note", "<b>Mind</b> the limit.")
+    screen.click("Save")
+    assert screen.text("notes") == "Note on step 1 <b>Mind</b> the limit."
+    assert [chip.text for chip in screen.select(".noted")] == ["1 price"]
+    screen.click("2 escalate")
+    assert not screen.text("notes")
+    run.note(2, "From a cell.")
+    eventually(lambda: screen.text("notes") == "Note on step 2 From a cell.")
+
+
+def test_the_page_tells_each_step_with_its_notes(run):
+    told = story(run.note(1, "Mind the limit."), 1)
+    assert told.startswith("Note on step 1 Mind the limit. price step 1 Finds the amount")
+    assert TOLD in told and "def price(state):" in told
+
+
+def test_without_the_graph_the_page_says_that_reads_are_not_known(run):
+    with wb.Bench("other.db") as other:
+        told = story(other.load(run.export("run.db")), 1)
+    assert "opened without its graph wrote amount 900 went to escalate" in told
+
+
+def test_a_long_run_is_replayed_only_in_part(bench, monkeypatch):
+    monkeypatch.setattr(page, "MOST_REPLAYS", 3)
+    run = long_graph(bench, 5).resume()
+    assert "see run.reads wrote count 4" in story(run, 5) and len(run._observations) == 3
