@@ -44,7 +44,7 @@ wheel: live
 
 bench: $(ENV)/.dev
 	set -e; for name in store chat page export compare search widget service ordering blame \
-		false_winners false_proofs pipelines held_out tickets guards blame_live improve; do \
+		choices false_winners false_proofs pipelines held_out tickets guards blame_live improve; do \
 		$(PYTHON) -m benchmarks.$$name; done
 
 record: $(ENV)/.dev

@@ -157,9 +157,10 @@ def test_stopping_reaches_the_model(bench, ollama, node, how):
             threading.main_thread().ident, signal.SIGINT
         )
 
-    threading.Thread(target=stop).start()
+    (stopper := threading.Thread(target=stop)).start()
     with nullcontext() if how == "stop" else pytest.raises(KeyboardInterrupt):
         run.step()
+    stopper.join()
     assert ollama.hung_up.wait(20)
     assert (run.status, run.next) == ("paused", (node.__name__,))
     assert eventually(lambda: run.calls.finish.tolist()) == ["aborted"]

@@ -133,14 +133,14 @@ def test_what_cannot_be_stored_stays_live_and_is_named(bench):
     assert run.edit({"seen": "?"}).step().output["seen"] == "True"
 
 
-def test_what_cannot_be_stored_is_shared_with_a_fork_and_a_second_handle(bench):
+def test_what_cannot_be_stored_is_copied_for_a_fork_and_shared_with_a_second_handle(bench):
     rows = pd.DataFrame({"a": ["x"]}).to_records()
     graph = chain(("a", lambda s: {"value": rows}), state=Box)
     with pytest.warns(wb.WorkbenchWarning, match="cannot be stored"):
         run = bench.debug(graph, {"seen": ""}).step()
     assert bench.open(run.id).state["value"] is rows
-    with pytest.warns(wb.WorkbenchWarning, match="shares it"):
-        run.fork()
+    copy = run.fork().state["value"]
+    assert copy is not rows and copy.tolist() == rows.tolist()
 
 
 def test_a_calendar_and_an_errors_attributes_come_back():

@@ -222,6 +222,7 @@ class Load(InspectLoader):
             del self.modules[name]
             raise
         finally:
+            holder = _holders.get(name.partition(".")[0])  # A newer load may have taken it since.
             if holder and name in holder.modules:
                 sys.modules[name] = holder.modules[name]
             elif _is_plain(other):
