@@ -123,6 +123,15 @@ def test_an_interval_that_clears_zero_with_no_winner_is_explained(bench, arms, w
     assert why in answer and f"The interval clears zero, but {why}." in experiment.verdict
 
 
+def test_an_unchecked_judge_is_said_beside_the_answer(bench):
+    def judged(output, case):
+        return True
+
+    judged.judge = True
+    view = Comparison(passing(bench, {"judged": judged}, old=(), new=range(15)))
+    assert "The judge of judged is unchecked" in words(view).partition("Variants")[0]
+
+
 def test_a_number_has_one_form_and_a_unit(bench):
     bench.prices = {"stand-in": (0.1, 0.2)}
     variants = {"a": wb.Variant(), "b": wb.Variant(replace={"write": {"briefly": "at length"}})}

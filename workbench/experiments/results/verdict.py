@@ -37,6 +37,12 @@ def conclusions(analysis: Analysis) -> Iterator[str]:
             yield _comparison(analysis, test)
         elif test.metric == "tokens":
             yield f"The tokens of {test.variant!r} and {analysis.baseline!r} cannot be compared."
+    yield from caveats(analysis)
+    yield from _reach(analysis)
+
+
+def caveats(analysis: Analysis) -> Iterator[str]:
+    """How far the figures can be trusted."""
     yield from _judges(analysis)
     if len(analysis.unseen) == len(analysis.variants):
         yield "No model call was seen."
@@ -47,7 +53,6 @@ def conclusions(analysis: Analysis) -> Iterator[str]:
             f"It stopped early: {spared:,} of {cases:,} cases were not needed. The intervals are "
             "widened to allow for that, and the difference may be overstated."
         )
-    yield from _reach(analysis)
 
 
 def _lone_variant(analysis: Analysis) -> Iterator[str]:

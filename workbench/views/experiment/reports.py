@@ -35,6 +35,7 @@ class Report:
         self.experiment, self.evidence = experiment, experiment.evidence
         self.analysis = self.evidence.analysis()
         self.room = sys.maxsize if whole else markup.ROOM
+        self._outputs: dict[TrialKey, Any] = {}
 
     @cached_property
     def filters(self) -> Filters:
@@ -50,14 +51,17 @@ class Report:
 
     @cached_property
     def overview(self) -> Markup:
-        analysis = self.analysis
+        analysis, caveats = self.analysis, list(verdict.caveats(self.analysis))
         parts = [answer.html(analysis, self.filters), *map(markup.notice, problems(analysis))]
         if analysis.trials:
+            parts += [tag("p", each) for each in caveats]
             parts.append(scoreboard.html(analysis, self.filters))
         parts += [tag("h2", "Variants"), VariantCards(self.evidence, analysis, self.room).html()]
         parts += [self.filters.mistakes, tools_table(self.evidence, analysis)]
         if analysis.trials:
-            method = [tag("p", each) for each in verdict.conclusions(analysis)]
+            method = [
+                tag("p", each) for each in verdict.conclusions(analysis) if each not in caveats
+            ]
             method.append(tag("div", plots.as_image(plots.experiment_figure(analysis)), "scroll"))
             parts.append(markup.fold(tag("b", "The tests in full, and plots"), join(method)))
         return join(parts)
@@ -97,6 +101,11 @@ class Report:
         return tag("div", [head, self._fields(columns, marks)], "card key")
 
     def _written(self, trial: Trial) -> Any:
+        if trial.key not in self._outputs:
+            self._outputs[trial.key] = self._read_written(trial)
+        return self._outputs[trial.key]
+
+    def _read_written(self, trial: Trial) -> Any:
         """Of a list that the case began, such as a chat, only the rest."""
         written = self.evidence.written(trial)
         if not isinstance(written, dict):
