@@ -19,7 +19,6 @@ CHROMIUM = (
 )
 SETTINGS = {
     "notebook-extension/tracker": '{"windowingMode": "none"}',
-    "apputils-extension/notification": '{"fetchNews": "false"}',
 }
 expect.set_options(timeout=60_000)
 

@@ -154,3 +154,12 @@ def test_an_exported_page_fits_a_phone_and_renders_markdown_only_when_asked(lab,
         assert board.bounding_box()["width"] > 340
         page.get_by_role("button", name="Render Markdown").click()
         assert "210 and 34 here" in board.inner_text() and typed not in board.inner_text()
+
+
+def test_jupyterlab_does_not_ask_about_news(lab):
+    lab.show(
+        "import workbench as wb; from tests.support.graphs import writer\n"
+        "wb.Bench().debug(writer(), {'topic': 'coal'})"
+    )
+    news = "@jupyterlab/apputils-extension:announcements"
+    assert not lab.page.evaluate("name => jupyterapp.hasPlugin(name)", news)

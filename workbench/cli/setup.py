@@ -1,5 +1,6 @@
 """`workbench lab`, `workbench model` and `workbench doctor`."""
 
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -30,6 +32,7 @@ _OFFLINE = [
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
 ]
+_NO_NEWS = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
 model_app = typer.Typer(help="Get models.", no_args_is_help=True)
 
 
@@ -52,6 +55,14 @@ def _fetch(name: str) -> None:
             say(f"The model {hub.get(name)} is ready.")
     except WorkbenchError as error:
         say(f"{error} The lessons still work from recordings.")
+
+
+def _without_news(folder: Path, environment: dict[str, str]) -> dict[str, str]:
+    """Only a file turns off the question about news, and the user's own files are left alone."""
+    (folder / "labconfig").mkdir()
+    (folder / "labconfig/page_config.json").write_text(json.dumps(_NO_NEWS), encoding="utf-8")
+    folders = filter(None, [environment.get("JUPYTER_CONFIG_PATH"), str(folder)])
+    return {**environment, "JUPYTER_CONFIG_PATH": os.pathsep.join(folders)}
 
 
 def lab(
@@ -81,6 +92,7 @@ def lab(
         start = [f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}", *_OFFLINE]
         start += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
         command = [sys.executable, "-m", "jupyterlab", *start, *(jupyter or ())]
+        environment = _without_news(Path(stack.enter_context(TemporaryDirectory())), environment)
         process = stack.enter_context(subprocess.Popen(command, env=environment))
         stack.callback(process.terminate)
         raise typer.Exit(process.wait())
