@@ -2,6 +2,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
+from langgraph.graph import END, START, StateGraph
 
 import workbench as wb
 from tests.support.graphs import chain, writer
@@ -30,3 +31,14 @@ def test_an_undeclared_route_is_unknown_until_it_is_taken(bench):
     assert "?" in words(wb.draw(graph).svg)
     run = bench.debug(graph, {"n": 0})
     assert [Panels(run.step()).diagram(n).count("edge taken") for n in (1, 2)] == [2, 3]
+
+
+def test_the_nodes_of_a_loop_are_drawn_in_the_order_in_which_they_run():
+    inner = chain(("inner", lambda s: {}))
+    graph = StateGraph(inner.builder.state_schema).add_node("last", lambda s: {})
+    graph.add_node("middle", lambda s: {}).add_node("first", inner)
+    graph.add_edge(START, "first").add_edge("first", "middle").add_edge("middle", "last")
+    graph.add_conditional_edges("last", lambda s: END, ["first", END])
+    texts = ElementTree.fromstring(wb.draw(graph.compile()).svg).findall(".//{*}text")
+    order = [each.text for each in sorted(texts, key=lambda each: float(each.attrib["y"]))]
+    assert order == ["start", "first", "inner", "middle", "last", "end"]

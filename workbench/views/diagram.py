@@ -31,6 +31,7 @@ _COLOURS = {
 }
 _STYLES = {"conditional": "dashed", "goto": "dashed", "error": "dotted", "join": "bold"}
 _CAPTION = "×88 · 8,888 tokens"  # keeps room under a node's name
+_TALL, _MAP = 360, 64  # pixels: a taller graph may need a map beside it, of this width
 _SIZE = re.compile(r'width="(\d+)pt" height="(\d+)pt"')
 _graphviz = threading.Lock()
 
@@ -140,6 +141,7 @@ class Layout:
         merged: dict[tuple[str, str | None], list[Edge]] = {}
         for edge in edges:
             merged.setdefault((edge.source, edge.target), []).append(edge)
+        backward = _back_edges(merged)
         for (source, goal), same in merged.items():
             if goal is None:  # Where this router leads is only known once it has run.
                 head = self._id(around.child(source).child("?"))
@@ -148,12 +150,15 @@ class Layout:
                 head = port(goal, START)
             labels = (edge.label or ("all" if edge.kind == "join" else "") for edge in same)
             words = " / ".join(filter(None, labels))
+            # Graphviz would turn any edge of a loop, and so might put its last node first.
+            is_back = (source, goal) in backward
+            ends = (head, port(source, END)) if is_back else (port(source, END), head)
             dot.edge(
-                port(source, END),
-                head,
+                *ends,
                 label(f"  {words} ") if words else None,
                 id=self._id((around.child(source), around.child(goal or "?"))),
                 style=_STYLES.get(same[0].kind, "solid"),
+                dir="back" if is_back else None,
             )
 
     def _edges(self, structure: GraphStructure, around: NodePath) -> list[Edge]:
@@ -194,10 +199,29 @@ class Layout:
         return Markup(re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S))
 
 
+def _back_edges(edges: Iterable[tuple[str, str | None]]) -> set[Pair]:
+    """Those that close a loop, on a walk from the start."""
+    onward: dict[str, list[str]] = {}
+    for source, goal in edges:
+        if goal and goal != source:
+            onward.setdefault(source, []).insert(0, goal)
+    found, seen, path = set(), {START}, [START]
+    while path:
+        if not onward.get(path[-1]):
+            path.pop()
+        elif (goal := onward[path[-1]].pop()) not in seen:
+            seen.add(goal)
+            path.append(goal)
+        elif goal in path:
+            found.add((path[-1], goal))
+    return found
+
+
 def column_width(svg: str) -> str:
     """In CSS, the room that a painted graph should have beside the blackboard."""
     size = _SIZE.search(svg)
-    return f"clamp(260px, {int(size[1]) + 36 if size else 0}px, 52%)"
+    width, height = map(int, size.groups()) if size else (0, 0)
+    return f"clamp(260px, {width + 36 + (_MAP if height > _TALL else 0)}px, 52%)"
 
 
 def _badges(node: str) -> Markup:

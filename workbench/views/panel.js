@@ -19,7 +19,8 @@ const centre = (target, frame) => {
 // A diagram that is too large to read whole gets a small map of all of it, which scrolls it.
 function overview(frame) {
   const [picture, map] = [frame.querySelector("svg"), frame.nextElementSibling];
-  const fits = frame.scrollHeight <= frame.clientHeight + 2 && frame.scrollWidth <= frame.clientWidth + 2;
+  // Against the whole picture, since the map takes some of the frame's width.
+  const fits = frame.scrollHeight <= frame.clientHeight + 2 && frame.scrollWidth <= frame.parentElement.clientWidth + 2;
   map.replaceChildren();
   if (!picture || fits) return;
   const [copy, window] = [picture.cloneNode(true), document.createElement("div")];
@@ -61,7 +62,7 @@ function render({ model, el }) {
   function follow() {
     const frame = el.querySelector(".wb-diagram");
     if (!frame?.clientWidth) return;
-    const node = frame.querySelector(".marked") ?? frame.querySelector(".next");
+    const node = frame.querySelector(".selected") ?? frame.querySelector(".marked") ?? frame.querySelector(".next");
     overview(frame);
     if (node && key(node) !== followed) centre(node, frame);
     followed = node && key(node);
