@@ -77,7 +77,7 @@ def test_a_fork_made_in_a_cell_is_listed_and_keeps_its_code_and_breakpoints(benc
     screen = Screen(run := bench.debug(graph("old"), {"topic": ""}))
     id = run.fork(graph=graph("mended")).break_at("b").id
     gc.collect()
-    eventually(lambda: f"fork 1 · {id}" in branches(screen))
+    eventually(lambda: f"fork 1 · from main at step 0 · paused before a · {id}" in branches(screen))
     screen.send("branch", id)
     screen.click("Continue")
     assert (screen.run.state["report"], screen.run.next) == ("mended", ("b",))
@@ -119,7 +119,8 @@ def test_forks_keep_their_numbers(bench):
     screen.view.paint()
     before = branches(screen)
     screen.click("Fork")
-    assert branches(screen) == [*before, f"fork 3 · {screen.run.id}"]
+    *others, added = branches(screen)
+    assert others == before and added.startswith("fork 3 · ") and added.endswith(screen.run.id)
 
 
 def test_stop_reaches_a_run_after_a_switch_of_branch(bench, ollama):

@@ -94,7 +94,7 @@ def test_a_note_is_typed_at_a_step_and_shown_only_there(run):
 def test_the_page_tells_each_step_with_its_notes(run):
     told = story(run.note(1, "Mind the limit."), 1)
     assert told.startswith("Note on step 1 Mind the limit. price step 1 Finds the amount")
-    assert TOLD in told and "def price(state):" in told
+    assert TOLD in told and "def price(state):" in told and " test_explanation.py:" in told
 
 
 def test_without_the_graph_the_page_says_that_reads_are_not_known(run):

@@ -152,6 +152,8 @@ class Renderer:
     room: int = ROOM
     markdown: bool = True  # Text is as typed, with its rendering behind the `markdown_switch`.
     more: str = ""  # a button for more room, put wherever something is left out
+    # Short messages, which a long chat shows again in every step and call
+    drawn: dict[object, Markup] = dataclasses.field(default_factory=dict)
 
     def value(self, item: Any, depth: int = 0, added_from: int | None = None) -> Markup:
         """Items of a list from position `added_from` are marked as new."""
@@ -196,6 +198,14 @@ class Renderer:
 
     def message(self, item: Any, kind: str = "") -> Markup:
         said = Message.of(item)
+        if said.calls or said.images or said.attachments or said.thinking or len(said.text) > ROOM:
+            return self._message(said, kind)
+        key = str(said.role), str(said.name), said.failed, said.text, kind
+        if key not in self.drawn:
+            self.drawn[key] = self._message(said, kind)
+        return self.drawn[key]
+
+    def _message(self, said: Message, kind: str) -> Markup:
         who = f"{said.role} · {said.name}" if said.name else said.role
         parts = [tag("div", who, "role")]
         if said.thinking:

@@ -26,7 +26,8 @@ class Message:
     @classmethod
     def of(cls, message: BaseMessage | Mapping[str, Any]) -> Self:
         if isinstance(message, BaseMessage):
-            message = {**message.additional_kwargs, **dict(message), "role": message.type}
+            extra = {**message.additional_kwargs, **(message.model_extra or {})}
+            message = {**extra, **vars(message), "role": message.type}
         said = cls(message["role"], message.get("name"), thinking=_thinking(message))
         said.failed = message.get("status") == "error"
         for data in _listed(message.get("images")):

@@ -118,9 +118,9 @@ def origin(panels: Panels, name: str) -> Markup:
             write["how"],
             panels.renderer().value(write["value"], depth=1),
         ]
-        for write in shown.to_dict("records")
+        for write in reversed(shown.to_dict("records"))
     ]
     body = [markup.table(["", "node", "how", "value"], rows)]
     if earlier := len(writes) - len(shown):
-        body.insert(0, muted(f"{earlier:,} earlier") + panels.action("Show more", "more"))
+        body.append(muted(f"{earlier:,} earlier") + panels.action("Show more", "more"))
     return markup.card(["Where ", tag("b", name), " came from ", button("Close", "origin")], body)

@@ -1,4 +1,4 @@
-"""The debugger's frame, with its buttons, tabs and list of branches."""
+"""The debugger's frame, with its buttons and tabs."""
 
 import re
 from typing import NamedTuple
@@ -6,10 +6,9 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from workbench.common.node_path import NodePath
-from workbench.history.history import History
 from workbench.views.debugger.panels import Panels
 from workbench.views.diagram import column_width
-from workbench.views.markup import button, choice, join, muted, slot, spaced, tag
+from workbench.views.markup import button, join, slot, tag
 
 TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Source", "Time", "Tokens", "Findings")
 _PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
@@ -87,17 +86,6 @@ def tabs(names: list[str], current: str, findings: int) -> Markup:
         return button(words, "tab", name, "tab current" if name == current else "tab")
 
     return join(map(tab, names))
-
-
-def branches(history: History) -> Markup:
-    options = {}
-    for branch in history.branches():
-        run = branch.run
-        name = f"fork {branch.number}" if branch.number else "main"
-        if run.owner and run.forked_at is not None:  # A search made it, and it has no number.
-            name = "fork"
-        options[run.id] = f"{name} · {run.id}"
-    return spaced(muted("branch"), choice("", options, history.id, "branch", act="branch"))
 
 
 def width(widget: str, diagram: str, wide: bool) -> Markup:

@@ -9,13 +9,14 @@ from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
 from workbench.views.debugger import parts
-from workbench.views.markup import button, choice, join, muted, tag, text_box
-from workbench.views.values import as_json, gist, spelt
+from workbench.views.markup import button, choice, is_message, join, muted, tag, text_box
+from workbench.views.values import as_json, fields_of, gist, spelt
 
 Place = tuple[int, ...]  # a part's position in its container, at each level from the top
 Typed = Mapping[str, str]  # what the user has typed, by the name of the input
 EDGE = 10  # parts shown at either end of a long container
 MOST_ROWS = 200  # After these, a container is shown only once it has been opened.
+MOST_COLUMNS = 6  # of a table of records
 _BLANK = {"str": "", "int": 0, "float": 0.0, "bool": False}
 _ids = count()
 
@@ -115,23 +116,39 @@ class Editor:
             return self._button(gist(value, 60), "open", place)
         first = EDGE + self._opened.get(place, 0)
         hidden = range(first, len(inner) - EDGE)
-        rows = []
+        rows, columns = [], _columns(value)
+        draw_row = self._record if columns else self._row
         for at, (key, part) in enumerate(inner):
             if at not in hidden:
-                rows.append(self._row(value, key, part, (*place, at), label))
+                rows.append(draw_row(value, key, part, (*place, at), label))
             elif at == hidden.start:
-                rows.append(tag("div", self._button(f"… {len(hidden):,} more …", "open", place)))
+                more = self._button(f"… {len(hidden):,} more …", "open", place)
+                rows.append(tag("tr", tag("td", more, colspan=99)) if columns else tag("div", more))
+        if columns:
+            head = tag("tr", (tag("th", name) for name in columns))
+            rows = [tag("div", tag("table", [head, *rows], "records"), "scroll")]
         if parts.can_resize(value):
             key_box = text_box(self._name(place, "key"), "", f"New key of {label}", "new key")
             add = self._button("Add", "add", place, f"Add to {label}")
             rows.append(tag("div", [key_box if isinstance(value, dict) else "", add], "adder"))
         return join(rows)
 
+    def _record(self, container: Any, key: Any, record: Any, place: Place, around: str) -> Markup:
+        label = _label(around, container, key)
+        cells = [
+            self._leaf(leaf, (*place, at), _label(label, record, name))
+            for at, (name, leaf) in enumerate(parts.parts_of(record) or [])
+        ]
+        self._rows += len(cells)
+        remove = self._button("Remove row", "remove", place, f"Remove {label}")
+        return tag("tr", (tag("td", tag("div", cell, "leaf")) for cell in [*cells, remove]))
+
     def _row(self, container: Any, key: Any, part: Any, place: Place, around: str) -> Markup:
         self._rows += 1
         label = _label(around, container, key)
         name = muted("•" if isinstance(container, parts.SETS) else spelt(key, str))
-        remove = self._button("✕", "remove", place, f"Remove {label}")
+        words = "✕" if isinstance(container, dict) else "Remove"
+        remove = self._button(words, "remove", place, f"Remove {label}")
         remove = remove if parts.can_resize(container) else Markup()
         drawn = self._draw(part, place, label)
         if parts.parts_of(part) is None:
@@ -152,6 +169,19 @@ class Editor:
         if parts.is_plain_text(leaf):
             return box
         return box + muted("JSON" if leaf is None or isinstance(leaf, str) else type(leaf).__name__)
+
+
+def _columns(value: Any) -> list[Any]:
+    """Of a list of flat records that all have the same fields. Any other value has none."""
+    if not isinstance(value, list) or not value:
+        return []
+    if any(is_message(record) or fields_of(record) is None for record in value):
+        return []
+    records = [dict(parts.parts_of(record) or []) for record in value]
+    names = list(records[0])
+    is_flat = all(parts.parts_of(leaf) is None for record in records for leaf in record.values())
+    are_alike = all(list(record) == names for record in records)
+    return names if is_flat and are_alike and len(names) <= MOST_COLUMNS else []
 
 
 def _label(around: str, container: Any, key: Any) -> str:

@@ -11,7 +11,7 @@ from workbench.engine.forks.observation import Observed, Route
 from workbench.history.plain import short
 from workbench.store.events import NoteEvent
 from workbench.store.records import StepRecord
-from workbench.views import markup
+from workbench.views import failures, markup
 from workbench.views.debugger.panels import Panels
 from workbench.views.debugger.replays import Replay
 from workbench.views.markup import button, join, muted, spaced, tag, text_box
@@ -75,7 +75,7 @@ def _reading(seen: Observed) -> Markup:
 
 def _writing(panels: Panels, row: StepRecord) -> Markup:
     if row.status != "finished":
-        return muted(f"nothing: {row.error or row.status}")
+        return muted(f"nothing: {failures.in_words(row.error or row.status)}")
     return _fields({name: panels.read(ref).value for name, ref in row.writes.items()})
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from langgraph.constants import END
@@ -10,6 +11,7 @@ from markupsafe import Markup
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.engine.task_table import Task
+from workbench.errors import ModelUnavailableError
 from workbench.experiments.results import phrases
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
@@ -19,7 +21,7 @@ from workbench.run import Run
 from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
-from workbench.views import markup
+from workbench.views import failures, markup
 from workbench.views.debugger import middleware
 from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.markup import Renderer, button, fold, join, muted, pill, spaced, tag
@@ -48,8 +50,11 @@ class Panels:
         self.calls = _by_step(self.history.calls())
         self.events = _by_step(self.history.events(Event))
         self._items = SharedValues(self.history.values)
+        self._messages: dict[object, Markup] = {}
+        # A step is compared with the one before it, which was read just now.
+        self.read = lru_cache(maxsize=2 * len(self.history.structure.fields) + 8)(self._read)
 
-    def read(self, ref: str | None) -> Stored:
+    def _read(self, ref: str | None) -> Stored:
         """The items of a list are decoded once, however many of its versions are read."""
         if ref is None:
             return Stored(None, [])
@@ -62,7 +67,7 @@ class Panels:
         return button(words, act, arg) if self.buttons else Markup()
 
     def renderer(self) -> Renderer:
-        return Renderer(self.room, more=self.action("Show more", "more"))
+        return Renderer(self.room, more=self.action("Show more", "more"), drawn=self._messages)
 
     def reach(self, at: int) -> int:
         """The last step shown: at the head, also the one that failed or is under way."""
@@ -215,11 +220,15 @@ class Panels:
         return [task for task in failed if task.node not in around]
 
     def _failure(self) -> Markup:
-        parts: list[object] = [self.position.message]
+        message = self.position.message or ""
+        parts: list[object] = [failures.in_words(message)]
         if self.buttons:
             parts.append(button("Traceback", "tab", "Traceback") if self.failures else "")
             line = tag("code", f"bench.open({self.run.id!r}).reload()")
-            parts.append(tag("div", muted(["Mend the code and press Reload, or run ", line])))
+            cure = ["Mend the code and press Reload, or run ", line]
+            if failures.is_of(ModelUnavailableError, message):
+                cure = ["Once the server answers, press Continue."]
+            parts.append(tag("div", muted(cure)))
         for task in [] if self.buttons else self.failures[:3]:
             details = tag("pre", task.traceback) + self.renderer().value(task.input)
             parts.append(fold(muted(f"Traceback and input of {task.node}"), details))
@@ -233,13 +242,17 @@ class Panels:
             title = spaced(
                 pill(each.kind.replace("_", " "), "waiting"), tag("b", each.node), wasted, go
             )
-            cards.append(markup.card(title, [tag("div", each.message), muted(each.cure)]))
+            cure = "" if failures.is_of(ModelUnavailableError, each.message) else each.cure
+            evidence = tag("div", failures.in_words(each.message))
+            cards.append(markup.card(title, [evidence, muted(cure)]))
         if len(cards) > 1:
             cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
         if cards:
             return join(cards)
         if self.status == "failed":
-            return markup.notice(f"The run failed: {self.position.message}", "failed")
+            return markup.notice(
+                failures.in_words(f"The run failed: {self.position.message}"), "failed"
+            )
         if self.status == "running":
             return muted("The run is checked when it pauses.")
         return muted("Nothing looks wrong so far.")

@@ -20,6 +20,7 @@ from workbench.views.debugger import (
     timeline,
     waterfall,
 )
+from workbench.views.debugger.branches import BranchList
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.prompt_tab import PromptTab
 from workbench.views.debugger.questions import Questions
@@ -72,6 +73,7 @@ class Slots:
 
     def __init__(self, showing: Showing, widget: str, mark: Mark | None, aside: str) -> None:
         self._showing, self._widget, self._aside = showing, widget, aside
+        self._branches = BranchList()
         self._marks = {showing.run.id: mark}
         self._drawn: dict[str, object] = {}  # what each part was last drawn from
 
@@ -101,7 +103,7 @@ class Slots:
         )
         slots: dict[str, str] = {
             "buttons": controls.buttons(panels, at, bool(running), showing.is_outdated),
-            "branches": controls.branches(showing.newest._history),
+            "branches": self._branches.html(showing.newest._history),
             "live": join(streams),
             "questions": showing.questions.html(run) + holds.card(run),
         }

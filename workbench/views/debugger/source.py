@@ -22,7 +22,9 @@ def of_node(panels: Panels, node: str, is_outdated: bool = False) -> Markup:
         return Markup()
     if graph is None:
         return muted("This branch was opened without its graph, so its source is not known.")
-    listings = [_listing(code) for code in _code_of(graph, NodePath(node))]
+    listings = [
+        _listing(code, is_shared=not panels.buttons) for code in _code_of(graph, NodePath(node))
+    ]
     if is_outdated:
         listings.insert(0, notice("The code has changed since this run loaded it.", "info"))
     return join(listings) or muted("It is a subgraph. Click one of its nodes.")
@@ -42,7 +44,8 @@ def _code_of(graph: Graph, node: NodePath) -> Iterator[Any]:
             yield code if inspect.isroutine(code) else type(code)
 
 
-def _listing(code: Any) -> Markup:
+def _listing(code: Any, is_shared: bool) -> Markup:
+    """What `is_shared` does not tell where the user keeps their files."""
     name = tag("b", code.__name__)
     try:
         lines, first = inspect.getsourcelines(code)
@@ -51,6 +54,8 @@ def _listing(code: Any) -> Markup:
         return tag("div", spaced(name, muted("has no source that Python can find.")))
     with suppress(ValueError):
         path = path.relative_to(Path.cwd())
+    if is_shared and path.is_absolute():
+        path = Path(path.name)
     rows = (
         tag("span", f"{line}\n", data_line=number)
         for number, line in enumerate(textwrap.dedent("".join(lines)).splitlines(), start=first)
