@@ -1,19 +1,45 @@
-"""Improve on a real model: python -m benchmarks.improve [tickets] [questions]"""
+"""Improve on a real model: python -m benchmarks.improve TASK [CASES]
+
+The tasks are `labels`, `tickets`, `six`, `questions` and `shop`. OLLAMA_MODEL names the model.
+"""
 
 import json
 import re
+import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import TypedDict
 
+import pandas as pd
+
 import workbench as wb
 from benchmarks.common import public_data
 from benchmarks.tickets import classifier, tickets
+from tests.support import shops
 from tests.support.graphs import chain
 from workbench.agents import Corpus
+from workbench.experiments.plan import CaseSet
+from workbench.improve.halves import split
 
-QUESTIONS = 100
+LABEL = wb.scorers.exact_label("report", expected="category")
+REQUESTS = {
+    "get_order": [
+        "What did I buy in order {}?",
+        "How much was number {}?",
+        "Remind me what {} was.",
+        "I am thinking of returning {}. What did it cost?",
+        "Can you check on {} for me?",
+    ],
+    "refund": [
+        "I want my money back for {}.",
+        "Order {} came broken. Please pay me back.",
+        "Please reimburse {}.",
+        "Cancel {} and return my payment.",
+        "{} never came, so give me a refund.",
+    ],
+}
 
 
 class Answering(TypedDict, total=False):
@@ -23,7 +49,32 @@ class Answering(TypedDict, total=False):
     reply: str
 
 
-def answerer():
+def all_tickets():
+    cases = wb.read_cases(public_data() / "tickets/all-categories.csv")
+    return cases.rename(columns={"text": "topic"})
+
+
+def labels(count=770):
+    """All 77 categories, with equally many tickets of each."""
+    cases = all_tickets().groupby("category").head(count // 77)
+    return classifier(cases), cases, LABEL
+
+
+def six_labels(count=120):
+    """The half of `tickets` that is never its test, and more from the file of all categories."""
+    six, others = tickets(), all_tickets()
+    others = others[others.category.isin(six.category) & ~others.topic.isin(six.topic)]
+    searched, _ = split(CaseSet.of(six, [classifier(six)], {"right": LABEL}).keys)
+    cases = pd.concat([six.iloc[searched], others])[["topic", "category"]].head(count)
+    return classifier(cases), cases, LABEL
+
+
+def plain_tickets(count=120):
+    cases = tickets().head(count)
+    return classifier(cases), cases, LABEL
+
+
+def questions(count=100):
     corpus = Corpus(public_data() / "xquad/en")
     llm = wb.chat_model(temperature=0, num_predict=40)
 
@@ -38,7 +89,8 @@ def answerer():
     def answer(state):
         return {"reply": llm.invoke(f"{state['passage']}\n\nQuestion: {state['question']}").text}
 
-    return chain(plan, retrieve, answer, state=Answering)
+    cases = wb.read_cases(public_data() / "xquad/questions.en.csv")[["question", "answer"]]
+    return chain(plan, retrieve, answer, state=Answering), cases.tail(count), exact_match
 
 
 def exact_match(output, case):
@@ -50,12 +102,21 @@ def exact_match(output, case):
     return words(output["reply"]) == words(case["answer"])
 
 
-def tasks(name):
-    if name == "tickets":
-        cases = tickets()
-        return classifier(cases), cases, wb.scorers.exact_label("report", expected="category")
-    questions = wb.read_cases(public_data() / "xquad/questions.en.csv")
-    return answerer(), questions[["question", "answer"]].head(QUESTIONS), exact_match
+def shop(count=60):
+    """Made-up requests, each of which needs one call of one tool."""
+    folder = Path(tempfile.mkdtemp()) / "shop"
+    shutil.copytree(Path(shops.__file__).with_name("shop"), folder)
+    kinds = [(name, text) for name, texts in REQUESTS.items() for text in texts]
+    cases = []
+    for order in range(101, 101 + count):
+        name, text = kinds[order % len(kinds)]
+        calls = [{"name": name, "args": {"order": order}}]
+        cases.append({"messages": [("user", text.format(order))], "calls": calls})
+    return wb.load_graph(folder), cases, wb.scorers.tool_calls()
+
+
+TASKS = {"labels": labels, "tickets": plain_tickets, "six": six_labels}
+TASKS |= {"questions": questions, "shop": shop}
 
 
 def write_halves(cases, better):
@@ -67,12 +128,14 @@ def write_halves(cases, better):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["tickets", "questions"]:
-        graph, cases, scorer = tasks(name)
-        started = time.monotonic()
-        with wb.Bench(f".workbench/improve-{name}.db") as bench:
-            better = bench.improve(graph, cases, scorers={"right": scorer})
-            if name == "tickets":
-                write_halves(cases, better)
+    name, *count = sys.argv[1:]
+    graph, cases, scorer = TASKS[name](*map(int, count))
+    started = time.monotonic()
+    with wb.Bench(f".workbench/improve-{name}.db", allow=name == "shop") as bench:
+        better = bench.improve(graph, cases, scorers={"right": scorer}, answers=shops.approve)
         print(better.candidates.drop(columns="overrides").to_string())
         print(f"{better.verdict}\n{(time.monotonic() - started) / 60:.1f} minutes")
+        if name == "tickets":
+            write_halves(cases, better)
+        if name == "shop":
+            print(better.variant.patch(graph))

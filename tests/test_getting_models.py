@@ -154,11 +154,3 @@ def test_every_request_carries_the_credentials(library, monkeypatch):
     library.errors["pull"] = OFFLINE
     CliRunner().invoke(app, ["model", "get", STARTER], catch_exceptions=False)
     assert (library.models, library.credentials) == ({STARTER}, {"Bearer made-up-key"})
-
-
-def test_sizes_are_given_by_full_name_or_not_at_all(library, ollama, monkeypatch):
-    library.models.add("Small")
-    assert launcher.sizes() == {"small:latest": 7}
-    monkeypatch.setenv("OLLAMA_BASE_URL", ollama.url)
-    ollama.close()
-    assert launcher.sizes() == {}

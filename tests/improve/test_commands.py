@@ -74,12 +74,12 @@ def test_compare_prints_where_the_losses_start(ollama):
     Path("arms.json").write_text('{"old": {"model": "other"}, "new": {}}')
     files = ("planted_app.py:graph", "topics.csv", "arms.json")
     result = cli("compare", *files, "--scorer", "planted_app.py:is_right", "--blame")
-    assert "'new': 2 of 2 losses start in `n2`." in result.stdout
+    assert "'new': 2 of 2 start in `n2`, which" in result.stdout
     assert "'new', case 1: The failure starts in step 2, node 'n2'." in result.stdout
 
 
-def test_blame_says_that_a_lone_variant_has_no_runs_to_compare_with(ollama):
+def test_blame_takes_the_wrong_cases_of_a_lone_variant(ollama):
     ollama.script = learner
     Path("arms.json").write_text('{"now": {}}')
     result = cli("compare", *IMPROVE[1:3], "arms.json", *IMPROVE[3:], "--blame")
-    assert "Nothing was blamed" in result.stdout
+    assert "'now', case " in result.stdout

@@ -1,6 +1,7 @@
 """Improve finds what helps, proves it on cases that it never saw, and says so when it cannot."""
 
 import _thread
+import json
 import random
 from typing import TypedDict
 
@@ -14,6 +15,7 @@ from tests.support.ollama import Reply, prompt_of
 from workbench.improve import examples
 from workbench.improve.examples import Example
 from workbench.improve.halves import split
+from workbench.improve.spelling import spelling_of
 from workbench.views.improvement import ImprovementView
 
 RIGHT = {"right": wb.scorers.exact_label("text")}
@@ -43,7 +45,7 @@ def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollam
 
     view = ImprovementView(better)
     view.on_tab("Patch")
-    assert "+++ b/" in view.widget.html and "tests/support/learners.py" in view.widget.html
+    assert "how to load this graph again" in view.widget.html
     view.on_save("")
     assert (
         better.experiment.gate("baseline.json")
@@ -107,7 +109,7 @@ def test_the_node_is_chosen_from_the_losses(bench, ollama):
     ollama.script = careless
     better = bench.improve(sorter(tidy=True), cases(30), scorers=RIGHT)
     assert better.proven and list(better.variant.examples) == ["clean"], better.verdict
-    assert "node 'clean', since blame traced 3 of the 3" in better.verdict
+    assert "node 'clean', since blame points to it in 3 of 3" in better.verdict
 
 
 def test_a_candidate_that_won_by_chance_is_not_shipped(bench, ollama):
@@ -241,9 +243,20 @@ def tickets(texts):
 def test_learning_by_heart_proves_nothing(bench, ollama, signs):
     ollama.script = by_heart
     better = bench.improve(desk(signs), tickets(12), scorers=RIGHT, node="sort")
-    assert better.candidates.score.max() > better.candidates.score[0]
+    assert len(better.candidates) > 1 and better.candidates.best[0]
     assert not better.proven and better.experiment.changes.empty
-    assert ("is asked what the search saw" in better.verdict) == signs
+
+
+def test_cases_in_which_the_taught_node_is_asked_what_the_search_saw_are_no_test(bench, ollama):
+    def taught(request):
+        *shown, last = [message["content"] for message in request["messages"]]
+        return KINDS[int(last[-1]) if shown else 0]
+
+    ollama.script = taught
+    rows = [case | {"id": f"{n}.{copy}"} for n, case in enumerate(cases(18)) for copy in range(2)]
+    better = bench.improve(desk(signs=True), rows, scorers=RIGHT, node="sort")
+    assert "is asked what the search saw" in better.verdict
+    assert better.experiment.cases.topic.value_counts().eq(2).all()
 
 
 def test_too_few_different_requests_are_refused(bench):
@@ -279,23 +292,38 @@ def test_equal_inputs_fall_on_one_side():
     assert not {keys[n] for n in searched} & {keys[n] for n in set_aside}
 
 
+def said(text):
+    return {"role": "assistant", "content": text}
+
+
 def test_examples_stay_within_the_room_that_the_context_leaves():
-    pool = [Example(str(n), "a", tokens) for n, tokens in enumerate([50, 400, 30, 40])]
-    assert [each.asked for each in examples.fitting(pool, 100)] == ["0", "2"]
+    pool = [Example((), said("a" * size), density=1) for size in [50, 400, 30, 40]]
+    assert examples.fitting(pool, 100) == [pool[0], pool[2]]
 
 
 @pytest.mark.parametrize(
     ("value", "reply", "taught"),
     [
         ("tech", "It sounds like tech. Label: tech", None),
+        ("A", '{"answer": "A", "why": "it is so"}', None),
         ("A", '{"answer": "A"}', '{"answer": "账单"}'),
+        ("A", '{\n  "answer": "A"\n}', '{\n  "answer": "账单"\n}'),
         ("其他", '{"kind": "\\u5176\\u4ed6"}', '{"kind": "账单"}'),
     ],
 )
 def test_a_reply_is_corrected_only_where_it_holds_the_answer(value, reply, taught):
-    found = examples.spelling_of("kind", [(value, reply)] * 2)
-    corrected = found and found[1].corrected(Example("", reply, 1), {"kind": "账单"}).answered
-    assert corrected == taught
+    found = spelling_of("kind", [(value, said(reply))] * 2)
+    corrected = found and found[1].corrected(said(reply), {"kind": "账单"})
+    assert (corrected and corrected["content"]) == taught
+
+
+def test_a_corrected_reply_keeps_no_field_that_went_with_the_wrong_answer():
+    replies = {kind: {"kind": kind, "desk": f"desk {n}", "v": 1} for n, kind in enumerate("xyz")}
+    seen = [(kind, said(json.dumps(reply))) for kind, reply in replies.items()]
+    (_, spelling), wrong = spelling_of("kind", seen), seen[0][1]
+    assert spelling.corrected(wrong, {"kind": "y"}) is None
+    right = spelling.corrected(wrong, {"kind": ["y", "z"], "desk": "desk 1"})
+    assert json.loads(right["content"]) == replies["y"]
 
 
 def test_a_search_is_recorded_whole_and_deleted_with_its_experiment(bench, ollama):

@@ -78,9 +78,10 @@ def improve(
             raise typer.Exit(1)
         if baseline:
             better.experiment.export(baseline, variant=IMPROVED)
-    if variant:
-        _write(variant, json.dumps(better.variant.overrides(), ensure_ascii=False, indent=2) + "\n")
-    _show_diff(better, patch)
+        if variant:
+            overrides = json.dumps(better.variant.overrides(), ensure_ascii=False, indent=2)
+            _write(variant, overrides + "\n")
+        _show_diff(better, patch)
 
 
 def _show_diff(better: Improvement, path: Path | None) -> None:

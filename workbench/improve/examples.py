@@ -1,115 +1,149 @@
-"""Example turns for a node, taken from what it was asked and what a right reply was."""
+"""Examples for a node: whole exchanges, taken from what it was asked and what it replied."""
 
 import json
 import random
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any
 
-from workbench.models.request import messages_of, reply_of
-from workbench.store.records import CallRecord
+from workbench.experiments.keys import folded
+from workbench.models.overrides import SYSTEM_ROLES
+from workbench.models.protocols import protocol_of
+from workbench.models.request import messages_of, reply_of, text_of
+from workbench.store.records import CallRecord, Json
+from workbench.variant.examples import Index, Message
 
-MOST_EXAMPLES = 32  # so that a person can still read them
-TOKENS_AROUND_AN_EXAMPLE = 10  # a chat template's own marks
+MOST_EXAMPLES = 32  # that are sent at once, so that a person can still read them
+TOKENS_AROUND_A_MESSAGE = 5  # a chat template's own marks
+LONG_PARAGRAPH = 200  # characters
+SENTENCE = re.compile(r"[^\n]+?(?:[.!?]+(?:[^\S\n]+|$)|[。！？]+|$)|\n+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Example:
-    asked: str
-    answered: str
-    tokens: int  # an estimate
+    before: tuple[Message, ...]  # the conversation so far, without its system messages
+    reply: Message
+    density: float  # tokens per character
 
     @staticmethod
-    def of(call: CallRecord) -> "Example | None":
-        """None unless the call was a question in text with an answer in text."""
+    def of(call: CallRecord, opening: Sequence[Json] = ()) -> "Example | None":
+        """None unless it is all text and tool calls. Every request starts with `opening`."""
         request = call.request
-        messages, reply = messages_of(request), reply_of(request, call.response)
-        if not messages or reply.tool_calls or not reply.text:
+        own, said = messages_of(request), reply_of(request, call.response)
+        if not own or any(map(_shows_more_than_text, own)):
             return None
-        asked = messages[-1].get("content")
-        if messages[-1].get("role") != "user" or not isinstance(asked, str):
+        neutral = protocol_of(request).for_ollama(request).get("messages", own)
+        start = len(opening) if own[: len(opening)] == list(opening) else 0
+        before = [_message(each) for each in neutral[start:] if each["role"] not in SYSTEM_ROLES]
+        calls = [{"function": vars(each)} for each in said.tool_calls]
+        reply = _message({"role": "assistant", "content": said.text, "tool_calls": calls})
+        arguments = [c["args"] for each in (*before, reply) for c in each.get("tool_calls", ())]
+        is_readable = all(isinstance(each, dict) for each in arguments)
+        if not is_readable or not said_in(reply) or "user" not in [m["role"] for m in before]:
             return None
-        if messages[-1].get("images"):
-            return None
-        length = sum(len(str(message.get("content"))) for message in messages)
-        per_character = call.input_tokens / length if call.input_tokens and length else 1
-        tokens = per_character * (len(asked) + len(reply.text)) + TOKENS_AROUND_AN_EXAMPLE
-        return Example(asked, reply.text, round(tokens))
+        length = sum(len(text_of(each)) for each in own) + len(str(request.get("tools") or ""))
+        density = call.input_tokens / length if call.input_tokens and length else 1
+        return Example(tuple(before), reply, density)
+
+    @property
+    def messages(self) -> list[Message]:
+        """A last tool call gets a result, since some servers refuse a call that has none."""
+        results = [{"role": "tool", "content": "Done."} for _ in self.reply.get("tool_calls", ())]
+        return [*self.before, self.reply, *results]
+
+    @property
+    def asked(self) -> str:
+        """All that the user said, without its letter case and spacing."""
+        return folded("\n".join(each["content"] for each in self.before if each["role"] == "user"))
+
+    @property
+    def turn(self) -> list[Message]:
+        """From the user's last message on."""
+        last = max(n for n, each in enumerate(self.before) if each["role"] == "user")
+        return [*self.before[last:], self.reply]
+
+    @property
+    def tools(self) -> list[str]:
+        """Those that it calls in its last turn."""
+        return [call["name"] for each in self.turn for call in each.get("tool_calls", ())]
+
+    @property
+    def answer(self) -> str:
+        """Equal for examples of one kind. An agent's are known by the tools that it calls."""
+        is_agents = self.tools and not self.reply.get("tool_calls")
+        return " ".join(self.tools) if is_agents else "".join(said_in(self.reply).split())
+
+    @property
+    def tokens(self) -> float:
+        """An estimate."""
+        sizes = (self.density * len(said_in(each)) for each in self.messages)
+        return sum(size + TOKENS_AROUND_A_MESSAGE for size in sizes)
+
+    def shortened(self, fixed: Container[str]) -> "Example":
+        """With each long paragraph cut to the sentence that the reply rests on."""
+        said = said_in(self.reply)
+        before = [{**each, "content": _cut(each["content"], said, fixed)} for each in self.before]
+        return replace(self, before=tuple(before))
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """How a node's reply spells a value, such as `{"kind": "lost card"}` for lost_card."""
-
-    column: str  # of the cases, with the right value
-    before: str
-    after: str
-    letters: Mapping[str, str]
-
-    def corrected(self, example: Example, case: Mapping[str, Any]) -> Example | None:
-        if case.get(self.column) in (None, ""):
-            return None
-        value = "".join(self.letters.get(letter, letter) for letter in str(case[self.column]))
-        if self.before.endswith('"'):
-            value = json.dumps(value, ensure_ascii=False)[1:-1]
-        return replace(example, answered=self.before + value + self.after)
+def said_in(message: Message) -> str:
+    calls = message.get("tool_calls", ())
+    written = (f"{each['name']}({json.dumps(each['args'], ensure_ascii=False)})" for each in calls)
+    return " ".join(filter(None, [message["content"], *written]))
 
 
-def spelling_of(column: str, seen: Iterable[tuple[str, str]]) -> tuple[int, Spelling] | None:
-    """From pairs of a value and the reply that gave it, with how many of them agree."""
-    frames, letters = Counter[tuple[str, str]](), defaultdict[str, Counter[str]](Counter)
-    for value, reply in seen:
-        reply = _unescaped(reply)
-        if found := _only_mention(value, reply):
-            frames[reply[: found.start()], reply[found.end() :]] += 1
-            if len(found[0]) == len(value):
-                for ours, theirs in zip(value, found[0], strict=True):
-                    letters[ours][theirs] += 1
-    if not frames:
-        return None
-    (before, after), count = frames.most_common(1)[0]
-    if count < 2:  # The words around the value may then be about that one case.
-        return None
-    signs = {k: seen.most_common(1)[0][0] for k, seen in letters.items() if not k.isalnum()}
-    return count, Spelling(column, before, after, signs)
+def _message(sent: Json) -> Message:
+    message: Message = {"role": sent["role"], "content": text_of(sent)}
+    if functions := [call["function"] for call in sent.get("tool_calls") or ()]:
+        calls = [{"name": each["name"], "args": each.get("arguments", {})} for each in functions]
+        message["tool_calls"] = calls
+    return message
 
 
-def _only_mention(value: str, reply: str) -> re.Match[str] | None:
-    """None if there are several, since it cannot be told which is the answer."""
-    words = r"[\W_]+".join(map(re.escape, re.findall(r"[^\W_]+", value)))
-    found = list(re.finditer(rf"(?<![a-z0-9]){words}(?![a-z0-9])", reply, re.I)) if words else []
-    return found[0] if len(found) == 1 else None
+def _shows_more_than_text(message: Json) -> bool:
+    parts = content if isinstance(content := message.get("content"), list) else []
+    return bool(message.get("images")) or any("text" not in part for part in parts)
 
 
-def _unescaped(reply: str) -> str:
-    """JSON may spell Chinese in escapes."""
-    if "\\u" in reply:
-        with suppress(ValueError):
-            return json.dumps(json.loads(reply), ensure_ascii=False)
-    return reply
+def _cut(text: str, reply: str, fixed: Container[str]) -> str:
+    """The prompt's own sentences stay, and so does the last one, which may be the question."""
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if len(line) > LONG_PARAGRAPH and len(sentences := SENTENCE.findall(line)) > 1:
+            holders = [n for n, each in enumerate(sentences) if folded(reply) in folded(each)]
+            kept = holders[:1] or Index(sentences).closest(reply, 1)
+            kept += [len(sentences) - 1] if number == len(lines) - 1 else []
+            chosen = (each for n, each in enumerate(sentences) if n in kept or each in fixed)
+            lines[number] = "".join(chosen).rstrip()
+    return "\n".join(lines)
 
 
-def balanced(pool: Iterable[Example], count: int, seed: int) -> list[Example]:
-    """A random draw that takes from each distinct answer in turn."""
-    shuffler = random.Random(seed)
-    examples = list({each.asked: each for each in pool}.values())
-    shuffler.shuffle(examples)
+def distinct(pool: Iterable[Example]) -> list[Example]:
+    return list({each.asked: each for each in pool}.values())
+
+
+def balanced(pool: Iterable[Example], count: int) -> list[Example]:
+    """A draw that takes from each distinct answer in turn. A larger one holds every smaller."""
+    examples = distinct(pool)
+    random.Random(0).shuffle(examples)
     by_answer = defaultdict(list)
     for example in examples:
-        by_answer[example.answered].append(example)
+        by_answer[example.answer].append(example)
     in_turn = [each for row in zip_longest(*by_answer.values()) for each in row if each]
     return in_turn[:count]
 
 
 def usual_counts(pool: Sequence[Example]) -> list[int]:
-    """One, three and five of each answer if answers recur, as labels do. Otherwise a few."""
-    answers = len({each.answered for each in pool})
-    unit = answers if answers <= len(pool) / 2 else 2
-    return [unit, 3 * unit, 5 * unit]
+    """One, three and five of each answer if answers recur, as labels do. Otherwise a few.
+
+    There are none if there are more labels than can be shown.
+    """
+    answers = len({each.answer for each in pool})
+    if answers > len(pool) / 2:
+        return [3, 6]
+    return [answers, 3 * answers, 5 * answers] if answers <= MOST_EXAMPLES else []
 
 
 def fitting(examples: Iterable[Example], room: float) -> list[Example]:

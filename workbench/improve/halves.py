@@ -8,9 +8,9 @@ from workbench.blame.budget import OverBudget
 from workbench.errors import WorkbenchError
 from workbench.experiments.keys import asked_key, pieces_of_evidence
 from workbench.experiments.results import statistics
+from workbench.improve.candidates import Candidate
 from workbench.improve.proof import WIDEST_MARGIN, Goal, margin_for
 from workbench.improve.trials import Trials
-from workbench.variant.record import Variant
 
 
 class Halves:
@@ -29,16 +29,17 @@ class Halves:
         _check_enough(evidence, goal, "different sets of requests", why)
         self.searched, self.set_aside = split(evidence)
 
-    def new_to(self, variant: Variant) -> list[int]:
-        """The cases set aside that the variant cannot have learnt by heart.
+    def new_to(self, best: Candidate, node: str) -> list[int]:
+        """The cases set aside that the candidate cannot have learnt by heart.
 
         Two cases may differ at one node, and yet ask the same of the node that was taught.
         """
-        taught = {*variant.examples, *variant.system}
+        if not best.quoted and not best.is_made_from_all:
+            return self.set_aside
 
         def asked(case: int) -> str | None:
             calls = self._outcomes[case].calls() if case in self._outcomes else []
-            return asked_key(call for call in calls if call.node in taught)
+            return asked_key(call for call in calls if call.node == node)
 
         seen = set(map(asked, self.searched)) - {None}
         return [case for case in self.set_aside if asked(case) not in seen]

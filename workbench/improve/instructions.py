@@ -1,19 +1,14 @@
 """Has a model write instructions from the losses. Small models do this poorly."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterator
 
-from langgraph.graph import StateGraph
-
-from workbench.engine import creation
-from workbench.errors import ModelError
 from workbench.history.plain import short
-from workbench.improve.examples import Example
-from workbench.improve.trials import Outcome, Trials
-from workbench.models.chat import chat_model
+from workbench.improve.candidates import Candidate, CannotPropose, Outcome, Overrides, Part
+from workbench.improve.examples import said_in
+from workbench.improve.right_replies import right_replies
+from workbench.improve.subject import Subject
 from workbench.models.overrides import system_position
-from workbench.models.request import messages_of
-from workbench.run import prepared, run_of
+from workbench.models.request import text_of
 
 LOSSES_SHOWN = 5
 LONGEST_QUOTE = 400  # characters
@@ -26,59 +21,49 @@ Write at most four sentences of instructions that would make it reply rightly to
 and to others like them. Use the language of the requests. Reply with the instructions alone."""
 
 
-class _Writing(TypedDict):
-    text: str
+def instructions(subject: Subject) -> Iterator[Candidate]:
+    """Advice, added to the node's system message."""
+    trials = subject.trials
+    lost = [loss.case for loss in trials.losses(trials.best) if loss.case in subject.attempts]
+    lost = [case for case in lost if not trials.is_good(subject.outcomes[case])]
+    lost.sort(key=lambda case: case not in subject.blames)
+    if shown := lost[: min(LOSSES_SHOWN, len(trials.cases) // 4)]:
+        _added(subject, "")  # It raises before anything is spent.
+        losses = "\n\n".join(_described(subject, subject.outcomes[case]) for case in shown)
+        advice = subject.server.ask(ASK.format(losses=losses), subject.teacher)
+        overrides = _added(subject, advice)
+        yield trials.best.plus(Part("advice", "added instructions", overrides, subject.like(shown)))
 
 
-def rewritten(
-    trials: Trials,
-    node: str,
-    losses: Sequence[Outcome],
-    right: Mapping[int, Example],
-    teacher: str | None,
-) -> str | None:
-    """The node's system message with advice added, unless that message differs by case."""
-    calls = trials.calls(node)
-    systems = {_system_of(messages_of(call.request)) for call in calls}
-    described = [_described(loss, node, right.get(loss.case), trials.aim) for loss in losses]
-    shown = list(filter(None, described))[:LOSSES_SHOWN]
-    if len(systems) != 1 or not shown:
-        return None
-    question = ASK.format(losses="\n\n".join(shown))
-    trials.meter.check(len(question))
-    advice = _ask(trials, teacher or calls[0].model, question)
-    return advice and f"{systems.pop()}\n\n{advice}".strip()
+def _added(subject: Subject, advice: str) -> Overrides:
+    """After the last fixed sentence, so that what is filled in goes on being filled in."""
+    positions = [system_position(messages) for messages in subject.requests]
+    if all(position is None for position in positions):
+        return {"system": {subject.node: advice}}
+    for sentence in reversed([each.strip() for run in subject.fixed_passages for each in run]):
+        if sentence and all(
+            position is not None
+            and sentence in text_of(messages[position])
+            and "\0".join(map(text_of, messages)).count(sentence) == 1
+            for messages, position in zip(subject.requests, positions, strict=True)
+        ):
+            return {"replace": {subject.node: {sentence: f"{sentence}\n{advice}"}}}
+    raise CannotPropose("The node's system message has no fixed sentence to put them after.")
 
 
-def _system_of(messages: list[dict[str, Any]]) -> str:
-    position = system_position(messages)
-    return "" if position is None else str(messages[position].get("content"))
-
-
-def _described(loss: Outcome, node: str, right: Example | None, scorer: str) -> str | None:
-    calls = loss.calls(node)
-    if not calls or not (messages := messages_of(calls[-1].request)):
-        return None
-    parts = {
-        "Request": messages[-1].get("content"),
-        "Wrong reply": calls[-1].reply,
-        "Right reply": right and right.answered,
-        "What is wrong": loss.result.reasons.get(scorer),
-    }
-    return "\n".join(f"{k}: {short(str(v), LONGEST_QUOTE)}" for k, v in parts.items() if v)
-
-
-def _ask(trials: Trials, model: str, question: str) -> str | None:
-    """In a run of its own, so that the call is counted and cached."""
-    llm = chat_model(model=model, temperature=0, num_predict=200, reasoning=False)
-    writer = StateGraph(_Writing).add_node("write", lambda s: {"text": llm.invoke(s["text"]).text})
-    graph = writer.set_entry_point("write").compile()
-    history = creation.create(trials.registry.store, graph, {"text": question})
-    trials.registry.store.runs.set_owner(history.id, trials.owner)
-    run = run_of(trials.registry, history, graph)
-    try:
-        return str(prepared(run).resume().output["text"]).strip()
-    except ModelError:  # The node's model may be on a server that the settings do not name.
-        return None
-    finally:
-        trials.meter.count(run)
+def _described(subject: Subject, loss: Outcome) -> str:
+    """The call that blame points to, with the request that led to it."""
+    blame = subject.blames.get(loss.case)
+    wrong = subject.exchange(loss, blame.lead if blame else None) or subject.attempts[loss.case]
+    right = right_replies(subject).get(loss.case)
+    lines = [("Request", wrong.turn[0]["content"])]
+    for message in wrong.turn[1:-1]:
+        lines.append(
+            ("Tool result" if message["role"] == "tool" else "It called", said_in(message))
+        )
+    lines.append(("Wrong reply", said_in(wrong.reply)))
+    if right:
+        replies = (said_in(each) for each in right.turn if each["role"] == "assistant")
+        lines.append(("Right reply", ", then ".join(replies)))
+    lines.append(("What is wrong", loss.result.reasons.get(subject.trials.aim, "")))
+    return "\n".join(f"{name}: {short(text, LONGEST_QUOTE)}" for name, text in lines if text)

@@ -1,6 +1,5 @@
 """From losing cases to a change that is proven on cases that the search never saw."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -16,11 +15,15 @@ from workbench.experiments.results import phrases
 from workbench.experiments.runner.runner import Options
 from workbench.history.frames import frame
 from workbench.history.structure import Graph, GraphStructure
-from workbench.improve import economy, quality
 from workbench.improve import verdict as improve_verdict
+from workbench.improve.candidates import CannotPropose
+from workbench.improve.copying import score_of_copying
 from workbench.improve.halves import Halves
 from workbench.improve.proof import CURRENT, IMPROVED, Goal, Proof
+from workbench.improve.proposers import PROPOSERS
+from workbench.improve.subject import Subject
 from workbench.improve.trials import Trials
+from workbench.models.failures import OverrideRefused
 from workbench.models.request import key_of
 from workbench.variant.record import Variant
 
@@ -34,7 +37,7 @@ class Improvement:
 
     `variant` is the best candidate if it is `proven`, and otherwise `Variant()`. `experiment` is
     the one test on the cases that were set aside. `candidates` has a row for each that was tried,
-    with its score on the cases that the search saw, and `verdict` says it all in words.
+    with its score on searched cases that it was not made from, and `verdict` says it all in words.
     """
 
     verdict: str
@@ -69,8 +72,9 @@ def improve(
         try:
             halves = Halves(trials, goal)
             trials.keep_only(halves.searched)
-            notes = list(_search(trials, node, goal, teacher))
-            unseen = halves.new_to(trials.best.variant)
+            subject = Subject(trials, teacher)
+            _search(subject, node, goal)
+            notes, unseen = subject.notes, halves.new_to(trials.best, subject.node)
             if recalled := len(halves.set_aside) - len(unseen):
                 notes.append(
                     f"In {recalled} of the {len(halves.set_aside)} cases that were set aside, "
@@ -93,54 +97,47 @@ def improve(
     proven = found and not list(proof.faults())
     tried = phrases.count(len(trials.tried) - 1, "candidate")
     notes.append(f"The search tried {tried} on {len(trials.cases)} cases, for {meter.spent}.")
-    verdict = improve_verdict.verdict(proof, best if found else None, notes)
+    change = f"{best.about} for node {subject.node!r}" if found else None
+    copying = score_of_copying(plan, halves.searched, unseen)
+    verdict = improve_verdict.verdict(proof, change, copying, notes)
     return Improvement(
         verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph
     )
 
 
-def _search(trials: Trials, node: str | None, goal: Goal, teacher: str | None) -> Iterator[str]:
-    """Leaves the winner in `trials.best`, and yields what the user should know."""
+def _search(subject: Subject, node: str | None, goal: Goal) -> None:
+    """Leaves the winner in `trials.best`."""
+    trials, notes = subject.trials, subject.notes
+    untried: dict[str, list[str]] = {}  # by reason
     try:
         trials.measure_current()
-        calling = _calling_nodes(trials)
+        _check_runs(trials)
         if goal == "quality" and not trials.losses(trials.current):
-            yield f"It lost none of the cases that were searched on, by {trials.aim}."
+            notes.append(f"It lost none of the cases that were searched on, by {trials.aim}.")
             return
-        if node is None:
-            choice = (
-                economy.choose_node(trials)
-                if goal == "tokens"
-                else quality.choose_node(trials, teacher)
-            )
-            node, why = choice
-            yield f"It worked on node {node!r}, since {why}."
-        elif matching := [each for each in calling if node in NodePath(each).aliases]:
-            node = matching[-1]
-        else:
-            raise WorkbenchError(f"Node {node!r} called no model. {did_you_mean(node, calling)}")
-        if goal == "tokens":
-            economy.EconomySearch(trials, node).run()
-        else:
-            yield from quality.QualitySearch(trials, node, teacher).run()
+        subject.choose_node(node, goal)
+        for name, propose in PROPOSERS[goal].items():
+            try:
+                for candidate in propose(subject):
+                    trials.race(candidate, goal)
+            except (OverrideRefused, CannotPropose) as reason:
+                untried.setdefault(str(reason), []).append(name)
     except OverBudget:
-        yield "The budget ended the search early. The same call with a higher one goes on."
-    yield from trials.refused[:1]
+        notes.append("The budget ended the search early. The same call with a higher one goes on.")
+    notes += [f"It could not try {' or '.join(names)}. {why}" for why, names in untried.items()]
 
 
-def _calling_nodes(trials: Trials) -> list[str]:
+def _check_runs(trials: Trials) -> None:
     outcomes = list(trials.current.outcomes.values())
     for error in {each.result.errors.get(trials.aim) for each in outcomes} - {None}:
         if not any(trials.aim in each.result.scores for each in outcomes):
             raise WorkbenchError(f"The scorer {trials.aim!r} failed on every run: {error}")
-    nodes = list(dict.fromkeys(call.node for each in outcomes for call in each.calls()))
-    if not nodes:
+    if not any(each.calls() for each in outcomes):
         failure = outcomes[0].result.message
         cause = (
             f"Its first run ended with: {failure}" if failure else "There is no prompt to change."
         )
         raise WorkbenchError(f"No model call of this graph was seen. {cause}")
-    return nodes
 
 
 def _check(plan: Plan, node: str | None, goal: str) -> None:

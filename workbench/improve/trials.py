@@ -1,79 +1,24 @@
 """Tries candidates on the cases that a search may see, and drops the poor ones early."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from statistics import fmean
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from workbench.blame.budget import Meter
 from workbench.engine.registry import Registry
 from workbench.experiments.experiment import run_experiment
 from workbench.experiments.plan import Arm, Plan
-from workbench.experiments.records import Result, known_tokens
+from workbench.experiments.records import Result
 from workbench.experiments.runner.runner import Options
 from workbench.experiments.scores import traits_of
-from workbench.models.failures import OverrideRefused
-from workbench.run import Run
-from workbench.store.records import CallRecord
+from workbench.improve.candidates import MUCH_DEARER, Candidate, Outcome
+from workbench.improve.proof import Goal
+from workbench.run import run_of
 from workbench.variant.record import Variant
 
-FIRST_ROUND = 10  # cases. Each later round doubles what has been seen.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One variant on one case."""
-
-    case: int
-    run: Run
-    result: Result
-    merit: dict[str, float | None]  # by scorer. Higher is better, and None does not apply.
-
-    @property
-    def tokens(self) -> int:
-        return known_tokens(self.result.usage)
-
-    def calls(self, node: str | None = None) -> list[CallRecord]:
-        calls = self.run._history.calls()
-        return [call for call in calls if node in (None, call.node)]
-
-
-@dataclass(eq=False)
-class Candidate:
-    about: str  # in words
-    variant: Variant
-    weight: float = 1  # what one of its tokens costs, beside one of the current model's
-    expected_tokens: float = 0  # per run, before it has been tried
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
-
-    @property
-    def tokens(self) -> float:
-        """Per run."""
-        return fmean(each.tokens for each in self.outcomes.values()) if self.outcomes else math.nan
-
-    def score(self, scorer: str) -> float:
-        """The mean. A run with no score counts as a no, or else is left out."""
-        scores = [each.result.scores.get(scorer, False) for each in self.outcomes.values()]
-        if any(type(score) is float for score in scores):
-            scores = [score for score in scores if type(score) is float]
-        known = [score for score in scores if score is not None]
-        return fmean(known) if known else math.nan
-
-    def against(self, other: "Candidate", scorer: str) -> tuple[int, int]:
-        """On how many cases it wins, and on how many it loses."""
-        wins = losses = 0
-        for case in self.outcomes.keys() & other.outcomes.keys():
-            ours, theirs = self.outcomes[case].merit[scorer], other.outcomes[case].merit[scorer]
-            if ours is not None and theirs is not None:
-                wins += ours > theirs
-                losses += ours < theirs
-        return wins, losses
-
-    def trails(self, other: "Candidate", scorer: str) -> bool:
-        """Whether it is behind by more than one standard error of a coin toss."""
-        wins, losses = self.against(other, scorer)
-        return losses - wins > math.sqrt(wins + losses)
+ROUND = 10  # cases, after which a candidate may be dropped
+MOST_SCORED = 60  # cases. Any more still give examples.
+FOLDS = 5  # A candidate that is made from all the cases is scored with one fold left out at a time.
 
 
 class Trials:
@@ -84,9 +29,8 @@ class Trials:
         self.graph = next(iter(plan.arms.values())).graph
         self.aim, *self.guards = plan.scorers
         self.cases = range(len(plan.cases.cases))
-        self.current = self.best = Candidate("no change", Variant())
+        self.current = self.best = Candidate()
         self.tried = [self.current]
-        self.refused: list[str] = []  # why candidates could not be tried
         self._reserve = 0  # the cases that the final test needs the budget for
 
     def keep_only(self, cases: Sequence[int]) -> None:
@@ -116,49 +60,77 @@ class Trials:
                 for each in table.owned_by(self.owner):
                     table.set_owner(each.id, owner)
 
-    def calls(self, node: str) -> list[CallRecord]:
-        """What that node sends as the graph is now."""
-        return [call for each in self.current.outcomes.values() for call in each.calls(node)]
-
     def measure_current(self) -> None:
-        for cases in self._rounds(first=1):
-            if new := [case for case in cases if case not in self.current.outcomes]:
-                self._extend(self.current, new)
+        """One case comes first, to show what the others will cost."""
+        while new := [case for case in self.cases if case not in self.current.outcomes]:
+            done = len(self.current.outcomes)
+            self._extend(self.current, new[: max(ROUND, done) if done else 1])
 
-    def race(self, candidate: Candidate, rival: Candidate) -> bool:
-        """Whether it got through every case without falling clearly behind."""
-        if any(candidate.variant == each.variant for each in self.tried):
-            return False
-        for cases in self._rounds(FIRST_ROUND):
-            try:
-                self._extend(candidate, cases)
-            except OverrideRefused as refusal:
-                self.refused.append(f"It could not try {candidate.about}. {refusal}")
-                return False
+    def race(self, candidate: Candidate, goal: Goal) -> None:
+        """It becomes the best if it gets through its cases, and has then done better."""
+        variant = candidate.variant
+        candidate = next((each for each in self.tried if each.variant == variant), candidate)
+        rival = self.best if goal == "quality" else self.current
+        for cases in self._rounds(candidate):
+            if new := [case for case in cases if case not in candidate.outcomes]:
+                self._extend(candidate, new)
             if candidate not in self.tried:
                 self.tried.append(candidate)
-            if candidate.trails(rival, self.aim):
-                return False
-        return not any(candidate.trails(self.current, guard) for guard in self.guards)
+            if self._is_hopeless(candidate, rival):
+                return
+        is_better = self._answers_better if goal == "quality" else self._costs_less
+        is_safe = not any(candidate.trails(self.current, guard) for guard in self.guards)
+        if is_safe and is_better(candidate):
+            self.best = candidate
 
-    def _rounds(self, first: int) -> list[range]:
-        ends = [0, first]
-        while ends[-1] < len(self.cases):
-            ends.append(max(2 * ends[-1], FIRST_ROUND))
-        return [self.cases[start:end] for start, end in pairwise(ends)]
+    def _rounds(self, candidate: Candidate) -> Iterator[list[int]]:
+        quoted = candidate.quoted
+        cases = [case for case in self.cases if case not in quoted][:MOST_SCORED]
+        size = ROUND
+        if candidate.is_made_from_all:
+            size = min(ROUND, math.ceil(len(self.cases) / FOLDS))
+        return (cases[start : start + size] for start in range(0, len(cases), size))
+
+    def _is_hopeless(self, candidate: Candidate, rival: Candidate) -> bool:
+        seen = len(candidate.outcomes)
+        if seen >= ROUND and candidate.trails(rival, self.aim):
+            return True
+        is_dear = candidate.price_beside(rival) > MUCH_DEARER
+        return is_dear and seen >= 2 * ROUND and candidate.lead(rival, self.aim) <= 0
+
+    def _answers_better(self, candidate: Candidate) -> bool:
+        """Of two candidates, one that is much dearer must be clearly ahead."""
+        best, aim = self.best, self.aim
+        if candidate.lead(self.current, aim) <= 0:
+            return False
+        price = candidate.price_beside(best)
+        if best is self.current:
+            return True
+        if price > MUCH_DEARER:
+            return best.trails(candidate, aim)
+        if price < 1 / MUCH_DEARER:
+            return not candidate.trails(best, aim)
+        standing = candidate.lead(best, aim), len(best.parts) - len(candidate.parts), 1 - price
+        return standing > (0, 0, 0)
+
+    def _costs_less(self, candidate: Candidate) -> bool:
+        saving = 1 - candidate.price_beside(self.best), len(self.best.parts) - len(candidate.parts)
+        return candidate.lead(self.current, self.aim) >= 0 and saving > (0, 0)
 
     def _extend(self, candidate: Candidate, cases: Sequence[int]) -> None:
         self.check_budget(len(cases), candidate)
         best = f"{self.best.about}, {self.aim} {self.best.score(self.aim):.3g}"
         self.meter.show(f"trying {candidate.about}; best so far: {best}")
-        candidate.outcomes |= {each.case: each for each in self.run(candidate.variant, cases)}
+        outcomes = self.run(candidate.variant_for(cases), cases)
+        candidate.outcomes |= {each.case: each for each in outcomes}
 
     def check_budget(self, runs: int, candidate: Candidate) -> None:
         if self.current.outcomes:
             known = [self.current, self.best, *([candidate] if candidate.outcomes else [])]
             dearest = max(each.tokens for each in known)
+            expected = self.current.tokens + sum(part.tokens for part in candidate.parts.values())
             final_test = self._reserve * dearest  # The current graph has been paid for.
-            self.meter.check(runs * max(dearest, candidate.expected_tokens) + final_test)
+            self.meter.check(runs * max(dearest, expected) + final_test)
 
     def run(self, variant: Variant, cases: Sequence[int], repeats: int = 1) -> list[Outcome]:
         arms = {"candidate": Arm(self.graph, variant)}
@@ -167,7 +139,8 @@ class Trials:
         outcomes = []
         for trial in experiment.evidence.analysis().trials:
             run = experiment.run(*trial.key)
-            self.meter.count(run)
+            for turn in run._history.turns():
+                self.meter.count(run_of(self.registry, turn))
             merit = {name: self._merit(trial.result, name) for name in plan.scorers}
             outcomes.append(Outcome(cases[trial.case], run, trial.result, merit))
         return outcomes

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 
-from workbench.experiments.results import phrases
 from workbench.improve.proof import IMPROVED, Proof
-from workbench.improve.trials import Candidate
-from workbench.variant.record import each_override
 
 
-def verdict(proof: Proof, best: Candidate | None, notes: list[str]) -> str:
-    if best is None:
+def verdict(proof: Proof, change: str | None, copying: float | None, notes: list[str]) -> str:
+    """`copying` is what the same cases score with no model, if their answers are labels."""
+    notes = [*_without_a_model(proof, copying), *notes]
+    if change is None:
         return " ".join(
             ["Nothing is proven: no candidate did better than the graph as it is.", *notes]
         )
-    change, faults = _change(best), list(proof.faults())
+    faults = list(proof.faults())
     if not faults:
         sentences = [f"Proven: {change}."]
     else:
@@ -28,23 +27,12 @@ def verdict(proof: Proof, best: Candidate | None, notes: list[str]) -> str:
     return " ".join([*sentences, *notes])
 
 
-def _change(best: Candidate) -> str:
-    variant, parts = best.variant, []
-    node = next(each.node for each in each_override(variant.overrides()) if each.node)
-    if node in variant.examples:
-        parts.append(phrases.count(len(variant.examples[node]), "example"))
-    if node in variant.system:
-        parts.append("a new system message")
-    if node in variant.replace:
-        parts.append(
-            f"a prompt that is {sum(map(len, variant.replace[node])):,} characters shorter"
-        )
-    parts += [f"{name} {value}" for name, value in variant.options.get(node, {}).items()]
-    if isinstance(variant.think, dict):
-        parts.append(f"thinking {'on' if variant.think[node] else 'off'}")
-    if isinstance(variant.model, dict):
-        parts.append(f"the model {variant.model[node]}, of {best.weight:.0%} the size,")
-    return f"{' and '.join(parts)} for node {node!r}"
+def _without_a_model(proof: Proof, copying: float | None) -> Iterator[str]:
+    if copying is not None and proof.aim.cases:
+        ours, _ = proof.analysis.pairs(proof.aim.metric, IMPROVED)
+        yield f"With no model, copying the label of the nearest searched case gets {copying:.0%}."
+        if proof.aim.winner == IMPROVED and round(copying, 2) >= round(ours.mean(), 2):
+            yield "That is no worse, so this task may need no model."
 
 
 def _figures(proof: Proof) -> Iterator[str]:

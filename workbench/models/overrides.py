@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from workbench.models.protocols import protocol_of
 from workbench.models.protocols.base import Json, Protocol
+from workbench.models.request import text_of
+from workbench.variant import examples
 from workbench.variant.record import OverrideKey, Variant, for_node, node_options, shared_options
 
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 
 
 class Hit(NamedTuple):
@@ -117,27 +119,36 @@ def _system(call: Varied, variant: Variant) -> None:
         messages = call.messages
         position = system_position(messages)
         if position is None:
-            messages.insert(0, {"role": "system", "content": text})
+            messages.insert(0, _like(messages, {"role": "system", "content": text}))
         else:
             messages[position] = {**messages[position], "content": text}
         call.change_messages(messages, key)
 
 
+def _like(messages: list[Json], new: Json) -> Json:
+    """With its fields in the client's own order, so that a patched graph sends the very same."""
+    order = [*(messages[-1] if messages else ()), *new]
+    return {name: new[name] for name in order if name in new}
+
+
 def system_position(messages: list[Json]) -> int | None:
     """Which message `Variant.system` stands in for."""
-    found = (n for n, message in enumerate(messages) if message.get("role") in _SYSTEM_ROLES)
+    found = (n for n, message in enumerate(messages) if message.get("role") in SYSTEM_ROLES)
     return next(found, None)
 
 
 def _examples(call: Varied, variant: Variant) -> None:
-    for key, pairs in call.chosen("examples", variant.examples):
+    for key, shown in call.chosen("examples", variant.examples):
         messages = call.messages
-        others = (n for n, each in enumerate(messages) if each.get("role") not in _SYSTEM_ROLES)
+        if count := variant.nearest.get(key[1]):
+            asked = "\n".join(text_of(each) for each in messages if each.get("role") == "user")
+            shown = examples.nearest(shown, asked, count)
+        others = (n for n, each in enumerate(messages) if each.get("role") not in SYSTEM_ROLES)
         start = next(others, len(messages))
+        is_openai = call.protocol.name == "openai"
         messages[start:start] = [
-            {"role": role, "content": text}
-            for pair in pairs
-            for role, text in zip(("user", "assistant"), pair, strict=True)
+            _like(messages, examples.as_sent(message, is_openai))
+            for message in examples.messages_in(shown)
         ]
         call.change_messages(messages, key)
 

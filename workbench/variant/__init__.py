@@ -1,1 +1,1 @@
-"""A Variant: the record, applying it to a graph, and writing it into the source."""
+"""A Variant: the record, its examples, and applying it to a graph."""

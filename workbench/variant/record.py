@@ -4,15 +4,16 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, Literal, NoReturn, TypeVar, get_args
 
 from langgraph.pregel import Pregel
 from ollama import Options
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from workbench.common.node_path import NodePath
-from workbench.errors import WorkbenchError, did_you_mean
+from workbench.errors import WorkbenchError, did_you_mean, in_words
 from workbench.variant.application import applied, check_nodes
+from workbench.variant.examples import Example, checked
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 Think = bool | Literal["low", "medium", "high"]
@@ -49,7 +50,10 @@ class Variant(BaseModel):
         prompts: `{name: template}`, in Jinja, for Agents and nodes that call `wb.prompt`.
         config: Merged into `configurable`. The shipped pipelines take their limits from it.
         system: `{node: text}` is that node's system message. One is added if it sends none.
-        examples: `{node: [(asked, answered), ...]}`, placed after the system message.
+        examples: `{node: [(asked, answered), ...]}`, placed after the system message. An example
+            may also be a list of messages, with tool calls and their results.
+        nearest: `{node: 3}` sends only so many of that node's examples: those most like the
+            request, the closest last.
         think: `False`, `True`, `"low"`, `"medium"` or `"high"`, for every node or by node.
         tools: `{name: description}` is what the model is told about a tool.
         context: Merged into the run's `context`.
@@ -63,7 +67,8 @@ class Variant(BaseModel):
     prompts: dict[str, str] = {}
     config: dict[str, Any] = {}
     system: dict[str, str] = {}
-    examples: dict[str, tuple[tuple[str, str], ...]] = {}
+    examples: dict[str, tuple[Annotated[Example, BeforeValidator(checked)], ...]] = {}
+    nearest: dict[str, Annotated[int, Field(strict=True, gt=0)]] = {}
     think: Think | dict[str, Think] | None = None
     tools: dict[str, str] = {}
     context: dict[str, Any] = {}
@@ -77,6 +82,11 @@ class Variant(BaseModel):
             _check_options(options)
         if any("" in swaps for swaps in self.replace.values()):
             raise WorkbenchError("Variant(replace=...) needs some text to look for, not ''.")
+        for node in self.nearest.keys() - self.examples.keys():
+            raise WorkbenchError(
+                f"Variant(nearest=...) chooses among the examples of node {node!r}, and it has "
+                f"none. Give examples={{{node!r}: [...]}} too."
+            )
 
     @field_validator("*")
     @classmethod
@@ -87,15 +97,16 @@ class Variant(BaseModel):
         """The arguments that make this Variant, as plain dicts."""
         given = {name: _rebuilt(value, dict) for name, value in self if value or value is False}
         if self.examples:
-            given["examples"] = {node: list(pairs) for node, pairs in self.examples.items()}
+            given["examples"] = {node: list(each) for node, each in given["examples"].items()}
         return given
 
     def patch(self, graph: Any) -> str:
         """These overrides as a unified diff of your own files or cells. Nothing is written.
 
-        An override with no one exact place in the source is an error that names it.
+        A copy of the project is patched, and must send the very same requests on stored runs of
+        the graph. So a bench that has run it must be open.
         """
-        return str(import_module("workbench.variant.patch.placement").patch(self, graph))
+        return str(import_module("workbench.improve.patch.placement").patch(self, graph))
 
     def apply(self, graph: G) -> G:
         """A copy of a compiled graph that runs with these overrides, with no Bench and no store."""
@@ -114,8 +125,8 @@ class Variant(BaseModel):
 
 def restored(overrides: Mapping[str, Any]) -> Variant:
     """A stored Variant as it was, even with an option that a new one would be refused."""
-    checked = Variant(**{name: value for name, value in overrides.items() if name != "options"})
-    return checked.model_copy(update={"options": _rebuilt(overrides.get("options", {}), _Frozen)})
+    rest = Variant(**{name: value for name, value in overrides.items() if name != "options"})
+    return rest.model_copy(update={"options": _rebuilt(overrides.get("options", {}), _Frozen)})
 
 
 def _refusal(error: ValidationError) -> WorkbenchError:
@@ -126,10 +137,12 @@ def _refusal(error: ValidationError) -> WorkbenchError:
         return WorkbenchError(f"A Variant has no {name!r}. {hint}")
     forms = {
         "system": "It takes {node: text}",
-        "examples": "It takes {node: [(asked, answered), ...]}, all of them text",
+        "examples": "It takes {node: [(asked, answered), ...]}, all of them text, or in place of "
+        "a pair a list of messages from the user, the assistant and the tools that it called",
+        "nearest": "It takes {node: how many}, from 1",
         "think": "It takes False, True, 'low', 'medium' or 'high', or {node: one of these}",
     }
-    cause = forms.get(name, fault["msg"])
+    cause = forms.get(name) or in_words([fault], skip=len(fault["loc"])).rstrip(".")
     return WorkbenchError(f"Variant({name}=...) cannot take {fault['input']!r:.60}: {cause}.")
 
 
@@ -164,6 +177,8 @@ def _wanted_instead(name: str, value: Any) -> str | None:
 def _rebuilt(value: Any, kind: type) -> Any:
     if type(value) in (dict, _Frozen):
         return kind({key: _rebuilt(item, kind) for key, item in value.items()})
+    if type(value) in (tuple, list):
+        return type(value)(_rebuilt(item, kind) for item in value)
     return value
 
 
@@ -192,7 +207,10 @@ class Override:
 
 
 def each_override(overrides: Mapping[str, Any]) -> Iterator[Override]:
-    """Those in `Variant.overrides()`, except `config` and `context`, whose use cannot be seen."""
+    """Those in `Variant.overrides()`, except `config` and `context`, whose use cannot be seen.
+
+    `nearest` counts as a part of its examples.
+    """
     for name, value in overrides.items():
         if name == "options":
             if shared := shared_options(value):
@@ -206,7 +224,7 @@ def each_override(overrides: Mapping[str, Any]) -> Iterator[Override]:
         elif name in ("prompts", "tools"):
             for key in value:
                 yield Override((name, key), f"of the {name.removesuffix('s')} {key!r}")
-        elif name in ("config", "context"):
+        elif name in ("config", "context", "nearest"):
             continue
         elif isinstance(value, dict):
             what = {"system": "system message", "think": "thinking"}.get(name, name)

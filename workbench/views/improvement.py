@@ -48,7 +48,7 @@ class ImprovementView:
         candidates = improvement.candidates.drop(columns="overrides")
         parts = [tag("p", improvement.verdict)]
         parts += map(notice, improvement.experiment.warnings if improvement.proven else ())
-        parts += [markup.frame(candidates), muted("Scores are on the cases that the search saw.")]
+        parts += [markup.frame(candidates), muted("Scores are on the searched cases.")]
         if improvement.proven:
             overrides = markup.value(improvement.variant.overrides(), markdown=False)
             parts.append(markup.fold("The change", overrides))

@@ -28,16 +28,6 @@ def models() -> dict[str, str] | None:
     return None if page is None else by_model(page, "digest")
 
 
-def sizes() -> dict[str, int]:
-    """The bytes of each of the server's models, by full name. Empty if it does not say."""
-    return by_model(_page("/api/tags"), "size")
-
-
-def can_think(model: str) -> bool:
-    """Whether the server says that it can."""
-    return "thinking" in (capabilities(model) or ())
-
-
 def capabilities(model: str, url: str | None = None, **client: Any) -> list[str] | None:
     """Such as "vision". None if the server does not say. `client` is for `httpx.Client`."""
     return (_page("/api/show", {"model": model}, url, **client) or {}).get("capabilities")

@@ -1,1 +1,0 @@
-"""Writing a Variant as a diff of the user's source."""
