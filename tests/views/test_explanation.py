@@ -1,7 +1,9 @@
 """A run explains itself, in the debugger and on its page."""
 
 import json
+from base64 import b64decode
 from typing import TypedDict
+from xml.etree import ElementTree
 
 import pytest
 from bs4 import BeautifulSoup
@@ -11,7 +13,7 @@ import workbench as wb
 from benchmarks.page import long_graph
 from tests.support.needs import eventually
 from tests.support.views import Screen
-from workbench.views.debugger import page
+from workbench.views.debugger import replays
 
 
 class Claim(TypedDict, total=False):
@@ -104,6 +106,18 @@ def test_without_the_graph_the_page_says_that_reads_are_not_known(run):
 
 
 def test_a_long_run_is_replayed_only_in_part(bench, monkeypatch):
-    monkeypatch.setattr(page, "MOST_REPLAYS", 3)
+    monkeypatch.setattr(replays, "MOST_REPLAYS", 3)
     run = long_graph(bench, 5).resume()
     assert "see run.reads wrote count 4" in story(run, 5) and len(run._observations) == 3
+
+
+def test_the_flow_of_data_names_what_was_read_and_what_was_not(run):
+    screen = Screen(run)
+    screen.click("Flow of data")
+    eventually(lambda: screen.select("img[alt='The flow of data']"))
+    source = screen.select("img[alt='The flow of data']")[0]["src"]
+    groups = ElementTree.fromstring(b64decode(source.partition(",")[2])).findall("{*}g/{*}g")
+    drawn = {(each.get("class"), " ".join("".join(each.itertext()).split())) for each in groups}
+    assert {words for kind, words in drawn if kind == "edge"} == {"text", "amount", "customer", ""}
+    assert {words for _, words in drawn if "no node" in words} == {"outcome read by no node"}
+    assert source in run.to_html("run.html").read_text()

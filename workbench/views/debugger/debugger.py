@@ -374,6 +374,10 @@ class Debugger:
         self.showing.selected = json.loads(edge)[0]
         self.on_tab("Source")
 
+    def on_flow(self, _: str) -> None:
+        self.showing.shows_flow = True
+        self.on_tab("Source")
+
     def on_widen(self, _: str) -> None:
         self.showing.wide = not self.showing.wide
         self.paint()

@@ -17,13 +17,13 @@ from workbench.run import Run
 from workbench.store.encoding import secrets
 from workbench.variant.record import restored
 from workbench.views import markup
-from workbench.views.debugger import activity, blackboard, explanation, source, timeline
+from workbench.views.debugger import activity, blackboard, data_flow, explanation, source, timeline
 from workbench.views.debugger.panels import Panels, transitions
-from workbench.views.debugger.replays import Replay, replayed
+from workbench.views.debugger.replays import Replay, replayed, telling_steps
 from workbench.views.diagram import column_width
 from workbench.views.markup import card, join, spaced, tag
 
-MOST_REPLAYS = 40  # steps of one page
+_LEFT_OUT = Replay(excuse="left out of this page: see run.reads")
 _HERE = Path(__file__).parent
 _PAGE_STYLE = """
 :root { color-scheme: light dark; }
@@ -54,7 +54,8 @@ _RUN_PAGE = Markup("""<div class="muted">{about}</div><p id="headline"></p>
 <div class="wb-left"><div class="wb-diagram" id="diagram">{diagram}</div></div>
 <div class="wb-right">{switch}<h2>What happened</h2>{unvisited}<div id="story"></div>
 <h2>Blackboard</h2><div id="blackboard">{fields}</div>
-<h2>Model calls</h2><div id="calls"></div></div></div><h2>Tokens</h2>{tokens}{data}""")
+<h2>Model calls</h2><div id="calls"></div></div></div>
+<h2>Flow of data</h2>{flow}<h2>Tokens</h2>{tokens}{data}""")
 # HTML is cut around each long text and before each row, since those recur from step to step.
 _PIECE = re.compile(
     r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button|details)\b)'
@@ -92,13 +93,13 @@ def run_page(run: Run) -> str:
     def packed(html: str) -> list[int]:
         return [pieces.setdefault(piece, len(pieces)) for piece in _PIECE.split(html) if piece]
 
-    ids = panels.layout.ids
+    ids, story = panels.layout.ids, _Story(panels)
     steps = [
         {
             "html": {place: packed(html) for place, html in changed.items()},
             "looks": {ids[key]: look for key, look in looks.items() if key in ids},
         }
-        for changed, looks in zip(_changes(panels, places), panels.looks(), strict=True)
+        for changed, looks in zip(_changes(panels, places, story), panels.looks(), strict=True)
     ]
     overrides = secrets.with_settings(run.variant.overrides(), secrets.without_secrets)
     variant = tag("pre", repr(restored(overrides))) if overrides else ""
@@ -113,6 +114,7 @@ def run_page(run: Run) -> str:
         width=column_width(diagram),
         diagram=diagram,
         fields=join(tag("div", id=place) for place in places.values()),
+        flow=story.data_flow(),
         tokens=activity.tokens(panels, panels.last),
         unvisited=join(_unvisited(panels, node) for node in panels.described if node not in visits),
         data=markup.json_script("data", {"pieces": list(pieces), "steps": steps, "visits": visits}),
@@ -153,25 +155,25 @@ def _unvisited(panels: Panels, node: str) -> Markup:
 
 
 class _Story:
-    """What each step did. Of a long run, the steps that take a new way are replayed first."""
+    """What each step did."""
 
     def __init__(self, panels: Panels) -> None:
         self._panels, self._sources = panels, dict[str, Markup]()
-        steps = [step for step in range(panels.last + 2) if explanation.visits(panels, step)]
-        firsts: dict[tuple[str, ...], int] = {}
-        for step in steps:
-            for row in explanation.visits(panels, step):
-                firsts.setdefault((row.node, *row.routes), step)
-        wanted = [] if panels.status == "running" else [*firsts.values(), *steps]
-        self._replayed = list(dict.fromkeys(wanted))[:MOST_REPLAYS]
+        steps = () if panels.status == "running" else telling_steps(panels)
+        self._replays = {step: replayed(panels.run, step) for step in steps}
+
+    def data_flow(self) -> Markup:
+        replays = self._replays.values()
+        whole = next(iter(replays), Replay())._replace(
+            seen=[it for each in replays for it in each.seen]
+        )
+        return data_flow.html(self._panels, whole)
 
     def html(self, at: int) -> Markup:
         panels = self._panels
         parts = [explanation.notes(panels, at)]
         for step in range(at, panels.reach(at) + 1):
-            replay = Replay(excuse="left out of this page: see run.reads")
-            if step in self._replayed:
-                replay = replayed(panels.run, step)
+            replay = self._replays.get(step, _LEFT_OUT)
             rows = explanation.visits(panels, step)
             for row in rows[: explanation.MOST_VISITS]:
                 parts.append(explanation.card(panels, row, replay, self._source(row.node)))
@@ -185,11 +187,10 @@ class _Story:
         return self._sources.get(node, Markup())
 
 
-def _changes(panels: Panels, places: dict[str, str]) -> Iterator[dict[str, Markup]]:
+def _changes(panels: Panels, places: dict[str, str], story: _Story) -> Iterator[dict[str, Markup]]:
     """For each step, the HTML of those places that differ from the step before."""
     before = panels.history.refs(0)
     stale = set(places)  # fields that are shown with a change that is no longer news
-    story = _Story(panels)
     for at in range(panels.last + 1):
         now = panels.history.refs(at)
         changed = {name for name, _ in now.items() ^ before.items()}

@@ -180,7 +180,11 @@ class Panels:
     def node(self, name: str) -> Markup:
         node = self.described.get(NodePath(name))
         if node is None:
-            return muted("Click a node or an edge.") + self.action("Switch width", "widen")
+            return spaced(
+                muted("Click a node or an edge."),
+                self.action("Flow of data", "flow"),
+                self.action("Switch width", "widen"),
+            )
         switch = "Remove breakpoint" if name in self.driver.breakpoints else "Set breakpoint"
         lines = [spaced(tag("b", name), self.action(switch, "toggle_break", name))]
         for verb, fields in (("reads", node.reads), ("writes", node.writes)):

@@ -13,6 +13,7 @@ from workbench.views.debugger import (
     blackboard,
     chat,
     controls,
+    data_flow,
     explanation,
     holds,
     page,
@@ -24,7 +25,7 @@ from workbench.views.debugger.branches import BranchList
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.prompt_tab import PromptTab
 from workbench.views.debugger.questions import Questions
-from workbench.views.debugger.replays import Replay, Replayer
+from workbench.views.debugger.replays import Replay, Replayer, telling_steps
 from workbench.views.markup import join, tag
 
 
@@ -43,6 +44,7 @@ class Showing:
     tracings: int = 0  # how often a history was asked for, since each is scrolled to anew
     room: int = markup.ROOM
     wide: bool = False
+    shows_flow: bool = False  # of data, in the Source tab while no node is selected
     renders_markdown: bool = False
     notice: str = ""  # about the last click
     error: Exception | None = None  # of the last click
@@ -115,6 +117,7 @@ class Slots:
             showing.tracings,
             showing.renders_markdown,
             showing.note_box,
+            showing.shows_flow,
         )
         looks = (showing.room, showing.wide, showing.is_outdated, list(driver.breakpoints))
         looking += (
@@ -192,6 +195,10 @@ class Slots:
         return join([*parts, blackboard.fields(panels, at)])
 
     def _node(self, panels: Panels, at: int, node: str) -> Markup:
+        if not node and self._showing.shows_flow:
+            return data_flow.html(
+                panels, self._showing.replayer.get(panels.run, *telling_steps(panels))
+            )
         if not node:
             return markup.muted("Click a node for its source, and what it read and wrote.")
         step = explanation.last_visit(panels, node, at)
