@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,9 @@ def ollama(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     yield server
     server.close()
+    for name, module in list(sys.modules.items()):  # those of the projects that it loaded
+        if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__spec__")):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -273,7 +273,9 @@ def test_a_store_that_is_filled_on_import_has_the_new_items_and_what_runs_wrote(
 def test_a_reloaded_copy_keeps_its_config_its_checkpointer_and_its_variant():
     body = "WORDS = [text, *map(get_config()['configurable'].get, ('thread_id', 'tone'))]"
     top = "from langgraph.config import get_config\nfrom prompts import WORDS as text"
-    graph = wb.load_graph(project("shop", agent(top, body))).with_config(thread_id="7")
+    graph = wb.load_graph(project("shop", agent(top, body))).with_config(
+        configurable={"thread_id": "7"}
+    )
     graph.checkpointer = InMemorySaver()
     graph = wb.Variant(config={"tone": "kind"}).apply(graph)
     write({"shop/prompts.py": NEW})

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from workbench.models.calls.volatile_values import _VOLATILE
+from workbench.models.calls.volatile_values import VOLATILE
 from workbench.models.request import key_of
 from workbench.models.scope import CURRENT
 from workbench.models.turns import is_answered
@@ -60,4 +60,4 @@ def _parts(call: CallRecord) -> tuple[str, list[str]]:
     request = dict(call.request)
     prompt = {name: request.pop(name, None) for name in ("messages", "prompt", "system")}
     text = json.dumps(prompt, sort_keys=True, ensure_ascii=False)
-    return key_of(request, _VOLATILE.sub("\0", text)), _VOLATILE.findall(text)
+    return key_of(request, VOLATILE.sub("\0", text)), VOLATILE.findall(text)

@@ -7,7 +7,7 @@ from workbench.models.protocols.base import Json
 from workbench.models.request import messages_of
 from workbench.models.scope import NodeScope
 
-_VOLATILE = re.compile(
+VOLATILE = re.compile(
     r"""
       [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}                    # a UUID
     | (?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?         # a time, with its date
@@ -39,7 +39,7 @@ def explanation(scope: NodeScope, request: Json, own_key: str) -> str | None:
 def only_change(before: Json, after: Json) -> tuple[str, str] | None:
     """The old and the new value, if the prompts differ in timestamps and ids alone."""
     old, new = (json.dumps(messages_of(each), ensure_ascii=False) for each in (before, after))
-    if old == new or _VOLATILE.sub("", old) != _VOLATILE.sub("", new):
+    if old == new or VOLATILE.sub("", old) != VOLATILE.sub("", new):
         return None
-    pairs = zip(_VOLATILE.findall(old), _VOLATILE.findall(new), strict=False)
+    pairs = zip(VOLATILE.findall(old), VOLATILE.findall(new), strict=False)
     return next(((was, now) for was, now in pairs if was != now), None)
