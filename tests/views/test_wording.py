@@ -8,6 +8,7 @@ from langgraph.graph import START, StateGraph
 from tests.support.graphs import chain
 from tests.support.views import Screen
 from workbench.errors import ModelUnavailableError
+from workbench.views import markup
 
 
 def counting():
@@ -63,3 +64,8 @@ def test_a_list_of_records_is_edited_as_a_table(bench):
     screen.click("Remove row")
     screen.click("Apply")
     assert screen.run.state["items"] == [{"name": "y", "left": 1}, {"name": "z", "left": 7}]
+
+
+def test_a_fold_holds_a_list_of_parts():
+    drawn = markup.fold("a", [markup.tag("p", "b"), "<c>"])
+    assert drawn == "<details><summary>a</summary><p>b</p>&lt;c&gt;</details>"

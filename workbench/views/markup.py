@@ -113,7 +113,9 @@ def slot(name: str, kind: str = "") -> Markup:
 
 
 def fold(summary: object, inside: object) -> Markup:
-    return tag("details", [tag("summary", summary), inside])
+    """Either is one part, or a list of them."""
+    parts = inside if isinstance(inside, list) else [inside]
+    return tag("details", [tag("summary", summary), *parts])
 
 
 def card(title: object, body: Markup | Sequence[object]) -> Markup:
