@@ -29,7 +29,7 @@ def test_wrong_cases_are_shown_by_cause(lab):
     first = lab.page.locator(".wb details").first
     expect(first).to_contain_text("2 of 3 start in write, which has its reply cut off (proven).")
     first.locator("summary").click()
-    expect(first.locator("td", has_text="num_predict").first).to_be_visible()
+    expect(first.locator("code", has_text="num_predict").first).to_be_visible()
 
 
 def test_a_repair_is_tested_on_all_the_cases(lab):

@@ -15,7 +15,7 @@ function choose(key) {
 
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.act === "markdown") {
-    target.classList.toggle("current", document.querySelector(".experiment").classList.toggle("rendering"));
+    target.classList.toggle("current");
   } else if (target.dataset.act === "filter") {
     history.pushState(target.dataset.arg, ""); // so that Back returns to where the click was
     choose(target.dataset.arg);

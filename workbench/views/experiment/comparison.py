@@ -14,6 +14,7 @@ from workbench.common.properties import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import run_of
+from workbench.views import markup
 from workbench.views.blame import debugger_for
 from workbench.views.debugger.debugger import Debugger
 from workbench.views.experiment import choices, reports
@@ -61,8 +62,9 @@ class Comparison:
         has_rivals = len(self.report.analysis.variants) > 1
         names = (name for name in TABS if has_rivals or name != "Choose blind")
         tabs = (button(name, "tab", name, "current" if name == self.tab else "") for name in names)
-        kind = "experiment rendering" if self.markdown else "experiment"
-        self.content.html = tag("div", [reports.STYLE, tag("div", tabs, "pages"), body], kind)
+        self.content.html = tag(
+            "div", [reports.STYLE, tag("div", tabs, "pages"), body], "experiment"
+        )
         self.opened.children = [self.debugger.widget] if self.debugger else []
 
     def _body(self) -> Markup:
@@ -90,7 +92,7 @@ class Comparison:
             pager.append(button("Previous", "page", self.first - PAGE))
         if end < len(cases):
             pager.append(button("Next", "page", end))
-        pager.append(reports.markdown_switch(self.markdown))
+        pager.append(markup.markdown_switch(self.markdown))
         self._drawings += 1
         visits = {self.place: f"visit {self._drawings}"}
         self.place = None
@@ -129,7 +131,7 @@ class Comparison:
         )
         scale = [button(n, "rate", f"{trial.run} {n}", "chip once") for n in range(1, 6)]
         ask = ["How good is this output?", muted("poor"), *scale, muted(f"good · {len(left)} left")]
-        ask += [back, reports.markdown_switch(self.markdown)]
+        ask += [back, markup.markdown_switch(self.markdown)]
         sides = [report.expected(trial.case), tag("div", report.output(trial), "card")]
         case = tag("div", [report.given(trial.case), tag("div", sides, "sides")], "card")
         return tag("div", ask, "choices") + case

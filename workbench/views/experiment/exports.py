@@ -55,7 +55,7 @@ def _page(experiment: Experiment) -> str:
     parts += [
         tag("h2", "Cases, by disagreement", id="cases"),
         report.filters.bar(ALL),
-        tag("div", [chosen, reports.markdown_switch(False)], "choices"),
+        tag("div", [chosen, markup.markdown_switch(False)], "choices"),
         *map(report.case, report.filters.in_order(ALL)),
         markup.json_script("filters", filters),
     ]

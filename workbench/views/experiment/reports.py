@@ -22,7 +22,7 @@ from workbench.views.experiment.marks import Marks, marked_value
 from workbench.views.experiment.spreadsheets import as_cell
 from workbench.views.experiment.tools import tools_table
 from workbench.views.experiment.variant_cards import VariantCards, pairs
-from workbench.views.markup import button, join, muted, pill, spaced, tag
+from workbench.views.markup import join, muted, pill, spaced, tag
 
 STYLE = tag("style", Markup((Path(__file__).parent / "comparison.css").read_text("utf-8")))
 ADDED = "added to "
@@ -66,15 +66,12 @@ class Report:
             parts.append(markup.fold(tag("b", "The tests in full, and plots"), join(method)))
         return join(parts)
 
-    def _as_typed(self, item: Any) -> Markup:
-        return markup.Renderer(self.room, markdown=False).value(item)
-
     def _value(self, item: Any, marked: Markup | None = None) -> Markup:
-        """As typed and, where that differs, as Markdown. The style sheet shows one of the two."""
-        typed, rendered = self._as_typed(item), markup.Renderer(self.room).value(item)
-        if typed == rendered:
-            return marked or typed
-        return tag("div", marked or typed, "as-typed") + tag("div", rendered, "as-markdown")
+        """Words are `marked` in the text as typed, so the Markdown switch takes the marks away."""
+        drawn = markup.Renderer(self.room).value(item)
+        if marked and 'as-markdown">' in drawn:
+            return tag("div", marked, "as-typed") + tag("div", drawn, "as-markdown")
+        return marked or drawn
 
     def _fields(self, fields: dict[str, Any], marks: Marks | None = None) -> Markup:
         marks = marks or {}
@@ -261,7 +258,3 @@ def kept_items(given: Any, items: Any) -> int:
         except (ValueError, KeyError, TypeError, NotImplementedError):
             return 0
     return len(given) if as_cell(items[: len(given)]) == as_cell(given) else 0
-
-
-def markdown_switch(is_on: bool) -> Markup:
-    return button("Render Markdown", "markdown", kind=f"chip switch {'current' if is_on else ''}")
