@@ -206,8 +206,8 @@ def test_the_steps_of_format_0002_get_the_addresses_that_they_would_have_now():
     assert theirs <= ours
 
 
-def test_a_store_of_format_0004_opens_whole_and_goes_on():
-    with wb.Bench(shutil.copy(ROOT / "tests/data/store-0004.db", "old.db")) as bench:
+def test_a_store_of_format_0005_opens_whole_and_goes_on():
+    with wb.Bench(shutil.copy(ROOT / "tests/data/store-0005.db", "old.db")) as bench:
         run = bench.open(bench.runs.groupby("name").id.first()["keyed"], writer())
         assert run.state["topic"] == "coal ***"
         bench.open(run.id, config={"configurable": {"api_key": "made-up-key-0004"}})
@@ -215,7 +215,7 @@ def test_a_store_of_format_0004_opens_whole_and_goes_on():
         assert bench.experiment("old").results["size"].tolist() == [63]
 
 
-def test_an_export_of_format_0004_opens_and_forks_with_no_server(bench, ollama):
+def test_an_export_of_format_0005_opens_and_forks_with_no_server(bench, ollama):
     ollama.close()
-    run = bench.load(ROOT / "tests/data/export-0004.db", writer())
+    run = bench.load(ROOT / "tests/data/export-0005.db", writer())
     assert run.fork(at=1).resume().output == run.output
