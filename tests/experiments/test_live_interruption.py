@@ -37,6 +37,7 @@ def test_an_interrupted_experiment_ends_as_an_uninterrupted_one(bench, monkeypat
             scorers={"right": lambda output, case: case["capital"] in output["facts"][0]},
         )
 
+    bench.allow = ["ask"]  # It stops the server.
     with real_ollama(port) as server:
         plan[2] = _thread.interrupt_main
         with pytest.raises(KeyboardInterrupt):
