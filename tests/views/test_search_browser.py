@@ -15,7 +15,8 @@ run = bench.debug(planted.shapes()["subgraph"].graph, {{"topic": "煤炭"}}).res
 run.blame(planted.is_right, against=wb.Variant(model="other"))"""
 IMPROVE = f"""{PRELUDE}
 scorers = {{"right": wb.scorers.exact_label("text")}}
-bench.improve(learners.sorter(), learners.cases(24), scorers=scorers)"""
+graph = learners.sorter()
+bench.improve(graph, learners.cases(24), scorers=scorers)"""
 
 
 def test_a_blame_opens_its_proof_at_the_step(lab):
