@@ -26,6 +26,7 @@ def ollama(monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr(hub, "DOWNLOADS", tmp_path / ".downloads")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # Loading a project adds to it.
     yield server
     server.close()
     for name, module in list(sys.modules.items()):  # those of the projects that it loaded
