@@ -122,18 +122,6 @@ def blame_within(
     return _result(cause, forks, against)
 
 
-def find_cause(
-    run: Run,
-    scorer: Scorer,
-    against: Reference,
-    case: Mapping[str, Any],
-    meter: Meter,
-    answers: Answers | None = None,
-) -> tuple[Cause, Forks]:
-    forks = Forks(run, scorer, case, meter, answers)
-    return _cause(forks, against), forks
-
-
 def _cause(forks: Forks, against: Reference) -> Cause:
     if isinstance(against, Run) and not forks.aim_at(against):
         raise WorkbenchError(f"Run {against.id} does not pass either. Give one that does.")

@@ -50,9 +50,6 @@ class Runs:
     def set_owner(self, id: str, owner: str | None) -> None:
         self._db.write(_MOVE, [{"run": id, "owner": owner}])
 
-    def set_name(self, id: str, name: str | None) -> None:
-        self._db.write(_MOVE, [{"run": id, "name": name}])
-
     def owned_by(self, owner: str) -> list[RunRecord]:
         return self._select(sa.select(runs).filter_by(owner=owner).order_by(runs.c.created))
 
