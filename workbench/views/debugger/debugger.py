@@ -15,7 +15,7 @@ from workbench.project.loader import has_changed
 from workbench.run import Run, fork_before, run_of
 from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
-from workbench.views.debugger import chat, controls, holds, page
+from workbench.views.debugger import chat, controls, holds, still
 from workbench.views.debugger.forms import FieldForm, Form, InnerFieldForm, PayloadForm, Shown
 from workbench.views.debugger.keep import KeepForm
 from workbench.views.debugger.painter import PAINTER
@@ -63,7 +63,7 @@ class Debugger:
         self.paint()
 
     def display(self) -> None:
-        self._replace_still = widgets.present(self.widget, page.still(self.run), repr(self.run))
+        self._replace_still = widgets.present(self.widget, still.html(self.run), repr(self.run))
 
     def close(self) -> None:
         """Stop following the runs, and let go of the widget."""
@@ -427,7 +427,7 @@ class Debugger:
         if now != self._still_of and run.status != "running":
             self._still_of = now
             if self._replace_still and self.widget.was_shown:
-                self._replace_still(page.still(run), repr(run))
+                self._replace_still(still.html(run), repr(run))
 
 
 def _newest_turn(run: Run) -> str:

@@ -16,8 +16,8 @@ from workbench.views.debugger import (
     data_flow,
     explanation,
     holds,
-    page,
     source,
+    still,
     timeline,
     waterfall,
 )
@@ -163,7 +163,7 @@ class Slots:
             "aside": self._aside if tab == controls.TABS[0] else "",
             "content": self._content(tab, panels, at),
             "timeline": timeline.html(panels, at, turns, showing.task),
-            "dead": page.how_to_reopen(panels.run),
+            "dead": still.how_to_reopen(panels.run),
         }
 
     def _content(self, tab: str, panels: Panels, at: int) -> Markup:

@@ -1,9 +1,7 @@
-"""Views that need no kernel: a page of its own, or a still in a saved notebook."""
+"""A run as a page of its own."""
 
-import hashlib
 import re
 import sys
-from base64 import b64encode
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,31 +20,10 @@ from workbench.views.debugger.panels import Panels, transitions
 from workbench.views.debugger.replays import Replay, replayed, telling_steps
 from workbench.views.diagram import column_width
 from workbench.views.markup import card, join, spaced, tag
+from workbench.views.page.document import document
 
 _LEFT_OUT = Replay(excuse="left out of this page: see run.reads")
 _HERE = Path(__file__).parent
-_PAGE_STYLE = """
-:root { color-scheme: light dark; }
-@media (prefers-color-scheme: dark) {
-  :root { --jp-ui-font-color1: #e8ecf2; --jp-ui-font-color2: #a3adbb; --jp-layout-color1: #16191e;
-          --jp-brand-color1: #6aa9f4; }
-  img.plot { filter: invert(0.9) hue-rotate(180deg); }
-}
-body { max-width: 1100px; margin: 24px auto; padding: 0 16px; background: var(--paper); }
-body .wb-right { padding: 0 12px; } input { width: 100%; } h2 { font-size: 15px; }
-body .wb-diagram { max-height: 80vh; display: block; text-align: center; }
-body .wb-diagram svg { height: auto; max-height: none; } body .timeline { flex-wrap: wrap; }
-h1 { margin: 0; overflow-wrap: anywhere; } input { margin-inline: 0; }
-body .wb-right > .switch { float: right; margin-top: 10px; }
-body .field .head, body .field.short { padding-right: 0; } body .field .body { min-width: 0; }
-@media (max-width: 700px) {
-  body .wb-columns { display: block; } body .wb-right { padding: 0; border: 0; }
-  body .wb-diagram { max-height: 45vh; }
-}
-"""
-_STILL_STYLE = (
-    "<style>.next path{stroke:#1f6fd0;stroke-width:2.5}.visited path{fill:#d9f0e0}</style>"
-)
 _RUN_PAGE = Markup("""<div class="muted">{about}</div><p id="headline"></p>
 {notices}<h2>Findings</h2>{findings}<h2>Steps</h2>
 <input type="range" aria-label="Step" max="{last}" value="{last}"><div id="timeline"></div>
@@ -60,28 +37,6 @@ _RUN_PAGE = Markup("""<div class="muted">{about}</div><p id="headline"></p>
 _PIECE = re.compile(
     r'(<span class="text">[^<]{100,})|(?=<(?:div class="message|tr|li|button|details)\b)'
 )
-
-
-def document(title: str, body: Markup, script: str = "") -> str:
-    """A page that can load nothing, and run no script but ours."""
-    digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-    policy += f"script-src 'sha256-{digest}'"
-    style = (_HERE.parent / "style.css").read_text(encoding="utf-8") + _PAGE_STYLE
-    title, body = secrets.without_known(title), _without_secrets(body)
-    page = [
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy),
-        tag("meta", name="viewport", content="width=device-width"),
-        tag("title", title),
-        tag("style", Markup(style)),
-        tag("body", [tag("h1", title), body, tag("script", Markup(script))], "wb"),
-    ]
-    return f"<!doctype html>{tag('html', page)}"
-
-
-def _without_secrets(html: Markup) -> Markup:
-    return Markup(secrets.without_known(str(html)))
 
 
 def run_page(run: Run) -> str:
@@ -120,7 +75,7 @@ def run_page(run: Run) -> str:
         data=markup.json_script("data", {"pieces": list(pieces), "steps": steps, "visits": visits}),
     )
     title = panels.history.origin.name or panels.history.structure.name
-    return document(title, body, (_HERE / "page.js").read_text(encoding="utf-8"))
+    return document(title, body, (_HERE / "run_page.js").read_text(encoding="utf-8"))
 
 
 def _about(panels: Panels) -> str:
@@ -205,30 +160,3 @@ def _changes(panels: Panels, places: dict[str, str], story: _Story) -> Iterator[
             html[places[name]] = blackboard.field(panels, at, name, now.get(name), before.get(name))
         yield html
         before, stale = now, changed
-
-
-def how_to_reopen(run: Run) -> Markup:
-    code = tag("code", f"bench.open({run.id!r}, graph)")
-    return spaced("This is the last picture of the run. To go on, run", code, "in a cell.")
-
-
-def still(run: Run) -> Markup:
-    """Plain enough to survive in an untrusted notebook, which drops styles and scripts."""
-    panels = Panels(run)
-    picture = str(panels.diagram(panels.last)).replace("<g ", f"{_STILL_STYLE}<g ", 1)
-    rows = [
-        [name, markup.Renderer(room=0).value(value, depth=1)] for name, value in run.state.items()
-    ]
-    found = join(tag("p", f"⚠ {each.message}") for each in panels.found)
-    html = join(
-        [
-            tag("p", panels.headline(panels.last)),
-            markup.image(
-                picture.encode(), "image/svg+xml", "The graph, with the nodes that have run"
-            ),
-            markup.fold("Blackboard", markup.table(["field", "value"], rows)),
-            markup.fold(f"Findings ({len(panels.found)})", found) if found else "",
-            tag("p", how_to_reopen(run)),
-        ]
-    )
-    return _without_secrets(html)
