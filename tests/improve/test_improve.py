@@ -16,7 +16,7 @@ from workbench.improve import examples
 from workbench.improve.examples import Example
 from workbench.improve.halves import split
 from workbench.improve.spelling import spelling_of
-from workbench.views.improvement import ImprovementView
+from workbench.views.improve.result import ImprovementView
 
 RIGHT = {"right": wb.scorers.exact_label("text")}
 

@@ -23,7 +23,7 @@ import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.shapes import SHAPES
 from tests.support.views import Screen
-from workbench.views.debugger.editors import Editor
+from workbench.views.debugger.editing.editors import Editor
 
 
 class Colour(Enum):

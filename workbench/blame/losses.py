@@ -34,7 +34,7 @@ class Losses(pd.DataFrame):
         return f"{summary(self)}\n{rows!r}" if len(self) else summary(self)
 
     def _repr_html_(self) -> Any:
-        return str(import_module("workbench.views.blame").causes(self))
+        return str(import_module("workbench.views.blame.finding").causes(self))
 
 
 @dataclass(frozen=True)

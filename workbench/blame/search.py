@@ -81,7 +81,7 @@ class Blame:
         return self.verdict
 
     def _ipython_display_(self) -> None:
-        import_module("workbench.views.blame").show(self)
+        import_module("workbench.views.blame.finding").show(self)
 
 
 def blame(

@@ -51,7 +51,7 @@ class Improvement:
         return self.verdict
 
     def _ipython_display_(self) -> None:
-        import_module("workbench.views.improvement").show(self)
+        import_module("workbench.views.improve.result").show(self)
 
 
 def improve(

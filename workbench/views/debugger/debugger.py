@@ -15,9 +15,16 @@ from workbench.project.loader import has_changed
 from workbench.run import Run, fork_before, run_of
 from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
-from workbench.views.debugger import chat, controls, holds, still
-from workbench.views.debugger.forms import FieldForm, Form, InnerFieldForm, PayloadForm, Shown
-from workbench.views.debugger.keep import KeepForm
+from workbench.views.debugger import controls, still
+from workbench.views.debugger.editing import chat, holds
+from workbench.views.debugger.editing.forms import (
+    FieldForm,
+    Form,
+    InnerFieldForm,
+    PayloadForm,
+    Shown,
+)
+from workbench.views.debugger.editing.keep import KeepForm
 from workbench.views.debugger.painter import PAINTER
 from workbench.views.debugger.panels import Mark, Panels
 from workbench.views.debugger.slots import Showing, Slots, explained

@@ -11,20 +11,19 @@ from workbench.views import markup
 from workbench.views.debugger import (
     activity,
     blackboard,
-    chat,
     controls,
     data_flow,
     explanation,
-    holds,
     source,
     still,
     timeline,
     waterfall,
 )
 from workbench.views.debugger.branches import BranchList
+from workbench.views.debugger.editing import chat, holds
+from workbench.views.debugger.editing.prompt_tab import PromptTab
+from workbench.views.debugger.editing.questions import Questions
 from workbench.views.debugger.panels import Mark, Panels
-from workbench.views.debugger.prompt_tab import PromptTab
-from workbench.views.debugger.questions import Questions
 from workbench.views.debugger.replays import Replay, Replayer, telling_steps
 from workbench.views.markup import join, tag
 

@@ -15,14 +15,14 @@ from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import run_of
 from workbench.views import markup
-from workbench.views.blame import debugger_for
+from workbench.views.blame.finding import debugger_for
 from workbench.views.debugger.debugger import Debugger
 from workbench.views.experiment import choices, reports
 from workbench.views.experiment.case_blame import BlameJob
 from workbench.views.experiment.case_filters import ALL
-from workbench.views.experiment.parting import parting
 from workbench.views.experiment.reports import Report
 from workbench.views.markup import button, join, muted, notice, tag
+from workbench.views.parting import parting
 from workbench.views.widgets import Panel, box, present
 
 TABS = ("Verdict", "Cases", "Choose blind", "Rate blind")

@@ -18,10 +18,10 @@ from workbench.experiments.results.problems import problems
 from workbench.views import markup
 from workbench.views.experiment import answer, plots, scoreboard
 from workbench.views.experiment.case_filters import Filters
-from workbench.views.experiment.marks import Marks, marked_value
 from workbench.views.experiment.spreadsheets import as_cell
 from workbench.views.experiment.tools import tools_table
 from workbench.views.experiment.variant_cards import VariantCards, pairs
+from workbench.views.marks import Marks, marked_value
 from workbench.views.markup import join, muted, pill, spaced, tag
 
 STYLE = tag("style", Markup((Path(__file__).parent / "comparison.css").read_text("utf-8")))

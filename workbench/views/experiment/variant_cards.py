@@ -16,7 +16,7 @@ from workbench.store.events import PromptEvent
 from workbench.store.records import CallRecord
 from workbench.variant.record import OverrideKey
 from workbench.views import markup, word_diff
-from workbench.views.experiment.marks import as_words
+from workbench.views.marks import as_words
 from workbench.views.markup import muted, pill, tag
 
 IN_PROMPTS = ("replace", "prompts", "system", "examples", "tools")  # overrides that a diff shows

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.run import Run, run_of
-from workbench.views.debugger.editors import Editor
-from workbench.views.debugger.forms import Form, Shown
+from workbench.views.debugger.editing.editors import Editor
+from workbench.views.debugger.editing.forms import Form, Shown
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import ROOM, button, is_message, muted, spaced, tag, text_box
 from workbench.views.messages import Message

@@ -11,9 +11,9 @@ from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
 from workbench.views.debugger import activity
-from workbench.views.debugger.editors import Typed
+from workbench.views.debugger.editing.editors import Typed
+from workbench.views.debugger.editing.prompt_edit import Attempt, Text, siblings
 from workbench.views.debugger.panels import Panels
-from workbench.views.debugger.prompt_edit import Attempt, Text, siblings
 from workbench.views.markup import button, fold, join, muted, pill, spaced, tag, text_box
 
 OPEN_TEXTS = 3  # at the end of a long chat. Those between them and the first start folded.

@@ -10,8 +10,8 @@ from workbench.errors import WorkbenchError
 from workbench.experiments import tool_calls
 from workbench.experiments.exhibits import is_chat, last_reply
 from workbench.run import Run
-from workbench.views.debugger.editors import Editor
-from workbench.views.debugger.forms import Form, Shown
+from workbench.views.debugger.editing.editors import Editor
+from workbench.views.debugger.editing.forms import Form, Shown
 from workbench.views.markup import muted, spaced, tag
 from workbench.views.values import plain
 

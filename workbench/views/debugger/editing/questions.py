@@ -11,8 +11,8 @@ from markupsafe import Markup
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
-from workbench.views.debugger import parts
-from workbench.views.debugger.editors import Editor, Typed
+from workbench.views.debugger.editing import parts
+from workbench.views.debugger.editing.editors import Editor, Typed
 from workbench.views.markup import button, choice, join, muted, pill, spaced, tag, text_box
 from workbench.views.values import as_json, spelt
 

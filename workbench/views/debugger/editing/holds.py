@@ -8,8 +8,8 @@ from workbench.errors import WorkbenchError
 from workbench.models.policy import Hold, Stub
 from workbench.models.request import key_of
 from workbench.run import Run
-from workbench.views.debugger import parts
-from workbench.views.debugger.editors import Typed
+from workbench.views.debugger.editing import parts
+from workbench.views.debugger.editing.editors import Typed
 from workbench.views.markup import button, choice, fold, muted, tag, text_box
 
 

@@ -9,7 +9,7 @@ from workbench.history.frames import with_visits
 from workbench.history.history import History
 from workbench.store.records import StepRecord
 from workbench.views import markup
-from workbench.views.experiment.marks import as_words, sides
+from workbench.views.marks import as_words, sides
 from workbench.views.markup import muted, tag
 
 

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
-from workbench.views.debugger import parts
+from workbench.views.debugger.editing import parts
 from workbench.views.markup import button, choice, is_message, join, muted, tag, text_box
 from workbench.views.values import as_json, fields_of, gist, spelt
 

@@ -9,7 +9,7 @@ from workbench.engine.task_table import Task
 from workbench.errors import WorkbenchError
 from workbench.run import Run
 from workbench.views import markup
-from workbench.views.debugger.editors import Editor, has_orphans
+from workbench.views.debugger.editing.editors import Editor, has_orphans
 from workbench.views.markup import button, is_message, muted, spaced, tag
 from workbench.views.messages import Message
 from workbench.views.values import gist, spelt

@@ -1,0 +1,1 @@
+"""What blame found, for one run and for an experiment."""

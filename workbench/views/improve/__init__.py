@@ -1,0 +1,1 @@
+"""The search of improve while it runs, and its result."""
