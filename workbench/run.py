@@ -4,29 +4,25 @@ import asyncio
 import threading
 import warnings
 from collections.abc import Callable, Collection, Coroutine, Mapping
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakValueDictionary
 
 import pandas as pd
-from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from workbench.common import loop
 from workbench.common.files import write_atomically
-from workbench.common.node_path import NodePath
 from workbench.engine import notices, task_table
 from workbench.engine.driver import Driver
-from workbench.engine.forks import replacement
-from workbench.engine.forks.direct_call import DirectCall
-from workbench.engine.forks.fork import find_task
+from workbench.engine.forks import observation, replacement
+from workbench.engine.forks.fork import find_execution
 from workbench.engine.forks.observation import Observed
 from workbench.engine.registry import Registry
 from workbench.engine.setups import ForkSetup
 from workbench.engine.testcase import as_test
-from workbench.errors import HeldError, WorkbenchError, WorkbenchWarning
+from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.history import archive, frames
 from workbench.history.destinations import destination
 from workbench.history.diff import diff
@@ -35,7 +31,6 @@ from workbench.history.history import History, Status
 from workbench.history.structure import Graph
 from workbench.models.policy import CallEdit
 from workbench.project import loader
-from workbench.rehearsal.hold import Held
 from workbench.store.events import UNUSED_OVERRIDE, GuardEvent, NoteEvent
 from workbench.store.records import Place
 from workbench.variant.record import Variant
@@ -178,24 +173,7 @@ class Run:
         It is a rehearsal, on the input, replies and tool results that the node had. A tool
         that has changed since runs if it is allowed. `node` may be a task's id.
         """
-        step, task = find_task(self._history, node, step, inner=True)
-        address, call = self._history.executions(step=step, task=task)[-1].address, DirectCall()
-        setup = ForkSetup(step - 1, again=[task], owner=self.id, replay_only=True, runs_tools=True)
-        driver = self._registry.fork(
-            self._driver, replace(setup, replaced={str(address): call.in_place_of})
-        )
-        moving = loop.submit(driver.advance(once=True))
-        try:
-            if (writes := call.run(moving)) is None:
-                moving.result()
-                raise WorkbenchError(
-                    f"{node!r} was not reached. {driver.history.position().message}"
-                )
-            return writes
-        except Held as held:
-            raise HeldError(f"{held} That was held.", held.args[0].advice()) from None
-        finally:
-            self._registry.discard(driver)
+        return self._registry.call(self._driver, node, step)
 
     def rerun(self, task: str, step: int | None = None, *, variant: Variant | None = None) -> "Run":
         """Fork, and run just one task again. Its parallel siblings keep their results.
@@ -272,14 +250,7 @@ class Run:
 
         `whole` says that it takes in the whole state. Unless it is `complete`, it may read more.
         """
-        rows = [
-            vars(each.execution)
-            | {"fields": tuple(each.reading.values), "whole": each.reading.is_whole}
-            | {"complete": each.is_complete}
-            for each in self._observed()
-            if NodePath(each.execution.node).name != START
-        ]
-        return frames.frame(rows, frames.READS)
+        return observation.reads(self._observed())
 
     @property
     def routes(self) -> pd.DataFrame:
@@ -287,13 +258,7 @@ class Run:
 
         `read` is None if the router did not decide the same again.
         """
-        rows = [
-            vars(each.execution) | vars(route) | {"to": to}
-            for each in self._observed()
-            for route in each.routes
-            for to in route.to
-        ]
-        return frames.frame(rows, frames.ROUTES)
+        return observation.routes(self._observed())
 
     def _observed(self, step: int | None = None) -> list[Observed]:
         """Of one step, or of all."""
@@ -340,8 +305,7 @@ class Run:
 
         `graph` says where the test finds the graph, as "module:name". `node` may be a task's id.
         """
-        step, task = find_task(self._history, node, step, inner=True)
-        execution = self._history.executions(step=step, task=task)[-1]
+        execution = find_execution(self._history, node, step)
         target = destination(path, "to_test")
         with write_atomically(target) as draft:
             draft.write_text(as_test(self._history, execution, graph), encoding="utf-8")
@@ -431,8 +395,9 @@ def fork_before(
     """A fork that is paused before some tasks of one step. Their siblings keep their results."""
     ids = []
     for name in [task] if isinstance(task, str) else task:
-        step, id = find_task(run._history, name, step, inner=True)
-        ids.append(id)
+        execution = find_execution(run._history, name, step)
+        step = execution.step
+        ids.append(execution.task)
     if step is None or not ids:
         raise WorkbenchError("Name at least one task to run again. See run.tasks().")
     return _forked(run, ForkSetup(step - 1, variant, again=ids, edits=edits))

@@ -8,6 +8,7 @@ import pytest
 from langgraph.types import Send
 
 import workbench as wb
+from tests.support.graphs import chain
 from tests.support.needs import eventually
 from tests.support.shapes import SHAPES, wired
 from workbench.run import fork_before
@@ -51,6 +52,15 @@ def test_a_stop_while_an_inner_node_runs_stays_before_that_node(bench):
     over.set()
     assert (run.next, pending_input(run)["log"]) == (("sub/j",), ["i"])
     assert (run.resume().output["log"], ran["i"]) == (["i", True], 1)
+
+
+def test_an_inner_node_runs_again_while_its_subgraph_is_still_under_way(bench):
+    ran = []
+    inner = chain(*((name, lambda state, name=name: ran.append(name)) for name in "abc"))
+    run = bench.debug(chain(("outer", inner)), {"topic": "coal"}).resume(until="outer/c")
+    run.call("outer/b")
+    run.rerun("outer/b")
+    assert "".join(ran) == "ab" + "b" + "bc"
 
 
 def test_an_inner_task_runs_again_and_its_siblings_and_what_came_before_do_not(bench):

@@ -207,6 +207,16 @@ def test_a_stored_value_gets_the_new_class_from_a_module_that_nodes_import_late(
     assert run.reload().resume().output["said"] == (True, "new")
 
 
+def test_a_stored_value_keeps_a_class_from_a_module_that_the_graph_does_not_import(bench):
+    kinds = "from typing import NamedTuple\nclass Order(NamedTuple):\n    number: int"
+    write({"store/__init__.py": "", "store/kinds.py": kinds, "store/flow.py": agent("WORDS = 1")})
+    order = importlib.import_module("store.kinds").Order(7)
+    run = bench.debug(wb.load_graph("store.flow:graph"), {"said": order})
+    assert "store.kinds" not in sys.modules
+    with wb.Bench("bench.db") as again:
+        assert again.open(run.id).state["said"].number == 7
+
+
 READS = {
     "on import": agent("import os; WORDS = os.getenv('SHOP_OWNER')"),
     "in a node": agent("import os", "WORDS = os.getenv('SHOP_OWNER')"),

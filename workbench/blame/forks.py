@@ -12,7 +12,6 @@ from workbench.blame.budget import Meter, Spent
 from workbench.blame.conversation import FIRST_STEP, Execution, Moment, executions_of, turns_of
 from workbench.cases.case import Case
 from workbench.common import loop
-from workbench.engine import held_error
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.plan import Answers
 from workbench.experiments.records import Score
@@ -239,8 +238,7 @@ class Forks:
             if run.status != "failed":
                 raise
         driver = run._driver
-        if held := driver.history.position().held:
-            raise held_error.error(held, [driver.graph], driver.history, driver.gateway.permissions)
+        driver.refuse_if_held([driver.graph])
         for outage in driver.scope.outages:
             raise outage.error
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.common.node_path import NodePath
-from workbench.engine.program import Condition
+from workbench.engine.setups import Condition
 from workbench.history.history import History
 from workbench.history.position import Position
 

@@ -2,20 +2,20 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
 from workbench.common import loop
+from workbench.common.listeners import Listeners
 from workbench.engine import advice, notices, outcome, policies, questions, status
 from workbench.engine.breakpoints import Pausing
 from workbench.engine.edits.edit import Edit, edited_input
 from workbench.engine.edits.inner_edit import InnerEdit
 from workbench.engine.invocation import Invocation
-from workbench.engine.listeners import Listeners
 from workbench.engine.memory import threads
-from workbench.engine.program import Condition, Program
+from workbench.engine.setups import Condition, Program
 from workbench.engine.stream import Stream
 from workbench.engine.task_table import Task, tasks_of
 from workbench.errors import HeldError, RunBusyError, StoreError, WorkbenchError
@@ -121,6 +121,11 @@ class Driver:
         else:
             self._held = self._held or hold
             self.interrupt()
+
+    def refuse_if_held(self, graphs: Iterable[Graph | None]) -> None:
+        """For a rehearsal that nobody can step. The error lists these graphs' undecided tools."""
+        if held := self.history.position().held:
+            raise advice.held_error(held, graphs, self.history, self.gateway.permissions)
 
     def decide(self, place: str, stand_in: Stub | None) -> None:
         """For that one hold: have a function run in its place, or with None, let it through."""

@@ -10,8 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
 from workbench.engine.memory.keepers import Memories
-from workbench.engine.program import Program
-from workbench.engine.setups import Replacements
+from workbench.engine.setups import Program, Replacements
 from workbench.history import settings
 from workbench.history.history import History
 from workbench.history.position import Position

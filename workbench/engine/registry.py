@@ -8,12 +8,13 @@ from weakref import WeakSet, WeakValueDictionary
 from workbench.common import loop
 from workbench.engine import chat, creation, policies, questions
 from workbench.engine.driver import Driver
-from workbench.engine.forks.fork import forked
+from workbench.engine.forks.direct_call import DirectCall
+from workbench.engine.forks.fork import find_execution, forked
 from workbench.engine.forks.observation import Observed, Observer
 from workbench.engine.invocation import configurable_of, context_for, given_or_stored
 from workbench.engine.memory import stores
-from workbench.engine.program import Program, own_copy
-from workbench.engine.setups import ForkSetup, RunSetup
+from workbench.engine.setups import ForkSetup, Program, RunSetup, own_copy
+from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.structure import Graph
 from workbench.models.gateway import Gateway
@@ -165,6 +166,28 @@ class Registry:
         finally:
             self.discard(probe)
         return list(observer.seen.values())
+
+    def call(self, source: Driver, node: str, step: int | None) -> dict[str, Any]:
+        """The node's writes. It runs in the caller's thread."""
+        execution, call = find_execution(source.history, node, step), DirectCall()
+        setup = ForkSetup(
+            execution.step - 1,
+            again=[execution.task],
+            owner=source.history.id,
+            replay_only=True,
+            runs_tools=True,
+            replaced={str(execution.address): call.in_place_of},
+        )
+        probe = self.fork(source, setup)
+        try:
+            writes = call.run(loop.submit(probe.advance(once=True)))
+            if writes is None:
+                raise WorkbenchError(
+                    f"{node!r} was not reached. {probe.history.position().message}"
+                )
+            return writes
+        finally:
+            self.discard(probe)
 
     def _announced(self, driver: Driver) -> Driver:
         """The views of its relatives list the branches."""

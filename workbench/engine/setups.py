@@ -1,4 +1,4 @@
-"""What a new run starts from, and how a fork differs from its original."""
+"""What a run is made from: its setup, which is stored, and its program, which cannot be."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,8 @@ from workbench.engine.policies import Orders
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.history.structure import Graph
-from workbench.models.policy import CallEdit, Policy
+from workbench.models.policy import CallEdit, Policy, Stub
+from workbench.rehearsal.copies import copied
 from workbench.variant.record import Variant
 
 # By the address of an execution, what makes another task of its own.
@@ -61,3 +62,34 @@ class ForkSetup:
 def _check(variant: object) -> None:
     if variant is not None and not isinstance(variant, Variant):
         raise WorkbenchError(f"Expected a wb.Variant, not a {type(variant).__name__}.")
+
+
+Condition = Callable[[dict[str, Any]], object]
+
+
+@dataclass
+class Program:
+    """Its graph, its breakpoints and live objects."""
+
+    graph: Graph | None = None
+    breakpoints: dict[str, Condition | None] = field(default_factory=dict)
+    # The live "config", "context" and "store", in place of their stored copies.
+    given: dict[str, Any] = field(default_factory=dict)
+
+    # Its forks do not take over what follows.
+    policy: Policy | None = None  # Without one, the driver goes by the stored run.
+    decisions: dict[str, Stub | None] = field(default_factory=dict)  # see RunScope
+    copies: dict[int, Any] = field(default_factory=dict)  # see Memories
+    is_probe: bool = False  # it passes breakpoints and warns nobody
+    replaced: Replacements = field(default_factory=dict)
+    successor: str | None = None  # the run that has taken its place
+
+
+def own_copy(given: Mapping[str, Any]) -> dict[str, Any]:
+    """For a rehearsal, which must not change the objects in another run's context or config."""
+    own = dict(given)
+    if own.get("context") is not None:
+        own["context"] = copied(own["context"], "The context")
+    if configurable := (own.get("config") or {}).get("configurable"):
+        own["config"] = {**own["config"], "configurable": copied(configurable, "The config")}
+    return own

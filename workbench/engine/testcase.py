@@ -44,7 +44,7 @@ def as_test(history: History, execution: StepRecord, graph: str) -> str:
     module, _, name = graph.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), name]):
         raise WorkbenchError(f"Name the graph as 'module:name', not as {graph!r}.")
-    is_own = open_step.belongs_to(history, execution.step, {execution.task: execution.node})
+    is_own = open_step.belongs_to(history, execution.step, [execution.task])
     calls = [call for call in history.calls(step=execution.step) if is_own(call)]
     replies, turns = recordings.entries(calls), Counter[str]()
     for reply in replies:  # Alone, the node starts with no earlier requests.

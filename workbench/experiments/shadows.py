@@ -70,5 +70,4 @@ def _kept(run: Run, part: str) -> Any:
 
 
 def _given_to(history: History, node: str) -> Any:
-    step, task = fork.find_task(history, node, None, inner=True)
-    return history.read(history.input_refs(history.executions(step=step, task=task)[-1]))
+    return history.read(history.input_refs(fork.find_execution(history, node, None)))

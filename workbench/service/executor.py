@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.engine import approvals
 from workbench.engine.driver import Driver
-from workbench.engine.program import Program
+from workbench.engine.setups import Program
 from workbench.errors import ModelUnavailableError, RunBusyError, StoreError
 from workbench.experiments import trial
 from workbench.history.history import History

@@ -13,6 +13,7 @@ from langgraph.types import PregelExecutableTask
 
 from workbench.common import loop
 from workbench.engine.tasks.execution import updates_in
+from workbench.errors import HeldError
 from workbench.models.scope import Stopped
 from workbench.rehearsal import hold
 
@@ -36,7 +37,9 @@ class DirectCall:
         """The node's writes. None if the probe came to rest before it."""
         try:
             wait([self._work, probe], return_when=FIRST_COMPLETED)
-            return self._work.result()() if self._work.done() else None
+            return self._work.result()() if self._work.done() else probe.result()
+        except hold.Held as held:
+            raise HeldError(f"{held} That was held.", held.args[0].advice()) from None
         finally:
             self._ended.set_result(None)
 

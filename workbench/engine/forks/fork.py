@@ -14,7 +14,7 @@ from workbench.history.history import EDIT, History
 from workbench.history.position import Position
 from workbench.history.structure import GraphStructure
 from workbench.store.encoding.codec import Codec
-from workbench.store.records import CallRecord
+from workbench.store.records import CallRecord, StepRecord
 from workbench.store.runs import Part
 
 
@@ -101,22 +101,17 @@ def _check_next_nodes(position: Position, structure: GraphStructure | None) -> N
             )
 
 
-def find_task(source: History, name: str, step: int | None, inner: bool = False) -> tuple[int, str]:
-    """The step and id of a task, given its id or its node (by default its last execution)."""
-    executions = [
-        each
-        for each in source.executions(step=step)
-        if _is_top_level_node(each.node) or (inner and each.node != EDIT)
-    ]
+def find_execution(source: History, name: str, step: int | None) -> StepRecord:
+    """The last of a task, given its id or its node."""
+    executions = [each for each in source.executions(step=step) if each.node != EDIT]
     found = [each for each in executions if name in (each.node, each.task)]
     if not found:
         hint = did_you_mean(name, dict.fromkeys(each.node for each in executions))
         raise WorkbenchError(f"{name!r} has not run{f' in step {step}' if step else ''}. {hint}")
-    step = found[-1].step
-    ids = {each.task for each in found if each.step == step}
-    if len(ids) > 1:
+    last = found[-1]
+    if len(ids := {each.task for each in found if each.step == last.step}) > 1:
         raise WorkbenchError(
-            f"{name!r} ran {len(ids)} times in step {step}. "
-            f"Give the id of one of run.tasks({step})."
+            f"{name!r} ran {len(ids)} times in step {last.step}. "
+            f"Give the id of one of run.tasks({last.step})."
         )
-    return step, ids.pop()
+    return last

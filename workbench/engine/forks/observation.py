@@ -6,21 +6,24 @@ that cannot be run again, or that now does something else, has no effect on the 
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NoReturn
 
+import pandas as pd
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, RunnableSequence
 from langgraph.constants import END, START
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, PregelExecutableTask, Send
 
+from workbench.common.node_path import NodePath
 from workbench.engine.forks import replacement
 from workbench.engine.setups import Replacements
 from workbench.engine.tasks import internals
 from workbench.engine.tasks.address import Address
 from workbench.engine.tasks.watched_state import Reading, watched
+from workbench.history import frames
 from workbench.history.history import EDIT, History
 from workbench.models.scope import CURRENT
 from workbench.rehearsal import hold, threads
@@ -48,6 +51,27 @@ class Observed:
     is_complete: bool = False  # It ran to its end. If not, it may read more.
     is_same: bool = False  # It wrote what it had.
     routes: list[Route] = field(default_factory=list)
+
+
+def reads(observed: Iterable[Observed]) -> pd.DataFrame:
+    rows = (
+        vars(each.execution)
+        | {"fields": tuple(each.reading.values), "whole": each.reading.is_whole}
+        | {"complete": each.is_complete}
+        for each in observed
+        if NodePath(each.execution.node).name != START
+    )
+    return frames.frame(rows, frames.READS)
+
+
+def routes(observed: Iterable[Observed]) -> pd.DataFrame:
+    rows = (
+        vars(each.execution) | vars(route) | {"to": to}
+        for each in observed
+        for route in each.routes
+        for to in route.to
+    )
+    return frames.frame(rows, frames.ROUTES)
 
 
 class _Silent(hold.Watch):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from workbench.common.node_path import NodePath
 from workbench.engine.tasks import open_step
 from workbench.engine.tasks.address import Address
 from workbench.history.history import EDIT, History
@@ -11,7 +10,7 @@ from workbench.store.records import CheckpointRecord, Entry, WriteRecord
 
 
 class Rerun:
-    """Those tasks go, with all that they hold, all that holds them and all that follows them."""
+    """Removes the tasks, their subtasks, their parents and every later task."""
 
     def __init__(self, source: History, step: int, tasks: Collection[str]) -> None:
         journal = source.store.steps.of(source.id, step=step)
@@ -21,8 +20,8 @@ class Rerun:
         self._checkpoints = {write.task: write.checkpoint for write in writes}
         # An edit after this step is left behind, so a task whose route it changed runs again too.
         rerouted = [task for each in journal if each.node == EDIT for task in each.routes]
-        chosen = {each for task in (*tasks, *rerouted) for each in self._resumable(task)}
-        is_theirs = open_step.belongs_to(source, step, {t: self._nodes[t] for t in chosen})
+        chosen = {self._resumable(task) for task in (*tasks, *rerouted)}
+        is_theirs = open_step.belongs_to(source, step, chosen)
         whole = {each.task for each in journal if is_theirs(each)}
         following = {each for task in chosen for each in self._following(task)}
         starts = [
@@ -58,17 +57,14 @@ class Rerun:
         address = self._addresses.get(task, Address())
         return [other for other, theirs in self._addresses.items() if address.precedes(theirs)]
 
-    def _resumable(self, task: str) -> list[str]:
+    def _resumable(self, task: str) -> str:
         """The task, or if it has no checkpoint of its own to start from, the one around it."""
-        path, around = NodePath(self._nodes[task]), self._around(task)
-        if not path.is_nested:
-            return [task]
-        if not around:  # An earlier release stored no addresses.
-            return [other for other, node in self._nodes.items() if node == path.top]
+        if not (around := self._around(task)):
+            return task
         checkpoints = [self._checkpoints.get(each) for each in (*around[1:], task)]
         if None in checkpoints or checkpoints[-1] == self._checkpoints.get(around[-1]):
             return self._resumable(around[-1])
-        return [task]
+        return task
 
     def _inner_task(self, task: str) -> InnerTask:
         around = self._around(task)

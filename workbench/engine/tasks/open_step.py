@@ -1,8 +1,7 @@
 """The step under way: which records belong to one of its tasks, and starting a task again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
-from workbench.common.node_path import NodePath
 from workbench.engine.tasks.address import Address
 from workbench.history.history import History
 from workbench.store.records import Entry
@@ -35,23 +34,10 @@ def restart_subgraphs(history: History, step: int) -> None:
     history.store.checkpoints.drop_subgraphs(history.id, step, under_way)
 
 
-def belongs_to(history: History, step: int, tasks: Tasks) -> Callable[[Entry], bool]:
+def belongs_to(history: History, step: int, tasks: Collection[str]) -> Callable[[Entry], bool]:
     """A test for the journal entries of these tasks, and of the subgraphs inside them."""
     executions = history.store.steps.of(history.id, step=step)
     addresses = {each.task: Address.parse(each.address) for each in executions if each.address}
     theirs = [addresses[task] for task in tasks if task in addresses]
-    # Several Sends can be in the same subgraph.
-    elsewhere = namespaces(history, step) - namespaces(history, step, tasks)
-    writes = history.store.writes.of(history.id, step=step)
-    of_other_sends = {write.task for write in writes if write.ns in elsewhere}
-
-    def belongs(entry: Entry) -> bool:
-        if entry.step != step or entry.task in tasks:
-            return entry.step == step
-        if entry.task in addresses:
-            return any(address.holds(addresses[entry.task]) for address in theirs)
-        # An earlier release stored no addresses.
-        holders = [node for node in NodePath(entry.node).ancestors if node in tasks.values()]
-        return any(node.is_nested or entry.task not in of_other_sends for node in holders)
-
-    return belongs
+    inner = {task for task, address in addresses.items() if any(a.holds(address) for a in theirs)}
+    return lambda entry: entry.step == step and (entry.task in tasks or entry.task in inner)

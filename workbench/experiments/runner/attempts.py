@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 
 from workbench.cases.case import Case
 from workbench.cases.turns import later_input
-from workbench.engine import held_error
 from workbench.engine.breakpoints import STEPS_WITHOUT_LIMIT
 from workbench.engine.driver import Driver
 from workbench.engine.memory.stores import as_found_by, snapshot
@@ -140,9 +139,7 @@ class Attempts:
             ) from error
 
     def refuse_if_held(self, driver: Driver) -> None:
-        if held := driver.history.position().held:
-            graphs = [arm.graph for arm in self.plan.arms.values()]
-            raise held_error.error(held, graphs, driver.history, self.registry.gateway.permissions)
+        driver.refuse_if_held(arm.graph for arm in self.plan.arms.values())
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:
         """A failure of the run is kept with it, and is not raised."""

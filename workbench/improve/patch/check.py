@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.engine import held_error
 from workbench.engine.registry import OPEN
 from workbench.errors import ModelUnavailableError, StoreError, WorkbenchError
 from workbench.history.history import History
@@ -105,8 +104,7 @@ class Check:
             for run in self.runs
         ]
         for driver in (run._driver for run in self.runs):
-            if held := driver.history.position().held:
-                raise held_error.error(held, [graph], driver.history, driver.gateway.permissions)
+            driver.refuse_if_held([graph])
             for outage in driver.scope.outages:
                 raise outage.error
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any, get_args, get_type_hints
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
@@ -22,6 +23,9 @@ from workbench.store.encoding.nested import Leaf
 _PLAIN = frozenset({str, float, bool, type(None)})
 SECRET = "key or password"  # the kind of a `Lost` that stands for one
 LONGEST_INT_BITS = 1_000  # Python may refuse to write or read a longer one as decimal digits.
+
+# Loading a project takes its earlier modules out of `sys.modules`, and their classes live on.
+_stored = WeakValueDictionary[str, type]()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +108,8 @@ class Codec:
         if state is None:
             return self._keep(value, unstored)
         self.classes[_name(kind)] = kind
+        if "<locals>" not in kind.__qualname__:
+            _stored[_name(kind)] = kind
         return {"$": "object", "v": [_name(kind), *self._encode(state, unstored)]}
 
     def _keep(self, value: Any, unstored: list[str]) -> dict[str, Any]:
@@ -136,7 +142,7 @@ class Codec:
         found: Any = sys.modules.get(module)
         for part in path.split("."):
             found = getattr(found, "__dict__", {}).get(part)  # getattr could import lazily
-        return found if isinstance(found, type) else None
+        return found if isinstance(found, type) else _stored.get(name)
 
 
 def _name(kind: type) -> str:
