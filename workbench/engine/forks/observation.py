@@ -39,6 +39,7 @@ class Route:
     to: tuple[str, ...]
     read: dict[str, Any] | None  # None if the router did not decide as it had
     doc: str = ""
+    code: Any = None  # its function
     answer: str | None = None  # a key of what it returned. None if that varies.
 
 
@@ -142,6 +143,7 @@ class Observer:
             route = Route(
                 router.get_name(), tuple(dict.fromkeys(to if is_same else taken or [END])), None
             )
+            route.code = code
             route.doc = inspect.getdoc(code) or "" if inspect.isroutine(code) else ""
             if is_same:
                 route.read, route.answer = reading.values, keys.pop()

@@ -1,10 +1,14 @@
 """A node's input, which notes the fields that are read from it."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 from pydantic import BaseModel
+
+from workbench.rehearsal.copies import Uncopyable, copied
 
 # What takes in every field at once
 _WHOLE = ("__iter__", "keys", "items", "values", "copy", "__repr__", "__or__", "__eq__")
@@ -14,6 +18,14 @@ _WHOLE = ("__iter__", "keys", "items", "values", "copy", "__repr__", "__or__", "
 class Reading:
     values: dict[str, Any] = field(default_factory=dict)  # in the order in which they were read
     is_whole: bool = False
+
+    def note(self, fields: Iterable[tuple[str, Any]]) -> None:
+        """Keeps copies, since the reader may go on to change a value in place."""
+        for name, value in fields:
+            if name not in self.values:
+                with suppress(Uncopyable):
+                    value = copied(value, name)
+                self.values[name] = value
 
 
 class _Dict(dict[str, Any]):
@@ -28,7 +40,7 @@ class _Dict(dict[str, Any]):
         return super().__contains__(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        self.reading.values.setdefault(name, super().get(name))
+        self.reading.note([(name, super().get(name))])
         return super().get(name, default)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,7 +50,7 @@ class _Dict(dict[str, Any]):
 def _taking_all(name: str) -> Any:
     def method(self: _Dict, *args: Any) -> Any:
         self.reading.is_whole = True
-        self.reading.values |= dict.items(self)
+        self.reading.note(dict.items(self))
         return getattr(dict(dict.items(self)), name)(*args)
 
     return method
@@ -68,8 +80,8 @@ def _spy(kind: Any, reading: Reading) -> dict[str, Any]:
 
     def look(self: Any, name: str) -> Any:
         reading.is_whole |= name == "__dict__"
-        for each in names if name == "__dict__" else [name] * (name in names):
-            reading.values.setdefault(each, kind.__getattribute__(self, each))
+        read = names if name == "__dict__" else [name] * (name in names)
+        reading.note((each, kind.__getattribute__(self, each)) for each in read)
         return kind.__getattribute__(self, name)
 
     return {"__slots__": (), "__module__": kind.__module__, "__getattribute__": look}
