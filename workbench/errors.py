@@ -1,12 +1,20 @@
 """What the workbench raises and warns of."""
 
-from collections.abc import Iterable, Mapping
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
 
 class WorkbenchError(Exception):
     """A request that cannot be met. The message says what happened and what to do."""
+
+    @property
+    def _render_traceback_(self) -> Callable[[], list[str]]:
+        """IPython shows just the message, unless the traceback leads into the user's code."""
+        if _began_elsewhere(self):
+            raise AttributeError("_render_traceback_")  # IPython then does as it always does.
+        return lambda: [str(self)]
 
 
 class ModelError(WorkbenchError):
@@ -34,6 +42,18 @@ class StoreError(WorkbenchError):
 
 class WorkbenchWarning(UserWarning):
     """The work goes on, but not quite as you might expect."""
+
+
+def _began_elsewhere(error: BaseException) -> bool:
+    """Whether it was raised by other code than ours, or for an error of other code."""
+    if not type(error).__module__.startswith("workbench."):
+        return True
+    if isinstance(error, ModelError):  # It may have the traceback of a model's client.
+        return False
+    if error.__cause__:
+        return _began_elsewhere(error.__cause__)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and not frames[-1].f_globals.get("__name__", "").startswith("workbench.")
 
 
 def did_you_mean(name: object, names: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from workbench.common.node_path import NodePath
 from workbench.errors import did_you_mean
+from workbench.history import failures
 from workbench.history.history import EDIT, History
 from workbench.history.plain import short
 from workbench.models.finishes import ABORTED, is_cut, is_whole
@@ -22,6 +23,7 @@ K = TypeVar("K", bound=Hashable)
 REPEATS = 3
 GROWTH, LARGE_PROMPT = 3, 1_500
 LARGE_FIELD = 100_000
+_AFTER_OUTAGE = "Once the server answers, go on with run.resume()."
 
 
 class Fault(NamedTuple):
@@ -29,6 +31,7 @@ class Fault(NamedTuple):
     node: str
     message: str
     wasted_tokens: int | None = None
+    cure: str = ""  # in place of the usual one for its kind
 
 
 class Evidence:
@@ -51,17 +54,19 @@ def failed(run: Evidence) -> Iterator[Fault]:
     step = position.step + 1
     if position.status != "failed" or any(fault.step == step for fault in broken_contract(run)):
         return
-    failures = [each for each in run.attempts if each.step == step and each.status == "failed"]
+    message = position.message or ""
+    raised = [each for each in run.attempts if each.step == step and each.status == "failed"]
     # The innermost node ends first, and those around it fail with the same error.
-    culprit = next(
-        (e for e in failures if (position.message or "").startswith(e.error or "")), None
-    )
-    cause = short(position.message or "", 400)
-    if culprit:
-        yield Fault(step, culprit.node, f"{culprit.node!r} failed: {cause}")
+    culprits = [each for each in raised if message.startswith(each.error or "")]
+    if not culprits and failures.is_ours(message):  # The node got its client's error for it.
+        culprits = raised
+    cause = short(failures.in_words(message), 400)
+    cure = _AFTER_OUTAGE if failures.is_outage(message) else ""
+    if culprits:
+        yield Fault(step, culprits[0].node, f"{culprits[0].node!r} failed: {cause}", cure=cure)
     else:
         node = position.next[0] if position.next else ""
-        yield Fault(position.step, node, f"The run failed between nodes: {cause}")
+        yield Fault(position.step, node, f"The run failed between nodes: {cause}", cure=cure)
 
 
 def overwritten(run: Evidence) -> Iterator[Fault]:

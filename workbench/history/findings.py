@@ -76,7 +76,10 @@ def findings_of(history: History) -> list[Finding]:
         for fault in kind.find(evidence):
             found.setdefault((fault.node, fault.message), (kind, fault))
     ordered = sorted(found.values(), key=lambda pair: (not pair[0].comes_first, pair[1].step))
-    return [Finding(kind.find.__name__, *fault, cure=kind.cure) for kind, fault in ordered]
+    return [
+        Finding(kind.find.__name__, *fault._replace(cure=fault.cure or kind.cure))
+        for kind, fault in ordered
+    ]
 
 
 def findings(history: History) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from workbench.models.request import messages_of, reply_of
 from workbench.models.scope import LiveCall
 from workbench.store.events import GuardEvent, StubEvent, ToolEvent
 from workbench.store.records import CallRecord
-from workbench.views import failures, markup
+from workbench.views import markup
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import Renderer, button, fold, join, muted, number, pill, spaced, tag
 from workbench.views.values import gist
@@ -80,7 +80,7 @@ def facts(call: CallRecord) -> Markup:
 def reply(call: CallRecord, request: dict[str, Any]) -> Markup:
     """What the model said, thought and called."""
     if call.error:
-        return markup.notice(failures.in_words(call.error), "failed")
+        return markup.notice(call.error, "failed")
     said = reply_of(request, call.response)
     tool_calls = [{"name": each.name, "args": each.arguments} for each in said.tool_calls]
     message = {"role": "assistant", "content": said.text or call.reply, "thinking": said.thinking}

@@ -8,10 +8,11 @@ from markupsafe import Markup
 
 from workbench.common.node_path import NodePath
 from workbench.engine.forks.observation import Observed, Route
+from workbench.history import failures
 from workbench.history.plain import short
 from workbench.store.events import NoteEvent
 from workbench.store.records import StepRecord
-from workbench.views import failures, markup
+from workbench.views import markup
 from workbench.views.debugger.panels import Panels
 from workbench.views.debugger.replays import Replay
 from workbench.views.markup import button, join, muted, spaced, tag, text_box

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.engine.task_table import Task
-from workbench.errors import ModelUnavailableError
 from workbench.experiments.results import phrases
+from workbench.history import failures
 from workbench.history.findings import Finding, findings_of
 from workbench.history.history import EDIT
 from workbench.history.plain import short
@@ -21,7 +21,7 @@ from workbench.run import Run
 from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
-from workbench.views import failures, markup
+from workbench.views import markup
 from workbench.views.debugger import middleware
 from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.markup import Renderer, button, fold, join, muted, pill, spaced, tag
@@ -218,7 +218,9 @@ class Panels:
     @cached_property
     def failures(self) -> list[Task]:
         """The tasks that raised. A node that only holds one of them is left out."""
-        tasks = self.driver.tasks(self.last + 1) if self.status == "failed" else []
+        if self.status != "failed" or failures.is_outage(self.position.message or ""):
+            return []
+        tasks = self.driver.tasks(self.last + 1)
         failed = [task for task in tasks if task.traceback]
         around = {node for task in failed for node in task.node.ancestors}
         return [task for task in failed if task.node not in around]
@@ -230,7 +232,7 @@ class Panels:
             parts.append(button("Traceback", "tab", "Traceback") if self.failures else "")
             line = tag("code", f"bench.open({self.run.id!r}).reload()")
             cure = ["Mend the code and press Reload, or run ", line]
-            if failures.is_of(ModelUnavailableError, message):
+            if failures.is_outage(message):
                 cure = ["Once the server answers, press Continue."]
             parts.append(tag("div", muted(cure)))
         for task in [] if self.buttons else self.failures[:3]:
@@ -246,17 +248,14 @@ class Panels:
             title = spaced(
                 pill(each.kind.replace("_", " "), "waiting"), tag("b", each.node), wasted, go
             )
-            cure = "" if failures.is_of(ModelUnavailableError, each.message) else each.cure
-            evidence = tag("div", failures.in_words(each.message))
-            cards.append(markup.card(title, [evidence, muted(cure)]))
+            cards.append(markup.card(title, [tag("div", each.message), muted(each.cure)]))
         if len(cards) > 1:
             cards.append(muted("One fault can cause several findings, whose tokens then overlap."))
         if cards:
             return join(cards)
         if self.status == "failed":
-            return markup.notice(
-                failures.in_words(f"The run failed: {self.position.message}"), "failed"
-            )
+            cause = failures.in_words(self.position.message or "")
+            return markup.notice(f"The run failed: {cause}", "failed")
         if self.status == "running":
             return muted("The run is checked when it pauses.")
         return muted("Nothing looks wrong so far.")
