@@ -7,6 +7,7 @@ import warnings
 import typer
 
 from workbench.cli import compare, improve, run, runs, serve, setup, tour
+from workbench.cli.groups import with_groups
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ for command in (
     serve.serve,
     serve.worker,
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 app.add_typer(runs.app, name="runs")
 app.add_typer(setup.model_app, name="model")
 

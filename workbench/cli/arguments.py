@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,14 +18,12 @@ from workbench.project.loader import imported, load_graph, load_project
 from workbench.variant.record import Variant
 
 Store = Annotated[str | None, typer.Option(help="A SQLite file or a PostgreSQL URL.")]
-Corpus = Annotated[Path | None, typer.Option(help="The folder of documents.")]
-Database = Annotated[Path | None, typer.Option(help="A SQLite file, for agent_team.")]
-Categories = Annotated[str | None, typer.Option(help="For triage, separated by commas.")]
-Before = Annotated[Path | None, typer.Option(help="For competitor_watch: the earlier folder.")]
-After = Annotated[Path | None, typer.Option(help="For competitor_watch: the later folder.")]
 Recordings = Annotated[Path | None, typer.Option(help="Replay recorded replies from here.")]
 VariantFile = Annotated[Path | None, typer.Option(help="A Variant, as a JSON or TOML file.")]
 OWN_GRAPH = "langgraph.json or its folder, file.py:name or module:name"
+Pipeline = Annotated[str, typer.Argument(help=f"A shipped pipeline, {OWN_GRAPH}.")]
+Cases = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")]
+Budget = Annotated[int | None, typer.Option(help="Stop after this many tokens.")]
 NEEDS = {
     **dict.fromkeys(("research", "industry_report", "agent_team", "orchestrator"), ("corpus",)),
     "content": (),
@@ -35,11 +34,17 @@ NEEDS = {
 
 @dataclass
 class Sources:
-    corpus: Path | None
-    database: Path | None
-    categories: str | None
-    before: Path | None
-    after: Path | None
+    """What the shipped pipelines work on."""
+
+    corpus: Annotated[Path | None, typer.Option(help="The folder of documents.")] = None
+    database: Annotated[Path | None, typer.Option(help="A SQLite file, for agent_team.")] = None
+    categories: Annotated[str | None, typer.Option(help="For triage, separated by commas.")] = None
+    before: Annotated[
+        Path | None, typer.Option(help="For competitor_watch: the earlier folder.")
+    ] = None
+    after: Annotated[Path | None, typer.Option(help="For competitor_watch: the later folder.")] = (
+        None
+    )
 
     def graph(self, name: str) -> Graph:
         if is_shipped(name):
@@ -110,6 +115,21 @@ def scorer(name: str) -> Any:
     if found in (scorers.format_valid, scorers.lower_is_better, scorers.model_judge):
         raise WorkbenchError(f"{name} needs arguments. Make it in a module, and give module:name.")
     return found() if any(found is getattr(scorers, each) for each in scorers.__all__) else found
+
+
+def is_one_of(path: Path, others: Iterable[Path]) -> bool:
+    return path.expanduser().resolve() in [each.expanduser().resolve() for each in others]
+
+
+def check_output(option: str, path: Path | None, suffixes: Sequence[str], *inputs: Path) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes:
+        raise WorkbenchError(f"The file for {option} must end in {' or '.join(suffixes)}.")
+    if not path.expanduser().parent.is_dir():
+        raise WorkbenchError(f"Cannot write {path}: there is no folder {path.parent}. Make it.")
+    if is_one_of(path, inputs):
+        raise WorkbenchError(f"{option} would overwrite {path}, which is an input. Rename it.")
 
 
 def _data(path: Path) -> dict[str, Any]:

@@ -10,8 +10,9 @@ import typer
 
 from workbench.bench import Bench
 from workbench.blame.losses import summary
-from workbench.cli import arguments, rehearsals
-from workbench.cli.run import Pipeline, ollama_for, say
+from workbench.cli import arguments
+from workbench.cli.rehearsals import Rehearsals
+from workbench.cli.run import ollama_for, say
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.results.baseline import Baseline
@@ -24,8 +25,8 @@ _MULTIPLE = "as a multiple of the baseline's, or none"
 
 
 def compare(
-    pipeline: Pipeline,
-    cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
+    pipeline: arguments.Pipeline,
+    cases: arguments.Cases,
     variants: Annotated[
         Path | None, typer.Argument(help="JSON or TOML. The first is the baseline.")
     ] = None,
@@ -36,7 +37,7 @@ def compare(
         list[str] | None, typer.Option(help="A shipped one, or module:function. Repeatable.")
     ] = None,
     repeats: int = 1,
-    budget: Annotated[int | None, typer.Option(help="Stop after this many tokens.")] = None,
+    budget: arguments.Budget = None,
     name: Annotated[str | None, typer.Option(help="A name to find it by later.")] = None,
     baseline: Annotated[
         str | None, typer.Option(help="A .json baseline, or a stored experiment, to gate on.")
@@ -62,33 +63,26 @@ def compare(
     blame: Annotated[
         bool, typer.Option("--blame", help="Find the cause of each lost or wrong case.")
     ] = False,
-    allow: rehearsals.Allow = None,
-    stub: rehearsals.Stubs = None,
-    setup: rehearsals.Setup = None,
-    answers: rehearsals.Answers = None,
-    corpus: arguments.Corpus = None,
-    database: arguments.Database = None,
-    categories: arguments.Categories = None,
-    before: arguments.Before = None,
-    after: arguments.After = None,
+    *,
+    rehearsals: Rehearsals,
+    sources: arguments.Sources,
     recordings: arguments.Recordings = None,
     store: arguments.Store = None,
 ) -> None:
     """Compare variants, or your changes, over cases. Exits with 1 if the regression gate fails."""
     # Every option is checked first, since the experiment may take an hour.
-    graph = arguments.Sources(corpus, database, categories, before, after).graph(pipeline)
+    graph = sources.graph(pipeline)
     committed = _at_revision(pipeline, against)
     arms = _arms(variants, against, committed)
     scorers = arguments.read_scorers(scorer or [])
     score_limits = _score_limits(score or [], list(scorers))
     token_limit, time_limit = _multiple("--tokens", tokens), _multiple("--p95", p95)
-    _check_export(export, [cases, variants or cases])
-    stubs = rehearsals.read_stubs(stub or [])
-    set_up, answer = rehearsals.read_setup(setup, committed), rehearsals.read_function(answers)
+    arguments.check_output("--export", export, EXPORTS, cases, variants or cases)
+    permissions, functions = rehearsals.permissions(), rehearsals.functions(committed)
     with (
         _saying_what_is_kept(),
         ollama_for(pipeline, recordings),
-        Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
+        Bench(store, recordings=recordings, **permissions) as bench,
     ):
         earlier = _baseline(bench, baseline)
         experiment = bench.compare(
@@ -102,8 +96,7 @@ def compare(
             context=arguments.default_context(graph),
             concurrency=concurrency,
             stop_early=stop_early,
-            setup=set_up,
-            answers=answer,
+            **functions,
         )
         gate = experiment.gate(
             earlier,
@@ -116,7 +109,8 @@ def compare(
         typer.echo(f"Experiment {experiment.id}\n\n{experiment.verdict}\n\n{gate!r}")
         if blame:
             typer.echo(f"\n{_losses(experiment)}")
-        if export and not gate and isinstance(earlier, Path) and _is_one_of(export, [earlier]):
+        gated_on = [earlier] if isinstance(earlier, Path) else []
+        if export and not gate and arguments.is_one_of(export, gated_on):
             typer.echo(f"{export} is kept as it was, or the next run would pass against this one.")
         elif export:
             experiment.export(export)
@@ -178,21 +172,6 @@ def _score_limits(given: list[str], scorers: list[str]) -> dict[str, float]:
             raise WorkbenchError(f"--score {each} names no --scorer. {did_you_mean(name, scorers)}")
         limits[name] = _number("--score", limit, f"{name}=0.9")
     return limits
-
-
-def _is_one_of(path: Path, others: list[Path]) -> bool:
-    return path.expanduser().resolve() in [each.expanduser().resolve() for each in others]
-
-
-def _check_export(path: Path | None, inputs: list[Path]) -> None:
-    if path is None:
-        return
-    if path.suffix.lower() not in EXPORTS:
-        raise WorkbenchError("--export takes a .csv, .xlsx or .html file, or a .json baseline.")
-    if not path.expanduser().parent.is_dir():
-        raise WorkbenchError(f"Cannot write {path}: there is no folder {path.parent}. Make it.")
-    if _is_one_of(path, inputs):
-        raise WorkbenchError(f"--export would overwrite {path}, which is an input. Rename it.")
 
 
 def _baseline(bench: Bench, given: str | None) -> Experiment | Path | None:

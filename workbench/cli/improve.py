@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from workbench.bench import Bench
-from workbench.cli import arguments, rehearsals
-from workbench.cli.run import Pipeline, ollama_for, say
+from workbench.cli import arguments
+from workbench.cli.rehearsals import Rehearsals
+from workbench.cli.run import ollama_for, say
 from workbench.common.files import write_atomically
 from workbench.errors import WorkbenchError
 from workbench.improve.proof import IMPROVED
@@ -22,43 +23,36 @@ class Goal(StrEnum):
 
 
 def improve(
-    pipeline: Pipeline,
-    cases: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or JSON Lines file.")],
+    pipeline: arguments.Pipeline,
+    cases: arguments.Cases,
     scorer: Annotated[
         list[str], typer.Option(help="A shipped one, or module:function. The first is the aim.")
     ],
     node: Annotated[str | None, typer.Option(help="The node to work on.")] = None,
     goal: Goal = Goal.quality,
     teacher: Annotated[str | None, typer.Option(help="A stronger model to learn from.")] = None,
-    budget: Annotated[int | None, typer.Option(help="Stop after this many tokens.")] = None,
+    budget: arguments.Budget = None,
     name: Annotated[str | None, typer.Option(help="A name to find its test by later.")] = None,
     patch: Annotated[Path | None, typer.Option(help="Write the change as a diff.")] = None,
     variant: Annotated[Path | None, typer.Option(help="Write the change as JSON.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Write a .json baseline.")] = None,
-    allow: rehearsals.Allow = None,
-    stub: rehearsals.Stubs = None,
-    setup: rehearsals.Setup = None,
-    answers: rehearsals.Answers = None,
-    corpus: arguments.Corpus = None,
-    database: arguments.Database = None,
-    categories: arguments.Categories = None,
-    before: arguments.Before = None,
-    after: arguments.After = None,
+    *,
+    rehearsals: Rehearsals,
+    sources: arguments.Sources,
     recordings: arguments.Recordings = None,
     store: arguments.Store = None,
 ) -> None:
     """Search for a better prompt, and test it on unseen cases. Exits with 1 if none is proven."""
     # Every option is checked first, since the search may take an hour.
-    graph = arguments.Sources(corpus, database, categories, before, after).graph(pipeline)
+    graph = sources.graph(pipeline)
     scorers = arguments.read_scorers(scorer)
-    _check_output(patch, cases, (".diff", ".patch"))
-    _check_output(variant, cases, (".json",))
-    _check_output(baseline, cases, (".json",))
-    stubs = rehearsals.read_stubs(stub or [])
-    set_up, answer = map(rehearsals.read_function, (setup, answers))
+    arguments.check_output("--patch", patch, (".diff", ".patch"), cases)
+    arguments.check_output("--variant", variant, (".json",), cases)
+    arguments.check_output("--baseline", baseline, (".json",), cases)
+    permissions, functions = rehearsals.permissions(), rehearsals.functions()
     with (
         ollama_for(pipeline, recordings),
-        Bench(store, recordings=recordings, allow=allow or [], stubs=stubs) as bench,
+        Bench(store, recordings=recordings, **permissions) as bench,
     ):
         better = bench.improve(
             graph,
@@ -70,8 +64,7 @@ def improve(
             budget=budget,
             name=name,
             context=arguments.default_context(graph),
-            setup=set_up,
-            answers=answer,
+            **functions,
         )
         typer.echo(f"Experiment {better.experiment.id}\n\n{better.verdict}")
         if not better.proven:
@@ -96,17 +89,6 @@ def _show_diff(better: Improvement, path: Path | None) -> None:
     typer.echo(f"\n{diff}", nl=False)
     if path:
         _write(path, diff)
-
-
-def _check_output(path: Path | None, cases: Path, suffixes: tuple[str, ...]) -> None:
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise WorkbenchError(f"{path} must end in {' or '.join(suffixes)}.")
-    if not path.expanduser().parent.is_dir():
-        raise WorkbenchError(f"Cannot write {path}: there is no folder {path.parent}. Make it.")
-    if path.expanduser().resolve() == cases.expanduser().resolve():
-        raise WorkbenchError(f"{path} holds the cases. Write to another file.")
 
 
 def _write(path: Path, text: str) -> None:

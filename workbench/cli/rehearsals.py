@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -11,21 +12,34 @@ from workbench.errors import WorkbenchError
 from workbench.history.structure import Graph
 from workbench.project.loader import imported
 
-Allow = Annotated[
-    list[str] | None, typer.Option(help="A tool or node that may act on the world. Repeatable.")
-]
-Stubs = Annotated[
-    list[str] | None, typer.Option(help="NAME=module:function, to run in its place. Repeatable.")
-]
-Setup = Annotated[
-    str | None, typer.Option(help="module:function, which gets the case before each run.")
-]
-Answers = Annotated[
-    str | None, typer.Option(help="module:function, which gets each interrupt and its case.")
-]
+
+@dataclass
+class Rehearsals:
+    allow: Annotated[
+        list[str] | None, typer.Option(help="A tool or node that may act on the world. Repeatable.")
+    ] = None
+    stub: Annotated[
+        list[str] | None,
+        typer.Option(help="NAME=module:function, to run in its place. Repeatable."),
+    ] = None
+    setup: Annotated[
+        str | None, typer.Option(help="module:function, which gets the case before each run.")
+    ] = None
+    answers: Annotated[
+        str | None, typer.Option(help="module:function, which gets each interrupt and its case.")
+    ] = None
+
+    def permissions(self) -> dict[str, Any]:
+        """As `Bench` takes them."""
+        return {"allow": self.allow or [], "stubs": _stubs(self.stub or [])}
+
+    def functions(self, committed: Graph | None = None) -> dict[str, Any]:
+        """As `compare` and `improve` take them."""
+        answers = imported(self.answers) if self.answers else None
+        return {"setup": _setup(self.setup, committed) if self.setup else None, "answers": answers}
 
 
-def read_stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
+def _stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
     stubs = {}
     for option in options:
         name, _, reference = option.partition("=")
@@ -35,14 +49,10 @@ def read_stubs(options: list[str]) -> dict[str, Callable[..., Any]]:
     return stubs
 
 
-def read_function(reference: str | None) -> Any:
-    return imported(reference) if reference else None
-
-
-def read_setup(reference: str | None, committed: Graph | None) -> Any:
+def _setup(reference: str, committed: Graph | None) -> Any:
     """A graph from a revision has modules of its own, which only its own setup can reset."""
-    present = read_function(reference)
-    if reference is None or committed is None:
+    present = imported(reference)
+    if committed is None:
         return present
     try:
         earlier = imported(reference, beside=committed)

@@ -21,8 +21,6 @@ from workbench.history.outcome import outcome_of
 from workbench.models.servers import launcher
 from workbench.run import Run
 
-Pipeline = Annotated[str, typer.Argument(help=f"A shipped pipeline, {arguments.OWN_GRAPH}.")]
-
 
 def say(message: str) -> None:
     typer.echo(message, err=True)
@@ -42,19 +40,15 @@ def ollama_for(pipeline: str, recordings: Path | None) -> Iterator[None]:
 
 
 def run(
-    pipeline: Pipeline,
+    pipeline: arguments.Pipeline,
     text: Annotated[str, typer.Argument(help="The topic, task or text. - reads standard input.")],
-    corpus: arguments.Corpus = None,
-    database: arguments.Database = None,
-    categories: arguments.Categories = None,
-    before: arguments.Before = None,
-    after: arguments.After = None,
+    sources: arguments.Sources,
     variant: arguments.VariantFile = None,
     recordings: arguments.Recordings = None,
     store: arguments.Store = None,
 ) -> None:
     """Run a pipeline and print its result. Progress and tokens go to standard error."""
-    graph = arguments.Sources(corpus, database, categories, before, after).graph(pipeline)
+    graph = sources.graph(pipeline)
     given = as_input(graph, sys.stdin.read() if text == "-" else text)
     with ollama_for(pipeline, recordings), Bench(store, recordings=recordings) as bench:
         overrides, context = arguments.read_variant(variant), arguments.default_context(graph)

@@ -34,11 +34,8 @@ def serve(
         str, typer.Option(help="Any but loopback needs WORKBENCH_TOKEN.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    corpus: arguments.Corpus = None,
-    database: arguments.Database = None,
-    categories: arguments.Categories = None,
-    before: arguments.Before = None,
-    after: arguments.After = None,
+    *,
+    sources: arguments.Sources,
     variant: arguments.VariantFile = None,
     canary: arguments.VariantFile = None,
     canary_share: Annotated[float, typer.Option(min=0, max=1)] = 0.1,
@@ -54,22 +51,14 @@ def serve(
     """Serve pipelines over HTTP. With Redis it only accepts and reports, and workers execute."""
     if not settings().token and host not in LOOPBACK:
         raise WorkbenchError(f"To listen on {host}, set WORKBENCH_TOKEN to a long secret.")
-    sources = arguments.Sources(corpus, database, categories, before, after)
     catalogue, redis = sources.catalogue(graphs or []), redis or settings().redis_url
     arms = {"main": arguments.read_variant(variant), "canary": arguments.read_variant(canary)}
     api = _service("api")
     with ExitStack() as stack:
         if cluster:
-            options = [f"--{k}={v}" for k, v in vars(sources).items() if v]
+            options = [f"--{k}={v}" for k, v in {"timeout": timeout, **vars(sources)}.items() if v]
             options += [*(f"--line={each}" for each in line or ()), *(graphs or ())]
-            command = [
-                sys.executable,
-                "-m",
-                "workbench",
-                "worker",
-                f"--timeout={timeout}",
-                *options,
-            ]
+            command = [sys.executable, "-m", "workbench", "worker", *options]
             folder = Path(".workbench/cluster")
             store, redis = stack.enter_context(
                 _service("cluster").started(folder, cluster, command)
@@ -83,11 +72,8 @@ def serve(
 
 def worker(
     graphs: Graphs = None,
-    corpus: arguments.Corpus = None,
-    database: arguments.Database = None,
-    categories: arguments.Categories = None,
-    before: arguments.Before = None,
-    after: arguments.After = None,
+    *,
+    sources: arguments.Sources,
     store: arguments.Store = None,
     redis: Redis = None,
     line: Lines = None,
@@ -100,9 +86,7 @@ def worker(
     """Execute queued tasks, with the Ollama at OLLAMA_BASE_URL."""
     if not (redis := redis or settings().redis_url):
         raise WorkbenchError("A worker needs Redis: give --redis or WORKBENCH_REDIS_URL.")
-    catalogue = arguments.Sources(corpus, database, categories, before, after).catalogue(
-        graphs or []
-    )
+    catalogue = sources.catalogue(graphs or [])
     with Bench(store) as bench:
         intake = _service("intake").Intake(bench, catalogue, queues=line)
         _service("queue").work(_service("executor").Executor(intake, timeout), redis, tasks, lease)
