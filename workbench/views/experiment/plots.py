@@ -2,7 +2,7 @@
 
 import io
 import math
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from unicodedata import category, east_asian_width
 
@@ -48,9 +48,22 @@ def as_image(figure: Figure) -> Markup:
 
 @cache
 def _fonts() -> list[str]:
+    if not _cjk_fonts():
+        _add_new_fonts()
+    return ["DejaVu Sans", *_cjk_fonts()[:1]]
+
+
+def _cjk_fonts() -> list[str]:
     installed = sorted(font_manager.get_font_names())
-    cjk = [name for family in _CJK_FONTS for name in installed if name.startswith(family)]
-    return ["DejaVu Sans", *cjk[:1]]
+    return [name for family in _CJK_FONTS for name in installed if name.startswith(family)]
+
+
+def _add_new_fonts() -> None:
+    """matplotlib lists the fonts once, in a cache, and misses those that are installed later."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for file in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError, ValueError):  # such as a font of coloured bitmaps
+            font_manager.fontManager.addfont(file)
 
 
 def _style() -> AbstractContextManager[None]:
