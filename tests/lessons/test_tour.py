@@ -148,7 +148,15 @@ def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
         "team/docs/tour.ipynb", graph="team/flow.py:graph"
     )
     text = "\n".join(cell.source for cell in nbformat.read(lesson, 4).cells)
-    for part in ("Writes a &#42;first", 'topic = "coal"', "`by_length` read", "Mind the cut."):
+    for part in (
+        "- `trim`: It read `report`, and changed `report`.",
+        "Writes a &#42;first",
+        'topic = "coal"',
+        'return "trim" if len(state["report"]) > 5 else END',
+        "`by_length` read",
+        'return {"report": state["report"][:5]}',
+        "Mind the cut.",
+    ):
         assert part in text
     assert "````text\nuser: Draft ``` coal\n````" in text
 
@@ -166,9 +174,60 @@ def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
 def test_a_long_loop_is_folded(bench):
     graph = looping(lambda state: {"count": state["count"] + 1}, lambda state: state["count"] > 9)
     lesson = bench.debug(graph, {"count": 0}).resume().to_notebook("loop.ipynb", graph="app:graph")
-    starts = [cell.source.partition("\n")[0] for cell in nbformat.read(lesson, 4).cells[2:6]]
+    starts = [cell.source.partition("\n")[0] for cell in nbformat.read(lesson, 4).cells[3:7]]
     assert [each[:9] for each in starts] == ["## Step 1", "## Step 2", "<details>", "## Step 1"]
     assert "Steps 3 to 9" in starts[2]
+
+
+def step_of(lesson, number):
+    cells = nbformat.read(lesson, 4).cells
+    return next(cell.source for cell in cells if cell.source.startswith(f"## Step {number}:"))
+
+
+class Inbox(TypedDict):
+    mails: list[str]
+    sent: int
+
+
+def inbox():
+    def send(state):
+        return {**state, "sent": state["sent"] + 1}
+
+    def count(state):
+        return {"sent": state["sent"]}
+
+    def take(state):
+        state["mails"].pop()
+        return "done"
+
+    graph = StateGraph(Inbox).add_sequence([send, count]).add_edge(START, "send")
+    return graph.add_conditional_edges("count", take, {"again": "send", "done": END}).compile()
+
+
+def test_what_was_read_is_the_value_from_before_it_was_changed_in_place(bench):
+    run = bench.debug(inbox(), {"mails": ["a", "b"], "sent": 0}).resume()
+    assert run.routes.read.item() == {"mails": ["a", "b"]}
+
+
+def test_a_step_tells_its_changes_from_idle_writes_edits_and_changes_in_place(bench):
+    run = bench.debug(inbox(), {"mails": ["a", "b"], "sent": 0}).step().edit({"sent": 7}).resume()
+    lesson = run.to_notebook("inbox.ipynb", graph="app:graph")
+    first, second = step_of(lesson, 1), step_of(lesson, 2)
+    assert "**It wrote:**\n\n```text\nsent = 1\n```\n\nIt wrote `mails` with no change." in first
+    assert "A fixed edge leads on to `count`." in first
+    assert "edited the state:**\n\n```text\nsent = 7\n" in first
+    assert "next: `send` or the end?" in second and "To the end, by the edge `done`." in second
+    assert 'alters a list in place:\n\n```text\nmails = ["a"]\n' in second
+    assert "in place" not in first
+
+
+def test_a_lesson_shows_an_approval_and_the_tools_own_code(bench, shop):
+    run = bench.debug(shop.graph, {"messages": ["Refund 108."]}).resume().answer(APPROVE).resume()
+    lesson = run.to_notebook("refund.ipynb", graph="shop")
+    assert 'answer = {"decisions": [{"type": "approve"}]}' in step_of(lesson, 2)
+    assert "INSERT INTO refunds" in step_of(lesson, 3)
+    run_cells(lesson)
+    assert shop.refunds == [108]
 
 
 def test_the_command_makes_a_lesson_of_the_support_project(shop):

@@ -30,7 +30,8 @@ where it goes. It acts on nothing unasked. Only a new prompt needs a model serve
 _CHECK = """\
 ## Is this lesson still true?
 
-The next cell runs each node again on its input, and names the first step that has changed."""
+The last cell runs each node again on its input, and names the first step that has changed. It
+does not say that the graph is right. Whatever the nodes and routers print shows below it."""
 
 
 def write(run: Run, path: Path, graph: str) -> Path:
@@ -43,11 +44,14 @@ def write(run: Run, path: Path, graph: str) -> Path:
     cells = [
         new_markdown_cell(walk.opening(run._history, graph)),
         new_code_cell(setup, outputs=[picture]),
-        *map(new_markdown_cell, walk.steps(run._history, observed)),
+        *map(new_markdown_cell, walk.steps(run._history, observed, run._driver.code)),
         new_markdown_cell(_YOUR_TURN),
         new_code_cell("run.fork(at=0)"),
         new_markdown_cell(_CHECK),
-        new_code_cell(f"claims = {claimed}\ncheck_lesson(run, claims)"),
+        new_code_cell(f"claims = {claimed}", metadata={"jupyter": {"source_hidden": True}}),
+        new_code_cell(
+            'check_lesson(run, claims)\nprint("Each step is still as this lesson says.")'
+        ),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     text = nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": kernel}))
