@@ -24,8 +24,11 @@ LAYERS = [
 def reference() -> str:
     page = [
         "# Reference\n\nThis is all that is public. "
-        "Shift+Tab in a notebook gives the rest of each docstring."
+        "Shift+Tab in a notebook gives the rest of each docstring.\n\n## Details and limits\n"
     ]
+    for file in sorted((ROOT / "docs/reference").glob("*.md")):
+        title = file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        page.append(f"- [{title}](reference/{file.name})")
     for name, thing in surface.names().items():
         summary = " ".join(inspect.getdoc(thing).split("\n\n")[0].split())
         if inspect.ismodule(thing) or name == "Diagram":
