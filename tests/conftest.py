@@ -10,6 +10,7 @@ from tests.support.needs import ROOT, need
 from tests.support.ollama import StandIn
 from tests.support.shops import clerk, opened_shop
 from workbench.models.servers import hub
+from workbench.project.modules import withdraw
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
 
@@ -27,8 +28,14 @@ def ollama(monkeypatch, tmp_path):
     monkeypatch.setattr(hub, "DOWNLOADS", tmp_path / ".downloads")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))  # Loading a project adds to it.
+    own = {
+        name: module for name, module in sys.modules.copy().items() if name.split(".")[0] == "tests"
+    }
     yield server
     server.close()
+    if sys.modules.get("tests") is not own.get("tests"):  # It loaded a graph of the tests afresh.
+        withdraw("tests")
+        sys.modules.update(own)
     for name, module in list(sys.modules.items()):  # those of the projects that it loaded
         if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__spec__")):
             del sys.modules[name]

@@ -37,6 +37,7 @@ LARGEST_WATCHED = 1_000_000  # bytes of a file that a project reads while it is 
 _holders: dict[str, "Load"] = {}  # whose modules `sys.modules` has, by top-level name
 _on_path: list[str] = []  # what the last load added to `sys.path`
 _opening = threading.RLock()
+_taking = threading.Lock()
 _numbers = count()
 
 
@@ -170,9 +171,10 @@ class Load(InspectLoader):
             path = place.paths[0]
             if (moved := self.located(path)) != path:
                 place = places.find_in([str(moved.parent)], path.stem)
-            is_newest = top not in _holders or _holders[top].number < self.number
-            if self.is_opening or (is_newest and not self.checkout):
-                self._take(top)
+            with _taking:  # The nodes of two loads may import one name at the same moment.
+                is_newest = top not in _holders or _holders[top].number < self.number
+                if self.is_opening or (is_newest and not self.checkout):
+                    self._take(top)
             self._keep(top, place)
         elif is_taken or (place and top not in _holders):
             self._foreign.add(top)
