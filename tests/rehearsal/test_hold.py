@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import urllib.request
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -104,11 +105,21 @@ def with_a_fallback(world):
         world.cursor.execute(INSERT)
 
 
+def by_a_timer(world):
+    timer = threading.Timer(0, world.db.execute, [INSERT])
+    timer.start()
+    timer.join()
+
+
 ACTS = {
     "new file": lambda w: Path("world/new.txt").write_text("x"),
     "table to a file": lambda w: pd.DataFrame({"n": [1]}).to_csv("world/new.csv"),
     "delete": lambda w: Path("world/old.txt").unlink(),
     "move": lambda w: shutil.move("world/old.txt", "world/moved.txt"),
+    "touch": lambda w: Path("world/new.txt").touch(),
+    "copy": lambda w: shutil.copy("world/old.txt", "world/new.txt"),
+    "archive": lambda w: zipfile.ZipFile("world/new.zip", "w").close(),
+    "shell": lambda w: os.system("echo x > world/new.txt"),
     "open file": lambda w: w.file.write("x\n"),
     "open csv": lambda w: w.rows.writerow([1]),
     "program": lambda w: subprocess.run([sys.executable, "-c", "open('world/p', 'w').close()"]),
@@ -121,6 +132,7 @@ ACTS = {
     "httpx": lambda w: w.client.post(w.url),
     "open socket": lambda w: w.ours.send(b"x"),
     "thread": in_a_thread,
+    "timer": by_a_timer,
     "pool": lambda w: w.pool.submit(lambda: w.db.execute(INSERT)).result(),
     "fallback": with_a_fallback,
 }
@@ -182,6 +194,13 @@ def test_an_async_client_is_held(bench, world):
     async def pay(state):
         async with httpx.AsyncClient(trust_env=False) as client:
             await client.post(world.url)
+
+    check_hold(bench, world, chain(pay))
+
+
+def test_work_that_an_async_node_hands_to_a_thread_is_held(bench, world):
+    async def pay(state):
+        await asyncio.get_running_loop().run_in_executor(None, world.db.execute, INSERT)
 
     check_hold(bench, world, chain(pay))
 

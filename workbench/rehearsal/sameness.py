@@ -1,4 +1,8 @@
-"""When two tool calls are the same: by the value of their arguments, and the code of their tool."""
+"""When two tool calls are the same: by the value of their arguments, and the code of their tool.
+
+Stored tool results are found by these keys, so their bytes must not change. That is why this is not
+`value_key`, which also tells 7 from 7.0 and cannot compare objects that are not storable.
+"""
 
 import inspect
 import json
