@@ -207,3 +207,9 @@ def test_a_variant_applies_to_a_prebuilt_agent(ollama):
     agent = create_agent(model(), [pay], system_prompt="Be a clerk.")
     wb.Variant(system={"model": "French."}).apply(agent).invoke({"messages": ["Hi"]})
     assert turns(ollama.requests[0]) == [("system", "French."), ("user", "Hi")]
+
+
+def test_a_model_that_is_not_served_is_refused_by_name(bench):
+    variants = {"now": wb.Variant(), "other": wb.Variant(model="nope")}
+    with pytest.raises(wb.WorkbenchError, match=r"'nope' is not served.*workbench model get nope"):
+        bench.compare(writer(), [{"topic": "kelp"}], variants=variants)

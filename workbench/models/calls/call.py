@@ -167,7 +167,7 @@ class Call:
     def _ask(self) -> Relay:
         if warning := self._volatile_part():
             self._run.warn(warning, f"a timestamp in {self._scope.node}")
-        self._server.facts(self._connection)  # They say how many calls the queue admits.
+        self._server.size_queue(self._connection)
         self._exchange = self._new_exchange(self._seeded())
         try:
             if not self._connection.holds_loop and not self._server.queue.enter(self._ticket):

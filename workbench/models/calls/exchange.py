@@ -144,12 +144,13 @@ class Exchange:
 
     def _notice(self, head: Head, chunk: Json) -> None:
         if self._server.notice(head.headers, chunk):
-            self._server.facts(self._connection)
+            self._server.size_queue(self._connection)
 
     def _refused(self, head: Head, content: bytes) -> list[Piece]:
         self.failure = self._meaning(content, head.status_code, head)
         head.extensions[failures.LINK] = self.failure
         self._notice(head, {})
+        refusals.check_served(self._asked.own, self._request, head.status_code, self.failure)
         return [head, content]
 
     def _meaning(self, content: bytes, status: int, head: Head) -> Failure:

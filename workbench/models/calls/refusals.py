@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any, NoReturn
 
 from workbench.models.failures import OverrideRefused
@@ -36,6 +37,12 @@ def check_address(own: Json, request: Json, url: Any, node: str) -> None:
             f"Node {node!r} calls the deployment {deployment!r}, which answers whatever model is "
             f"named, so it cannot be given {model!r}. Compare two graphs, one for each deployment."
         )
+
+
+def check_served(own: Json, request: Json, status: int, failure: Exception) -> None:
+    """A model that the server lacks is a mistake in the Variant, and no result of it."""
+    if status == HTTPStatus.NOT_FOUND and (model := request.get("model")) != own.get("model"):
+        _refuse(f"The Variant's model {model!r} is not served. {failure}")
 
 
 def check_reply(own: Json, request: Json, said: Reply, program: str, node: str) -> None:

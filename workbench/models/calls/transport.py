@@ -156,7 +156,7 @@ def _read(library: ModuleType, client: Any, request: Any) -> Asked | _Passing:
 
 
 def _asked(request: Any, body: Json, protocol: Protocol, ending: str) -> Asked:
-    secrets.learn([dict(request.headers), str(request.url)])
+    secrets.learn([dict(request.headers.items()), str(request.url)])
     stored = own = protocol.request_of(body, routes.route_of(request))
     for applied in APPLIED.get():
         call = varied(stored, applied.variant, applied.node)

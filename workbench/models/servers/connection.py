@@ -75,7 +75,7 @@ class Connection:
             timeouts = request.extensions["timeout"] | {"read": _allowed(seconds, request)}
             request.extensions = request.extensions | {"timeout": timeouts}
         with self._sender.open(request, line) as (response, content):
-            secrets.learn(dict(response.request.headers))  # A client's `auth` adds its own.
+            secrets.learn(dict(response.request.headers.items()))  # A client's `auth` adds some.
             headers = response.headers
             if "content-encoding" in headers:  # The content has been decoded.
                 headers = self.library.Headers(without(headers, *_ABOUT_CONTENT))

@@ -70,13 +70,16 @@ class Server:
         if self._facts is None and (self.program != "other" or connection.expects_ollama):
             self._facts = self._ask_facts(connection)
         facts = self._facts or ServerFacts("ollama" if connection.is_ollamas else self.program)
-        self.program, current = facts.program, settings()
+        self.program = facts.program
+        return facts
+
+    def size_queue(self, connection: Connection) -> None:
+        facts, current = self.facts(connection), settings()
         if "concurrency" in current.model_fields_set:
             self.queue.slots = current.concurrency
         else:
             is_hosted = facts.program == "other" and not is_local(connection.url)
             self.queue.slots = facts.slots or (HOSTED_SLOTS if is_hosted else 1)
-        return facts
 
     def _ask_facts(self, connection: Connection) -> ServerFacts | None:
         page = {} if self.program == "llama.cpp" else self._page(connection, "/api/version")
