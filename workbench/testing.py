@@ -1,7 +1,9 @@
 """What the tests that `run.to_test()` writes rely on, and the lessons of `run.to_notebook()`."""
 
+import io
 import json
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 from langgraph.pregel import Pregel
@@ -57,7 +59,9 @@ def check_lesson(run: Run, claimed: claims.Claims) -> None:
     """Fail at the first step of `run` that its graph no longer takes as the lesson says."""
     if changes := run._history.structure.differences(GraphStructure.of(run._driver.code)):
         raise AssertionError(f"The graph has changed since this lesson: {'; '.join(changes)}.")
-    if change := claims.first_change(claimed, run._observed()):
+    with redirect_stdout(io.StringIO()):  # what the nodes and routers print as they run again
+        observed = run._observed()
+    if change := claims.first_change(claimed, observed):
         raise AssertionError(f"This lesson is no longer true. {change}")
 
 

@@ -107,6 +107,7 @@ def draft(state):
     return {"report": model().invoke(f"Draft ``` {state['topic']}").text}
 
 def by_length(state):
+    print("Measuring")
     return "trim" if len(state["report"]) > 5 else END
 
 def trim(state):
@@ -139,7 +140,7 @@ def run_cells(path):
     ],
 )
 def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
-    bench, ollama, monkeypatch, old, new, change
+    bench, ollama, monkeypatch, capsys, old, new, change
 ):
     Path("team/docs").mkdir(parents=True)
     Path("team/flow.py").write_text(PROJECT)
@@ -165,7 +166,9 @@ def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
     monkeypatch.chdir("colleague/docs")
     Path("../flow.py").write_text(PROJECT.replace(old, new) if old else PROJECT)
     if change is None:
+        capsys.readouterr()
         run_cells("tour.ipynb")
+        assert capsys.readouterr().out == "Each step is still as this lesson says.\n"
     else:
         with pytest.raises(AssertionError, match=change):
             run_cells("tour.ipynb")
@@ -253,3 +256,12 @@ def test_a_lesson_holds_a_router_to_its_sends_and_not_to_its_lots(bench):
     assert run.routes.read.tolist() == [{}, None]
     with pytest.raises(AssertionError, match="another route"):
         check_lesson(bench.open(run.id, graph([{"sum": 1}])), claimed)
+
+
+def test_an_agent_reads_its_own_fields_and_not_the_whole_state(bench):
+    agent = wb.Agent("decide", "Decide on {{ amount }}.", reads=["amount"], writes=["decision"])
+    graph = StateGraph(AsDict).add_node(agent).add_edge(START, "decide").compile()
+    given, open_to_all = {"amount": 9, "claimant": "ada"}, wb.Variant(config={"isolation": False})
+    reads = bench.debug(graph, given).resume().reads
+    assert (reads.fields.item(), reads.whole.item()) == (("amount",), False)
+    assert bench.debug(graph, given, variant=open_to_all).resume().reads.whole.item()

@@ -1,5 +1,6 @@
 """The guards that stand around a node: isolation, masking, condensing, budgets and loops."""
 
+from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from typing import Any
@@ -61,11 +62,12 @@ class GuardedNode:
 
     def __call__(self, state: Any) -> State:
         state = state if isinstance(state, Mapping) else vars(state)
-        is_follow_up = bool(state.get("outcome"))
+        is_follow_up = bool(self.resets and state.get("outcome"))
         blanks = deepcopy(self.resets) if is_follow_up else {}
-        state = {**state, **{name: _unwrapped(blank) for name, blank in blanks.items()}}
-        if is_isolated := setting("isolation"):
-            state = {name: state[name] for name in self.reads if name in state}
+        fresh = ChainMap({name: _unwrapped(blank) for name, blank in blanks.items()}, state)
+        is_isolated = setting("isolation")
+        # No other field is touched, or `run.reads` would say that the node takes in them all.
+        state = {n: fresh[n] for n in (self.reads if is_isolated else fresh) if n in fresh}
         execution = NodeExecution(self._lane(state))
         execution.in_view = {} if is_isolated else state
         with execution.as_current():

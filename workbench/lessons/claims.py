@@ -26,7 +26,7 @@ def first_change(claims: Claims, observed: list[Observed]) -> str | None:
         address, execution = str(each.execution.address), each.execution
         then, found = claims[address], now[address]
         if then["runs"] and not found["runs"]:
-            change = "now fails, or sends another prompt or tool call"
+            change = "now fails, or sends another prompt, model or tool call"
         elif then["reads"] != found["reads"]:
             change = f"now reads {found['reads']}, and not {then['reads']}"
         elif then["writes the same"] and not found["writes the same"]:

@@ -31,7 +31,7 @@ _CHECK = """\
 ## Is this lesson still true?
 
 The last cell runs each node again on its input, and names the first step that has changed. It
-does not say that the graph is right. Whatever the nodes and routers print shows below it."""
+does not say that the graph is right."""
 
 
 def write(run: Run, path: Path, graph: str) -> Path:
