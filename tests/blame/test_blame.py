@@ -274,7 +274,7 @@ def test_an_experiments_losses_are_counted_by_node(bench, ollama):
     )
     losses = experiment.blame()
     assert losses[["case", "node"]].values.tolist() == [[0, "n2"], [1, "n2"], [2, "n3"]]
-    assert "2 of 3 start in `n2`" in repr(losses) and "<code>n3<" in losses._repr_html_()
+    assert "2 of 3 start in `n2`" in repr(losses)
     reopened = bench.experiment(experiment.id, graph)
     with pytest.raises(wb.WorkbenchError, match="Give them again"):
         reopened.blame()

@@ -16,7 +16,6 @@ from workbench.improve import examples
 from workbench.improve.examples import Example
 from workbench.improve.halves import split
 from workbench.improve.spelling import spelling_of
-from workbench.views.improve.result import ImprovementView
 
 RIGHT = {"right": wb.scorers.exact_label("text")}
 
@@ -43,10 +42,7 @@ def test_examples_from_expected_values_are_found_proven_and_shipped(bench, ollam
         asked_of_them += [topic for topic in set_aside if topic in asked]
     assert sorted(asked_of_them) == sorted([*set_aside] * 2)  # As it is, and under the best.
 
-    view = ImprovementView(better)
-    view.on_tab("Patch")
-    assert "how to load this graph again" in view.widget.html
-    view.on_save("")
+    better.experiment.export("baseline.json", variant="improved")
     assert (
         better.experiment.gate("baseline.json")
         .checks.query("variant == 'current'")

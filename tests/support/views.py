@@ -30,9 +30,19 @@ def bank(amounts, paid, allowed=("approve", "edit", "reject"), **mode):
     return create_agent(llm, [pay], middleware=[approval])
 
 
+def parsed(html):
+    return BeautifulSoup(html, "html.parser")
+
+
+def words_of(page, selector):
+    return [" ".join(each.get_text().split()) for each in page.select(selector)]
+
+
 class Screen:
     def __init__(self, run, *arguments, **options):
-        self.view, self.typed = Debugger(run, *arguments, **options), {}
+        """`run` may be a debugger already."""
+        self.view = run if isinstance(run, Debugger) else Debugger(run, *arguments, **options)
+        self.typed = {}
         assert self.view.widget.slot_buttons, self.view.widget.slot_notices
 
     @property
@@ -46,7 +56,7 @@ class Screen:
         return self._drawn(self.view.widget.html).select(selector)
 
     def _drawn(self, html):
-        page = BeautifulSoup(html, "html.parser")
+        page = parsed(html)
         for slot in page.select("[data-slot]"):
             slot.append(self._drawn(getattr(self.view.widget, f"slot_{slot['data-slot']}")))
         return page

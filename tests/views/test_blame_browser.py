@@ -24,12 +24,10 @@ def wordy(request):
 
 def test_wrong_cases_are_shown_by_cause(lab):
     lab.ollama.script = wordy
-    lab.open("losses.ipynb", f"{LOSSES}losses")
-    lab.run(0)
-    first = lab.page.locator(".wb details").first
-    expect(first).to_contain_text("2 of 3 start in write, which has its reply cut off (proven).")
-    first.locator("summary").click()
-    expect(first.locator("code", has_text="num_predict").first).to_be_visible()
+    view = lab.show(f"{LOSSES}losses")
+    expect(view.locator(".cause").first).to_contain_text("“write” has its reply cut off proven")
+    view.get_by_role("button", name="Open in the debugger").first.click()
+    expect(view.locator(".snippet")).to_contain_text("num_predict")
 
 
 def test_a_repair_is_tested_on_all_the_cases(lab):

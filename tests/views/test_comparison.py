@@ -201,7 +201,8 @@ def test_a_case_opens_inside_a_subgraph_where_it_parts_and_back_returns_to_it(be
     view.on_tab("Cases")
     view.on_page("5")
     view.on_open(experiment.run("b", 6).id)
-    assert "parts from a at research/find , step 2 b a report It is kelp It is coal" in words(view)
+    assert "parts from a at research/find , step 2 b a report: It is kelp" in words(view)
+    assert "On screen:" in view.debugger.widget.slot_sides
     assert view.debugger.showing.at == 2
     assert "Inside, after <b>research/find</b>" in view.debugger.widget.slot_content
     view.on_tab("Cases")

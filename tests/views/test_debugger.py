@@ -22,7 +22,9 @@ from tests.support.shapes import SHAPES
 from tests.support.views import Screen
 from workbench.agents.guards import record_guard
 from workbench.views import markup
+from workbench.views.debugger.branches import Side
 from workbench.views.debugger.controls import TABS
+from workbench.views.debugger.panels import Mark
 from workbench.views.widgets import Panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::langgraph.warnings.LangGraphDeprecationWarning")
@@ -166,7 +168,8 @@ def test_a_server_that_is_down_is_explained(bench, ollama):
 
 @pytest.mark.parametrize("how", ["Step", "Continue", "edit"])
 def test_a_protected_run_is_never_changed(bench, how):
-    screen = Screen(run := bench.debug(writer(), {"topic": "coal"}).step(), protected=True)
+    run = bench.debug(writer(), {"topic": "coal"}).step()
+    screen = Screen(run, sides=[Side("evidence", run, run)])
     before = run.state, run.next, len(run.steps)
     if how == "edit":
         screen.send("edit", "topic")
@@ -185,12 +188,11 @@ def test_a_run_that_an_experiment_scored_is_protected_wherever_it_is_shown(bench
     assert screen.run.state["report"] == "mine" != run.state["report"]
 
 
-def test_a_step_and_its_node_are_marked_beside_a_block_of_html(bench):
+def test_a_step_and_its_node_are_marked(bench):
     run = bench.debug(writer(), {"topic": "coal"}).resume()
-    screen = Screen(run, 2, mark=(2, "collect"), aside=markup.tag("p", "the proof"))
+    screen = Screen(run, 2, sides=[Side("this", run, run, Mark(2, "collect"))])
     assert [each.text for each in screen.select(".chip.marked.current")] == ["2 collect"]
     assert [each["data-arg"] for each in screen.select("g.marked")] == ["collect"]
-    assert screen.text("aside") == "the proof"
 
 
 def test_a_guard_that_acted_is_marked_on_the_diagram_and_the_timeline(bench):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import Any
 
 import pandas as pd
 
@@ -27,14 +26,13 @@ COLUMNS |= {"repair": "object", "verdict": "str", "blame": "object"}
 
 
 class Losses(pd.DataFrame):
-    """A DataFrame that shows its causes, the commonest first, above its rows."""
+    """A DataFrame that shows its causes, the commonest first."""
 
     def __repr__(self) -> str:
-        rows = pd.DataFrame(self).drop(columns="blame")
-        return f"{summary(self)}\n{rows!r}" if len(self) else summary(self)
+        return summary(self)
 
-    def _repr_html_(self) -> Any:
-        return str(import_module("workbench.views.blame.finding").causes(self))
+    def _ipython_display_(self) -> None:
+        import_module("workbench.views.blame.losses").show(self)
 
 
 @dataclass(frozen=True)

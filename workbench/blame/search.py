@@ -71,6 +71,7 @@ class Blame:
     proof: Run | None = None
     repair: Variant | None = None
     values: Sequence[Replaced] = ()
+    scored: Sequence[str] = ()  # the output's fields that the scorer read
     retest: Callable[[], str] | None = None  # the verdict on `repair` over an experiment's cases
     turn: int | None = None
     step: int | None = None
@@ -174,6 +175,7 @@ def _result(cause: Cause, forks: Forks, against: Reference) -> Blame:
         frame(tried, EVIDENCE),
         frame(suspects, SUSPECTS),
         repair=cause.repair,
+        scored=sorted(forks.own_score.fields_read),
     )
     if cause.proof is None:
         if (first := blame_verdict.best_lead(cause)) is None:

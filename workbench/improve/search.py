@@ -1,5 +1,7 @@
 """From losing cases to a change that is proven on cases that the search never saw."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -67,7 +69,7 @@ def improve(
     graph = plan.arms[CURRENT].graph
     _check(plan, node, goal)
     owner = f"search {key_of(plan.call_key(name, None), node, goal, teacher)}"
-    with registry.store.locks.hold(owner), Meter(budget, "Improve") as meter:
+    with registry.store.locks.hold(owner), _meter(budget, lambda: trials) as meter:
         trials = Trials(registry, plan, owner, meter)
         try:
             halves = Halves(trials, goal)
@@ -103,6 +105,15 @@ def improve(
     return Improvement(
         verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph
     )
+
+
+def _meter(budget: int | None, trials: Callable[[], Trials]) -> Meter:
+    """In a notebook it draws the search as it goes."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel"):
+        return Meter(budget, "Improve")
+    meter: Meter = import_module("workbench.views.improve.progress").Progress(budget, trials)
+    return meter
 
 
 def _search(subject: Subject, node: str | None, goal: Goal) -> None:

@@ -194,7 +194,7 @@ class Layout:
             return tag("g", Markup(body), f"{kind} {look.classes}", data_id=id, **action)
 
         # A large graph shrinks to fit, but only until its text is 11 px high. Then it scrolls.
-        least = r"min-width:\1px;min-height:\2px"
+        least = r"min-width:calc(\1px*var(--least,1));min-height:calc(\2px*var(--least,1))"
         svg = _SIZE.sub(rf'\g<0> style="{least}"', as_svg(self.source), count=1)
         return Markup(re.sub(r'<g id="(n\d+)" class="(\w+)">(.*?)</g>', paint, svg, flags=re.S))
 

@@ -1,5 +1,6 @@
 """A value of a case, with the words marked in which it differs from another."""
 
+from itertools import takewhile
 from typing import Any
 
 from markupsafe import Markup
@@ -47,3 +48,15 @@ def as_words(item: Any) -> str:
         calls = (f"{tool}({as_json(given)})" for tool, given in said.calls)
         return f"{said.role}: {' '.join(filter(None, [said.text, *calls]))}"
     return "\n".join(map(as_words, item)) if isinstance(item, list) else as_json(item)
+
+
+def unshared(ours: Any, theirs: Any, last: bool = False) -> tuple[str, str]:
+    """Both as text. Two chats lose the messages that they begin with, or all but the `last`."""
+    both = ours, theirs
+    if not all(isinstance(each, list) and all(map(markup.is_message, each)) for each in both):
+        return as_words(ours), as_words(theirs)
+    own, other = ([*map(as_words, each)] for each in both)
+    if last and own[-1:] != other[-1:]:
+        return "".join(own[-1:]), "".join(other[-1:])
+    shared = sum(takewhile(bool, map(str.__eq__, own, other)))
+    return "\n".join(own[shared:]), "\n".join(other[shared:])

@@ -123,6 +123,16 @@ def card(title: object, body: Markup | Sequence[object]) -> Markup:
     return tag("div", [tag("div", title, "head"), *parts], "card")
 
 
+def banner(title: str, words: object, tiles: Sequence[Markup] = (), tone: str = "") -> Markup:
+    """The answer with which a view opens."""
+    parts = [tag("div", tag("b", title), "title"), tag("div", words)]
+    return tag("div", [*parts, tag("div", list(tiles), "tiles")], f"answer {tone}")
+
+
+def tile(label: str, figure: object, note: str = "") -> Markup:
+    return tag("div", [muted(label), tag("div", figure, "figure"), muted(note)])
+
+
 def number(count: Any) -> str:
     return "unknown" if pd.isna(count) else f"{count:,}"
 

@@ -48,6 +48,19 @@ function overview(frame) {
   };
 }
 
+// The clipboard's own interface is missing on a page that is served without TLS.
+async function copy(button) {
+  const words = JSON.parse(button.dataset.copy);
+  if (navigator.clipboard) await navigator.clipboard.writeText(words);
+  else {
+    const give = (event) => [event.clipboardData.setData("text/plain", words), event.preventDefault()];
+    document.addEventListener("copy", give, { once: true });
+    document.execCommand("copy");
+  }
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
 function render({ model, el }) {
   el.classList.add("wb", "mathjax_ignore");
   el.dataset.lmSuppressShortcuts = "true";
@@ -102,6 +115,7 @@ function render({ model, el }) {
       (now ?? part.querySelector("button[data-key]"))?.focus({ preventScroll: true }); // or the notebook takes the next key
       if (was.name) now?.setSelectionRange?.(was.selectionStart, was.selectionEnd);
     }
+    if (!kernel) all(part, "[data-interrupt]").forEach((button) => button.remove());
     keepAtNewest();
     reveal(part);
     if (part.querySelector("svg, .timeline")) follow();
@@ -116,6 +130,8 @@ function render({ model, el }) {
   }
 
   function act(event) {
+    if (event.target.matches("[data-copy]")) return copy(event.target);
+    if (event.target.matches("[data-interrupt]")) return kernel.interrupt();
     const target = event.target.closest("[data-act]");
     if (!target || target.ariaDisabled === "true" || dead) return;
     if (event.detail > 1 && target.matches(ONCE)) return; // the rest of a double click

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from workbench.views.markup import join, tag
 
 STYLE = (Path(__file__).parent / "style.css").read_text(encoding="utf-8")
+STYLE_TAG = tag("style", Markup(STYLE))
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _OUTPUT = ".jp-OutputArea-child"
 
@@ -85,6 +86,10 @@ def close(widget: w.DOMWidget) -> None:
         widget.when_gone()
 
 
+def bundle_of(widget: w.Widget) -> dict[str, object]:
+    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+
+
 def present(widget: w.Box | Panel, still: Markup, plain: str) -> Callable[[Markup, str], None]:
     """Show a widget and, in an output of its own, a picture of it for when there is no kernel.
 
@@ -115,7 +120,6 @@ def present(widget: w.Box | Panel, still: Markup, plain: str) -> Callable[[Marku
     def replace(still: Markup, plain: str) -> None:
         update_display(bundle(still, plain), raw=True, display_id=mark)  # type: ignore[no-untyped-call]
 
-    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    display({WIDGET_VIEW: view}, raw=True)  # type: ignore[no-untyped-call]
+    display(bundle_of(widget), raw=True)  # type: ignore[no-untyped-call]
     display(bundle(still, plain), raw=True, display_id=mark)  # type: ignore[no-untyped-call]
     return replace

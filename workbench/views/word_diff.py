@@ -31,6 +31,15 @@ def inline(old: str, new: str) -> Markup:
     return tag("span", parts, "text")
 
 
+def by_message(old: list[str], new: list[str]) -> Markup:
+    """As `inline`, but a message that is in both is never matched with a part of another."""
+    changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    texts = (
+        ("\n".join(old[a:a_end]), "\n".join(new[b:b_end])) for _, a, a_end, b, b_end in changes
+    )
+    return join((inline(*pair) for pair in texts), "<br>")
+
+
 def _mark(element: str, words: str) -> Markup:
     """The colour is inline, so that it needs no style sheet."""
     if not words:

@@ -1,31 +1,39 @@
-"""A Blame in the notebook: the verdict, and the debugger at the step that it names."""
+"""A Blame in the notebook: the step at fault, in a debugger that has both runs."""
 
 import threading
-from typing import Any
 
 import pandas as pd
+from langgraph.constants import START
 from markupsafe import Markup
 
-from workbench.blame.losses import Group, groups_of, summary
+from workbench.blame.conversation import turns_of
 from workbench.blame.search import Blame
-from workbench.experiments.results import phrases
-from workbench.views import markup, widgets
+from workbench.experiments.results import phrases, verdict
+from workbench.views import markup, parting, snippets, widgets
+from workbench.views.debugger.branches import Side
 from workbench.views.debugger.debugger import Debugger
-from workbench.views.debugger.slots import Slots
-from workbench.views.markup import button, card, fold, join, muted, notice, pill, spaced, tag
+from workbench.views.debugger.panels import CORRECTED, Mark
+from workbench.views.markup import banner, button, fold, join, muted, notice, pill, spaced, tag
 
-RETEST = button("Test the repair on all the cases", "retest")
+FAILED, PROOF = "✗ the run that went wrong", "✓ the proof"
+RETEST = button("Test the repair on all the cases", "retest", kind="plain")
 
 
 class BlameView(Debugger):
-    """On the proof if there is one. An edit there goes to a fork, so the evidence stays."""
+    """It opens on the proof, if there is one."""
 
     def __init__(self, blame: Blame) -> None:
         self._blame = blame
-        self._mark = (blame.step, blame.node) if blame.step and blame.node else None
         self._retesting = threading.Lock()
-        run, step = (blame.lead.run, blame.lead.step) if blame.lead else (blame.run, None)
-        super().__init__(run, step, protected=True, mark=self._mark, aside=findings(blame, RETEST))
+        lead, sides = blame.lead, [Side(FAILED, blame.run, blame.run)]
+        if lead and blame.proof and blame.turn:
+            mark = Mark(lead.step, lead.node, "at fault")
+            sides = [
+                Side(FAILED, blame.run, turns_of(blame.run)[blame.turn - 1], mark),
+                Side(PROOF, blame.proof, lead.run, mark._replace(caption=CORRECTED)),
+            ]
+        run, step = (lead.run, lead.step) if lead else (blame.run, None)
+        super().__init__(run, step, sides=sides, blame=findings(blame, RETEST))
 
     def on_retest(self, _: str) -> None:
         if self._retesting.acquire(blocking=False):
@@ -42,75 +50,105 @@ class BlameView(Debugger):
             self._retesting.release()
 
     def _show_retest(self, state: Markup) -> None:
-        mark = self._mark if self.run is self._protected else None
-        self._slots = Slots(self.showing, self.widget.model_id, mark, findings(self._blame, state))
+        self.showing.blame = findings(self._blame, state)
         self.paint()
 
 
 def findings(blame: Blame, retest: Markup | None = None) -> Markup:
-    """The cause and the verdict, what to change, and then the suspects and the forks tried."""
-    parts = [_headline(blame), tag("p", blame.verdict)]
+    """The cause, what to change, and then the verdict, the suspects and the forks tried."""
+    parts = [_headline(blame), both_runs(blame)]
+    if len(blame.suspects) and not blame.proof:
+        parts += [tag("h2", "Suspects"), _suspects(blame)]
     if blame.repair:
-        parts.append(_repair(blame, retest))
-    for field, wrote, proof_wrote in blame.values:
-        sides = [
-            card(f"{blame.node} wrote {field}", _value(wrote)),
-            card(f"The proof wrote {field}", _value(proof_wrote)),
-        ]
-        parts.append(tag("div", sides, "sides"))
-    suspects = f"{phrases.count(len(blame.suspects), 'suspect')} from the record, unproven"
-    evidence = blame.evidence.drop(columns="run")
-    parts.append(fold(muted(suspects), _table(blame.suspects)))
-    parts.append(fold(muted(f"{phrases.count(len(evidence), 'fork')} tried"), _table(evidence)))
+        parts += [tag("h2", "The repair"), snippets.variant("repair", blame.repair)]
+        parts.append(retest if blame.retest and retest else Markup())
+    parts.append(tag("p", muted(blame.verdict)))
+    if len(blame.suspects) and blame.proof:
+        suspects = f"{phrases.count(len(blame.suspects), 'suspect')} from the record, unproven"
+        parts.append(fold(muted(suspects), _suspects(blame)))
+    if len(blame.evidence):
+        parts.append(
+            fold(muted(f"{phrases.count(len(blame.evidence), 'fork')} tried"), _forks(blame))
+        )
     return join(parts)
 
 
-def causes(losses: pd.DataFrame) -> Markup:
-    """Many failures, by cause. Each opens to its cases."""
-    parts = []
-    for variant, groups in groups_of(losses).items():
-        parts += [tag("h4", variant), *map(_group, groups)]
-    return tag("div", parts or summary(losses), "wb")
-
-
-def debugger_for(blame: Blame) -> Debugger:
-    return BlameView(blame)
-
-
 def show(blame: Blame) -> None:
-    widgets.present(debugger_for(blame).widget, tag("div", findings(blame), "wb"), blame.verdict)
+    widgets.present(BlameView(blame).widget, tag("div", findings(blame), "wb"), blame.verdict)
+
+
+def node_name(node: str) -> str:
+    return "the first edge" if node == START else f"“{node}”"
 
 
 def _headline(blame: Blame) -> Markup:
-    if blame.lead is None:
+    if (lead := blame.lead) is None:
+        return banner("No single step is shown to be at fault", "", tone="warning")
+    node, place = node_name(lead.node), _place(blame, len(lead.run.turns), lead.step)
+    if blame.proof is None:
+        words = [
+            pill("unproven", "waiting"),
+            f" The best lead is {node} in {place}, which {lead.habit}.",
+        ]
+        return banner("No step is proven to be at fault", join(words), tone="warning")
+    words = [
+        pill("proven", "finished"),
+        f" It {lead.habit}. With that alone changed, the run passes.",
+    ]
+    return banner(f"The fault is in {place}: {node}", join(words), tone="failed")
+
+
+def _place(blame: Blame, turn: int, step: int) -> str:
+    return f"turn {turn}, step {step}" if len(blame.run.turns) > 1 else f"step {step}"
+
+
+def both_runs(blame: Blame) -> Markup:
+    """What the node wrote beside what it should have, and under each how the run ends."""
+    if blame.proof is None or blame.node is None:
         return Markup()
-    state = pill("proven", "finished") if blame.proof else pill("unproven", "waiting")
-    return tag("p", spaced(state, tag("b", f"{blame.lead.node} {blame.lead.habit}")))
+    rows = []
+    if blame.values:
+        ours = {each.field: each.wrote for each in blame.values if each.wrote is not ...}
+        theirs = {it.field: it.proof_wrote for it in blame.values if it.proof_wrote is not ...}
+        both = parting.cells(*parting.texts(ours, theirs, [each.field for each in blame.values]))
+        titles = f"What {node_name(blame.node)} wrote", "What it should have written"
+        rows.append(parting.titles(*titles))
+        rows.append(parting.row(*(cell or muted("nothing") for cell in both)))
+    endings = parting.endings(blame.run._history, blame.proof._history, blame.scored)
+    rows.append(parting.titles("✗ So the run ends wrong", "✓ The proof ends right"))
+    rows.append(
+        parting.row(*(cell or muted("the same output") for cell in parting.cells(*endings)))
+    )
+    return parting.table(rows)
 
 
-def _repair(blame: Blame, retest: Markup | None) -> Markup:
-    """Only an experiment knows the other cases. Without one, there is a line to paste."""
-    if not (blame.retest and retest):
-        variants = '{"current": blame.run.variant, "repaired": blame.repair}'
-        line = f"bench.compare(graph, cases, variants={variants}, scorers=scorers)"
-        retest = join([muted("To test it on all the cases:"), tag("pre", line)])
-    return card("The repair", [tag("pre", f"wb.{blame.repair!r}"), retest])
+def _suspects(blame: Blame) -> Markup:
+    rows = (
+        [
+            spaced(
+                tag("b", row["node"]), tag("div", muted(_place(blame, row["turn"], row["step"])))
+            ),
+            row["evidence"],
+            pill("unproven", "waiting"),
+        ]
+        for row in blame.suspects.to_dict("records")
+    )
+    return markup.table(["node", "what the record shows", ""], rows)
 
 
-def _group(group: Group) -> Markup:
-    words = str(group).split("`")
-    title = join(tag("code", each) if n % 2 else each for n, each in enumerate(words))
-    cases = []
-    for row in group.rows.itertuples():
-        repair = tag("code", f"wb.{row.repair!r}") if row.repair else ""
-        cases.append(tag("p", spaced(tag("b", f"Case {row.case}."), row.verdict, repair)))
-    return fold(tag("b", title), cases)
+def _forks(blame: Blame) -> Markup:
+    def result(score: object, passed: bool) -> Markup:
+        words = "passes" if passed else "fails"
+        if isinstance(score, float) and pd.notna(score):
+            words += f", with {verdict.amount(score)}"
+        return pill(words, "finished" if passed else "failed")
 
-
-def _table(rows: pd.DataFrame) -> Markup:
-    """A run with one turn needs no column for it."""
-    return markup.frame(rows.drop(columns="turn") if (rows.turn == 1).all() else rows)
-
-
-def _value(item: Any) -> Markup:
-    return muted("nothing") if item is ... else markup.value(item, markdown=False)
+    rows = (
+        [
+            row["change"],
+            _place(blame, row["turn"], row["step"]),
+            result(row["score"], row["passed"]),
+        ]
+        for row in blame.evidence.to_dict("records")
+    )
+    return markup.table(["what was changed", "from", ""], rows)

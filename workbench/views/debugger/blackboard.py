@@ -6,7 +6,6 @@ from markupsafe import Markup
 
 from workbench.engine.task_table import Task
 from workbench.experiments.results import phrases
-from workbench.history.history import EDIT
 from workbench.views import markup
 from workbench.views.debugger import activity, middleware
 from workbench.views.debugger.panels import Panels, Stored
@@ -48,7 +47,7 @@ def field(panels: Panels, at: int, name: str, ref: str | None, ref_before: str |
     if ref != ref_before:
         change = _change(panels, stored, ref, ref_before)
         writers = [row.node for row in panels.results(at) if name in row.writes]
-        who = ", ".join("an edit" if node == EDIT else node for node in dict.fromkeys(writers))
+        who = ", ".join(panels.writer(at, node) for node in dict.fromkeys(writers))
         head.append(pill(f"{change.words} by {who}" if who else change.words, "new"))
     actions = panels.action("Edit", "edit", name) + panels.action("History", "origin", name)
     head.append(tag("span", actions, "actions"))
@@ -114,7 +113,7 @@ def origin(panels: Panels, name: str) -> Markup:
     rows = [
         [
             button(f"step {write['step']}", "go", write["step"]),
-            write["node"],
+            panels.writer(write["step"], write["node"]),
             write["how"],
             panels.renderer().value(write["value"], depth=1),
         ]

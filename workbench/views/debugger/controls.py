@@ -12,12 +12,12 @@ from workbench.views.markup import button, join, slot, tag
 
 TABS = ("Blackboard", "Model calls", "Tasks", "Prompt", "Source", "Time", "Tokens", "Findings")
 _PICTURE = tag("div", [slot("diagram", "wb-diagram"), tag("div", "", "wb-map")], "wb-picture")
-_PANE = tag("div", map(slot, ("questions", "form", "notes", "live", "aside", "content")), "wb-pane")
+_PANE = tag("div", map(slot, ("questions", "form", "notes", "live", "content")), "wb-pane")
 _NOTE = button("Add a note", "note", "open")
 FRAME = join(
     [
         slot("dead", "wb-dead notice warning"),
-        tag("div", [slot("buttons", "wb-buttons"), slot("headline")], "wb-bar top"),
+        tag("div", [slot("buttons", "wb-buttons"), slot("sides"), slot("headline")], "wb-bar top"),
         slot("notices", "wb-notices"),
         slot("width"),
         tag(

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -16,6 +16,7 @@ from workbench.run import Run, fork_before, run_of
 from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
 from workbench.views.debugger import controls, still
+from workbench.views.debugger.branches import SIDE_BY_SIDE, Side
 from workbench.views.debugger.editing import chat, holds
 from workbench.views.debugger.editing.forms import (
     FieldForm,
@@ -26,41 +27,35 @@ from workbench.views.debugger.editing.forms import (
 )
 from workbench.views.debugger.editing.keep import KeepForm
 from workbench.views.debugger.painter import PAINTER
-from workbench.views.debugger.panels import Mark, Panels
+from workbench.views.debugger.panels import Panels
 from workbench.views.debugger.slots import Showing, Slots, explained
 from workbench.views.widgets import Panel
 
 POLL = 0.4  # seconds between looks at whether the code has changed
+# For each tab that is about the whole run, the one that a click on a step leads to
+_ABOUT_A_STEP = {"Findings": "Model calls", "Blame": "Blackboard", SIDE_BY_SIDE: "Blackboard"}
 
 
 class Debugger:
     """One widget, whose buttons call the methods named `on_`.
 
-    It opens at step `at`. A `protected` run is never changed, and nor is one that an experiment
-    scored: what would change it goes to a fork. `mark` is a step and a node to point out, and
-    `aside` is `Markup` to show beside the diagram.
+    It opens at step `at`. A run among `sides` is never changed, and nor is one that an experiment
+    scored: what would change it goes to a fork. `blame` is `Markup` for a tab of its own.
     """
 
     def __init__(
-        self,
-        run: Run,
-        at: int | None = None,
-        *,
-        protected: bool = False,
-        mark: Mark | None = None,
-        aside: str = "",
+        self, run: Run, at: int | None = None, *, sides: Sequence[Side] = (), blame: str = ""
     ) -> None:
-        newest = run_of(run._registry, _newest_turn(run))
-        self.showing = Showing(
-            run, newest, _if_past(run, at), tab=controls.TABS[0] if aside else ""
-        )
+        self._sides = {side.newest.id: side for side in sides}
+        newest = next((side.newest for side in sides if side.turn is run), None)
+        newest = newest or run_of(run._registry, _newest_turn(run))
+        self.showing = Showing(run, newest, _if_past(run, at), blame=blame)
         self.widget = Panel(self, controls.FRAME, "wb-frame", controls.SLOTS)
         self.widget.when_gone = self.close
         self.widget.when_shown = threading.Thread(target=self._watch_code, daemon=True).start
         self._closed = threading.Event()
         self._is_stepping = False  # whether the run was last moved by Step
-        self._slots = Slots(self.showing, self.widget.model_id, mark, aside)
-        self._protected = run if protected else None
+        self._slots = Slots(self.showing, self.widget.model_id, sides)
         self._form: Form | None = None
         self._replace_still: Callable[[Markup, str], None] | None = None
         self._still_of: tuple[str, int] | None = None  # a run, and its revision
@@ -90,7 +85,8 @@ class Debugger:
 
     @property
     def _is_protected(self) -> bool:
-        return self.run is self._protected or self.run._history.is_trial
+        is_a_side = any(self.run in (side.turn, side.newest) for side in self._sides.values())
+        return is_a_side or self.run._history.is_trial
 
     def _watch(self, run: Run) -> None:
         """Follow `run`'s streaming replies, and let Stop reach it."""
@@ -351,7 +347,21 @@ class Debugger:
 
     def on_branch(self, id: str) -> None:
         self.showing.notice, self.showing.error = "", None
-        self._switch(run_of(self.run._registry, id))
+        with self._painting:
+            self._switch(run_of(self.run._registry, id))
+            if side := self._sides.get(id):
+                self._look_at(side.turn)
+                self.showing.looking_at = _if_past(side.turn, side.mark.step if side.mark else None)
+        self.paint()
+
+    def on_left(self, id: str) -> None:
+        """To choose the branch that is on the right swaps the two."""
+        if id == self.showing.beside:
+            self.showing.beside = self.showing.newest.id
+        self.on_branch(id)
+
+    def on_right(self, id: str) -> None:
+        self.showing.beside = id
         self.paint()
 
     def on_turn(self, id: str) -> None:
@@ -364,7 +374,8 @@ class Debugger:
 
     def on_go(self, step: str) -> None:
         self.showing.looking_at, self.showing.task = _if_past(self.run, int(step)), ""
-        self.on_tab("Model calls" if self.showing.tab == "Findings" else self.showing.tab)
+        tab = self.showing.tab or ("Blame" if self.showing.blame else "")
+        self.on_tab(_ABOUT_A_STEP.get(tab, tab))
 
     def on_tab(self, name: str) -> None:
         self.showing.tab, self.showing.room = name, markup.ROOM

@@ -21,15 +21,23 @@ from workbench.run import Run
 from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
 from workbench.store.values import SharedValues
-from workbench.views import markup
+from workbench.views import markup, snippets
 from workbench.views.debugger import middleware
 from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.markup import Renderer, button, fold, join, muted, pill, spaced, tag
 from workbench.views.values import as_json, spelt
 
-Mark = tuple[int, str]  # a step, and a node that ran in it
+CORRECTED = "corrected here"  # What the marked node wrote is a proof's, and not its own.
 _CAUGHT = ("failed_call", "tool_error")  # findings of failures that the graph went on after
 _E = TypeVar("_E", bound=Entry)
+
+
+class Mark(NamedTuple):
+    """A step to point out, and a node that ran in it."""
+
+    step: int
+    node: str
+    caption: str = ""  # under the node's name
 
 
 class Stored(NamedTuple):
@@ -89,6 +97,13 @@ class Panels:
     def nodes(self, step: int) -> list[str]:
         return [row.node for row in self.results(step) if row.node != EDIT]
 
+    def writer(self, step: int, node: str) -> str:
+        mark = self.mark
+        is_marked = mark and mark.step == step and NodePath(mark.node).top == NodePath(node).top
+        if mark and mark.caption == CORRECTED and is_marked:
+            return f"the proof, in place of {mark.node}"
+        return "an edit" if node == EDIT else node
+
     def before_middleware(self, at: int) -> int:
         """The latest step up to `at` in which more than the middleware ran."""
         while at > 1 and (nodes := self.nodes(at)) and all(map(middleware.is_node, nodes)):
@@ -133,7 +148,7 @@ class Panels:
         lasting = {
             "breakpoint": set(self.driver.breakpoints),
             "flagged": {finding.node for finding in self.found},
-            "marked": {self.mark[1]} if self.mark else set(),
+            "marked": {self.mark.node} if self.mark else set(),
         }
         upcoming = set[str]().union(*lasting.values())  # so that they are painted in step 0
         for at in range(self.last + 1):
@@ -169,6 +184,8 @@ class Panels:
         looks: dict[str | Pair, Look] = {}
         for _, changed in zip(range(at + 1), self.looks(), strict=False):
             looks |= changed
+        if self.mark and self.mark.caption:
+            looks[self.mark.node] = looks[self.mark.node]._replace(caption=self.mark.caption)
         look = looks.get(selected, Look())
         looks[selected] = look._replace(classes=f"{look.classes} selected")
         return self.layout.painted(looks)
@@ -205,7 +222,7 @@ class Panels:
         elif self.position.message and not self.position.held:  # A hold has a card.
             notices.insert(0, markup.notice(self.position.message, "info"))
         if self.buttons and self.driver.graph is None and self.status != "finished":
-            cure = f"To go on with it, run bench.open({self.run.id!r}, graph) in a cell."
+            cure = f"To go on, give it in a cell: {snippets.opening(self.run)}"
             notices.append(
                 markup.notice(f"This branch was opened without its graph. {cure}", "info")
             )
@@ -230,7 +247,7 @@ class Panels:
         parts: list[object] = [failures.in_words(message)]
         if self.buttons:
             parts.append(button("Traceback", "tab", "Traceback") if self.failures else "")
-            line = tag("code", f"bench.open({self.run.id!r}).reload()")
+            line = tag("code", f"{snippets.bench_of(self.run)}.open({self.run.id!r}).reload()")
             cure = ["Mend the code and press Reload, or run ", line]
             if failures.is_outage(message):
                 cure = ["Once the server answers, press Continue."]

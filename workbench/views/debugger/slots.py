@@ -1,5 +1,6 @@
 """What a debugger is showing, and the HTML of each part of its frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from markupsafe import Markup
@@ -19,11 +20,11 @@ from workbench.views.debugger import (
     timeline,
     waterfall,
 )
-from workbench.views.debugger.branches import BranchList
+from workbench.views.debugger.branches import SIDE_BY_SIDE, BranchList, Side
 from workbench.views.debugger.editing import chat, holds
 from workbench.views.debugger.editing.prompt_tab import PromptTab
 from workbench.views.debugger.editing.questions import Questions
-from workbench.views.debugger.panels import Mark, Panels
+from workbench.views.debugger.panels import Panels
 from workbench.views.debugger.replays import Replay, Replayer, telling_steps
 from workbench.views.markup import join, tag
 
@@ -37,6 +38,8 @@ class Showing:
     looking_at: int | None  # a past step, or None to follow the run
     watched: dict[str, Run] = field(default_factory=dict)  # every branch that has been shown
     tab: str = ""  # by default the first
+    blame: str = ""  # `Markup` for a tab of its own, which comes first
+    beside: str = ""  # the branch that is shown side by side with this one
     selected: str = ""  # a node
     task: str = ""  # a step inside a subgraph
     traced: str = ""  # the field whose history is open
@@ -70,12 +73,10 @@ class Showing:
 
 
 class Slots:
-    """`mark` belongs to the run that is shown first."""
-
-    def __init__(self, showing: Showing, widget: str, mark: Mark | None, aside: str) -> None:
-        self._showing, self._widget, self._aside = showing, widget, aside
-        self._branches = BranchList()
-        self._marks = {showing.run.id: mark}
+    def __init__(self, showing: Showing, widget: str, sides: Sequence[Side]) -> None:
+        self._showing, self._widget = showing, widget
+        self._branches = BranchList(sides)
+        self._marks = {side.turn.id: side.mark for side in sides}
         self._drawn: dict[str, object] = {}  # what each part was last drawn from
 
     def forget(self) -> None:
@@ -105,6 +106,7 @@ class Slots:
         slots: dict[str, str] = {
             "buttons": controls.buttons(panels, at, bool(running), showing.is_outdated),
             "branches": self._branches.html(showing.newest._history),
+            "sides": self._branches.switch(showing.newest),
             "live": join(streams),
             "questions": showing.questions.html(run) + holds.card(run),
         }
@@ -117,6 +119,9 @@ class Slots:
             showing.renders_markdown,
             showing.note_box,
             showing.shows_flow,
+            showing.blame,
+            showing.beside,
+            self._branches.options if showing.tab == SIDE_BY_SIDE else None,
         )
         looks = (showing.room, showing.wide, showing.is_outdated, list(driver.breakpoints))
         looking += (
@@ -144,8 +149,9 @@ class Slots:
     def _view(self, panels: Panels, at: int) -> dict[str, str]:
         showing = self._showing
         diagram = panels.diagram(at, showing.selected)
-        tabs = ["Chat"] if self._chat else []
+        tabs = [*(["Blame"] if showing.blame else []), *(["Chat"] if self._chat else [])]
         tabs += [*controls.TABS, *(["Traceback"] if panels.failures else [])]
+        tabs += [SIDE_BY_SIDE] if showing.tab == SIDE_BY_SIDE else []
         tab = showing.tab if showing.tab in tabs else tabs[0]
         can_send = tab == "Chat" and panels.driver.graph is not None
         turns = showing.newest._history.turns()
@@ -159,7 +165,6 @@ class Slots:
             "tabs": controls.tabs(tabs, tab, len(panels.found))
             + markup.markdown_switch(showing.renders_markdown),
             "notes": explanation.notes(panels, at) + note_form,
-            "aside": self._aside if tab == controls.TABS[0] else "",
             "content": self._content(tab, panels, at),
             "timeline": timeline.html(panels, at, turns, showing.task),
             "dead": still.how_to_reopen(panels.run),
@@ -167,7 +172,11 @@ class Slots:
 
     def _content(self, tab: str, panels: Panels, at: int) -> Markup:
         showing = self._showing
+        if tab == SIDE_BY_SIDE:
+            return self._branches.side_by_side(showing.newest._history, showing.beside)
         match tab:
+            case "Blame":
+                return join([showing.blame])
             case "Chat" if self._chat:
                 return chat.conversation(panels, at, self._chat)
             case "Source":

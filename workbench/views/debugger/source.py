@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from workbench.common.node_path import NodePath
 from workbench.history.structure import Graph, function_of
+from workbench.views import snippets
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import fold, join, muted, notice, spaced, tag
 
@@ -66,12 +67,12 @@ def _listing(code: Any, is_shared: bool) -> Markup:
 def tracebacks(panels: Panels) -> Markup:
     parts = []
     for task in panels.failures:
-        call = f"bench.open({panels.run.id!r}).call({str(task.node)!r})"
+        call = f"{snippets.bench_of(panels.run)}.open({panels.run.id!r}).call({str(task.node)!r})"
         parts += [
             tag("div", spaced(tag("b", task.node), muted(f"failed in step {task.step}"))),
             tag("pre", task.traceback, "traceback"),
             tag("div", muted("To look inside, run this in a cell, and %debug in the next:")),
-            tag("pre", call),
+            snippets.code(call),
             fold(muted("input"), panels.renderer().value(task.input)),
         ]
     return join(parts)

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from workbench.run import Run
 from workbench.store.encoding import secrets
-from workbench.views import markup
+from workbench.views import markup, snippets
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import join, spaced, tag
 
@@ -14,7 +14,7 @@ _STILL_STYLE = (
 
 
 def how_to_reopen(run: Run) -> Markup:
-    code = tag("code", f"bench.open({run.id!r}, graph)")
+    code = tag("code", snippets.opening(run))
     return spaced("This is the last picture of the run. To go on, run", code, "in a cell.")
 
 

@@ -32,7 +32,7 @@ def html(panels: Panels, at: int, turns: list[History] | None = None, task: str 
 def _steps(panels: Panels, at: int, task: str) -> list[Markup]:
     near = range(at - REACH, at + REACH + 1)
     far = (step for jump in (25, 250) for step in (at - jump, at + jump))
-    wanted = {0, *near, *far, panels.last, panels.mark[0] if panels.mark else 0}
+    wanted = {0, *near, *far, panels.last, panels.mark.step if panels.mark else 0}
     chips, previous = [], -1
     for step in sorted(step for step in wanted if 0 <= step <= panels.last):
         if step > previous + 1:
@@ -56,7 +56,7 @@ def _chip(panels: Panels, step: int, current: bool) -> Markup:
         words += " ✎"
     if guards := _guards(panels, step):
         label = f"{label or words}. A guard acted: {guards}"
-    is_marked = panels.mark and panels.mark[0] == step
+    is_marked = panels.mark and panels.mark.step == step
     states = {"current": current, "guarded": guards, "marked": is_marked}
     states["noted"] = any(isinstance(event, NoteEvent) for event in panels.events[step])
     kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
@@ -83,8 +83,8 @@ def _inner(panels: Panels, step: int, task: str) -> list[Markup]:
 def _unfinished(panels: Panels, step: int) -> list[Markup]:
     """It has no chip, but it may be the marked one, and guards may have acted in it."""
     notes = []
-    if panels.mark and panels.mark[0] == step:
-        notes.append(tag("span", f"{step} {panels.mark[1]}", "chip marked"))
+    if panels.mark and panels.mark.step == step:
+        notes.append(tag("span", f"{step} {panels.mark.node}", "chip marked"))
     if guards := _guards(panels, step):
         notes.append(tag("span", short(guards, 60), "chip guarded"))
     return notes

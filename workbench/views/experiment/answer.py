@@ -8,25 +8,29 @@ from workbench.experiments.results import verdict
 from workbench.experiments.results.analysis import PREFERENCE, Analysis, Comparison
 from workbench.experiments.results.phrases import count
 from workbench.views.experiment.case_filters import Filters
-from workbench.views.markup import join, muted, spaced, tag
+from workbench.views.markup import banner, join, spaced, tile
 
 
 def html(analysis: Analysis, filters: Filters) -> Markup:
     if not analysis.trials:
-        return _banner("No run has ended", "")
+        return banner("No run has ended", "")
     if len(analysis.variants) == 1:
         return _alone(analysis)
     tests = [test for test in [*analysis.tests, *analysis.preference_tests] if test.cases]
     quality = [test for test in tests if test.metric != "tokens"]
     if not quality:
-        tiles = [_tokens(analysis, test.variant) for test in tests]
-        return _banner("Quality was not compared", "Add a scorer, or choose blind.", tiles)
+        tiles = [tokens_tile(analysis, test.variant) for test in tests]
+        return banner("Quality was not compared", "Add a scorer, or choose blind.", tiles)
     test = _deciding(analysis, quality)
-    tiles = [_score(analysis, test), _tokens(analysis, test.variant), _changes(filters, test)]
+    tiles = [
+        score_tile(analysis, test),
+        tokens_tile(analysis, test.variant),
+        _changes(filters, test),
+    ]
     name = verdict.name_of(analysis, test.metric)
     if test.winner is None:
         why = verdict.why_no_winner(analysis, test)
-        return _banner("No clear winner", spaced(_lead(analysis, test), why), tiles)
+        return banner("No clear winner", spaced(_lead(analysis, test), why), tiles)
     loser = analysis.baseline if test.winner == test.variant else test.variant
     title = f"“{test.winner}” wins by {_margin(analysis, test)}"
     words = [f"It beats “{loser}” on the score “{name}”, over {count(test.cases, 'case')}."]
@@ -40,7 +44,7 @@ def html(analysis: Analysis, filters: Filters) -> Markup:
     others = [each for each in quality if each.metric == test.metric and each is not test]
     if also := [f"“{each.variant}”" for each in others if each.winner == each.variant]:
         words.append(f"So does {', and '.join(also)}, which was not tested against it.")
-    return _banner(title, " ".join(words), tiles, "warning" if losses else "finished")
+    return banner(title, " ".join(words), tiles, "warning" if losses else "finished")
 
 
 def _deciding(analysis: Analysis, tests: list[Comparison]) -> Comparison:
@@ -80,16 +84,7 @@ def _alone(analysis: Analysis) -> Markup:
             title = f"“{analysis.baseline}” scores {score} on “{name}”"
             break
     cases = count(len({trial.case for trial in analysis.trials}), "case")
-    return _banner(title, f"It ran on {cases}, with no challenger.")
-
-
-def _banner(title: str, words: str, tiles: list[Markup] | None = None, tone: str = "") -> Markup:
-    parts = [tag("div", tag("b", title), "title"), tag("div", words)]
-    return tag("div", [*parts, tag("div", tiles or [], "tiles")], f"answer {tone}")
-
-
-def _tile(label: str, figure: object, note: str) -> Markup:
-    return tag("div", [muted(label), tag("div", figure, "figure"), muted(note)])
+    return banner(title, f"It ran on {cases}, with no challenger.")
 
 
 def _before_and_after(analysis: Analysis, metric: str, variant: str) -> str:
@@ -97,7 +92,7 @@ def _before_and_after(analysis: Analysis, metric: str, variant: str) -> str:
     return " → ".join(verdict.figure(analysis, metric, each.mean()) for each in (theirs, ours))
 
 
-def _score(analysis: Analysis, test: Comparison) -> Markup:
+def score_tile(analysis: Analysis, test: Comparison) -> Markup:
     label = f"{verdict.name_of(analysis, test.metric)}: {analysis.baseline} → {test.variant}"
     if test.metric == PREFERENCE:
         choices = next(each for each in analysis.preferences if each.variant == test.variant)
@@ -105,22 +100,29 @@ def _score(analysis: Analysis, test: Comparison) -> Markup:
     else:
         figures = _before_and_after(analysis, test.metric, test.variant)
     interval = verdict.interval(analysis, test)
-    return _tile(label, figures, interval and f"95% interval {interval}")
+    return tile(label, figures, interval and f"95% interval {interval}")
 
 
-def _tokens(analysis: Analysis, variant: str) -> Markup:
+def tokens_tile(analysis: Analysis, variant: str) -> Markup:
     ours, theirs = analysis.pairs("tokens", variant)
     if not theirs.sum():
         why = "no model call was seen" if analysis.unseen else "some calls were not counted"
-        return _tile("tokens per run", "unknown", why)
-    share = ours.sum() / theirs.sum() - 1
-    how = f"{abs(share):.0%} {'more' if share > 0 else 'fewer'}"
-    note = f"“{variant}” uses {how if round(share, 2) else 'about as many'}"
-    return _tile("tokens per run", _before_and_after(analysis, "tokens", variant), note)
+        return tile("tokens per run", "unknown", why)
+    note = f"“{variant}” uses {more_or_fewer(ours.sum() / theirs.sum())}"
+    return tile("tokens per run", _before_and_after(analysis, "tokens", variant), note)
+
+
+def more_or_fewer(ratio: float) -> str:
+    """Words that "tokens" may follow."""
+    if ratio >= 2:
+        return f"{round(ratio, 1 if ratio < 10 else 0):,g} times as many"
+    if not round(ratio - 1, 2):
+        return "about as many"
+    return f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'fewer'}"
 
 
 def _changes(filters: Filters, test: Comparison) -> Markup:
     if (test.variant, test.metric) not in filters.scored:
         return Markup()
     links = (filters.link(kind, test.variant, test.metric) for kind in ("fixed", "broken"))
-    return _tile(f"cases that “{test.variant}” changed", join(links, " · "), "")
+    return tile(f"cases that “{test.variant}” changed", join(links, " · "), "")

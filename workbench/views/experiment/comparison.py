@@ -14,15 +14,16 @@ from workbench.common.properties import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import run_of
-from workbench.views import markup
-from workbench.views.blame.finding import debugger_for
+from workbench.views import markup, parting
+from workbench.views.blame.finding import BlameView
+from workbench.views.debugger.branches import Side
 from workbench.views.debugger.debugger import Debugger
+from workbench.views.debugger.panels import Mark
 from workbench.views.experiment import choices, reports
 from workbench.views.experiment.case_blame import BlameJob
 from workbench.views.experiment.case_filters import ALL
 from workbench.views.experiment.reports import Report
 from workbench.views.markup import button, join, muted, notice, tag
-from workbench.views.parting import parting
 from workbench.views.widgets import Panel, box, present
 
 TABS = ("Verdict", "Cases", "Choose blind", "Rate blind")
@@ -215,21 +216,34 @@ class Comparison:
         """Whatever is done to the run there is done to a fork."""
         with self._painting():
             trial = self._open_case(run_id)
-            run = self.experiment.run(*trial.key)
             rival, turns = self.report.rival(trial), self.report.evidence.turns
-            if not (rival and (found := parting(turns(trial), turns(rival)))):
-                self.debugger = Debugger(run, protected=True)
-                return
-            step, node = found.execution.step, NodePath(found.execution.node)
-            self.heading += join(
-                [f" parts from {rival.variant} at ", tag("b", node), f", step {step}"]
-            )
-            is_red = self.report.is_behind(trial, rival)
-            self.heading += found.html(trial.variant, rival.variant, is_red)
-            run = run_of(run._registry, found.turn.id)
-            self.debugger = Debugger(run, step, protected=True, mark=(step, node))
-            if node.is_nested:
-                self.debugger.on_go_inside(found.execution.task)
+            visits = parting.visits(turns(trial), turns(rival)) if rival else ()
+            found = next((each for each in visits if each.differs and each.ours.execution), None)
+            if rival and found:
+                self._open_at(found, trial, rival)
+            else:
+                sides = [self._side(each) for each in (trial, rival) if each]
+                self.debugger = Debugger(sides[0].turn, sides=sides)
+
+    def _open_at(self, visit: parting.Visit, trial: Trial, rival: Trial) -> None:
+        ours, theirs = self._side(trial, visit.ours), self._side(rival, visit.theirs)
+        turn = f"turn {visit.turn}, " if len(ours.newest.turns) > 1 else ""
+        place = [tag("b", visit.node), f", {turn}step {visit.step}"]
+        wrote = parting.row(*visit.cells(self.report.is_behind(trial, rival)))
+        table = parting.table([parting.titles(ours.name, theirs.name), wrote])
+        self.heading += join(
+            [f" parts from {theirs.name} at ", *place, tag("div", table, "parting")]
+        )
+        self.debugger = Debugger(ours.turn, visit.step, sides=[ours, theirs])
+        if visit.ours.execution and NodePath(visit.node).is_nested:
+            self.debugger.on_go_inside(visit.ours.execution.task)
+
+    def _side(self, trial: Trial, half: parting.Half | None = None) -> Side:
+        run = self.experiment.run(*trial.key)
+        if half is None:
+            return Side(trial.variant, run, run)
+        mark = Mark(half.execution.step, half.execution.node) if half.execution else None
+        return Side(trial.variant, run, run_of(run._registry, half.turn), mark)
 
     def on_blame(self, run_id: str) -> None:
         with self._painting():
@@ -246,7 +260,7 @@ class Comparison:
                     self.blaming = None
                     raise job.result
                 if isinstance(job.result, Blame):
-                    self.blaming, self.debugger = None, debugger_for(job.result)
+                    self.blaming, self.debugger = None, BlameView(job.result)
 
     def _open_case(self, run_id: str) -> Trial:
         trial = self._trial(run_id)

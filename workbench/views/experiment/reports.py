@@ -15,6 +15,7 @@ from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial, TrialKey
 from workbench.experiments.results import verdict
 from workbench.experiments.results.problems import problems
+from workbench.history import failures
 from workbench.views import markup
 from workbench.views.experiment import answer, plots, scoreboard
 from workbench.views.experiment.case_filters import Filters
@@ -129,7 +130,7 @@ class Report:
         """What its nodes wrote, as it was scored."""
         result = trial.result
         if result.status != "finished":
-            cause = result.message or "it did not finish"
+            cause = failures.in_words(result.message or "it did not finish")
             return markup.notice(f"{result.status}: {cause}", "failed")
         written = self._written(trial)
         if not isinstance(written, dict):
@@ -225,8 +226,10 @@ class Report:
             markup.notice(f"{scorer} could not score it: {error}")
             for scorer, error in result.errors.items()
         ]
-        body = [tag("div", scores, "scores"), self.output(trial, marks), *notes, self.calls(trial)]
-        body.append(tag("div", actions))
+        evidence = [self.output(trial, marks), self.calls(trial)]
+        if any(traits.match for traits in self.analysis.design.scorers.values()):
+            evidence.reverse()  # The calls are what was scored.
+        body = [tag("div", scores, "scores"), *notes, *evidence, tag("div", actions)]
         return markup.card(spaced(*head), body)
 
     def _score(self, trial: Trial, metric: str) -> Markup:

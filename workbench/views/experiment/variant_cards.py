@@ -31,7 +31,8 @@ class VariantCards:
         only = tag("p", ["Only the node ", tag("b", node), " ran."]) if node else Markup()
         return only + tag("div", map(self._card, self.analysis.variants), "sides variants")
 
-    def _card(self, variant: str) -> Markup:
+    def changes(self, variant: str) -> list[Markup]:
+        """The body of its card."""
         is_baseline = variant == self.analysis.baseline
         prompts = list(self._baseline_prompts() if is_baseline else self._changed_prompts(variant))
         overrides = self.analysis.design.variants[variant]
@@ -40,12 +41,13 @@ class VariantCards:
         body = [*self._another_graph(variant), self._table(settings), *prompts]
         if texts:
             body.append(markup.fold(muted("Its overrides"), self._table(texts)))
-        if not any(body):
-            body = [muted("The graph as it is.")]
+        return body if any(body) else [muted("The graph as it is.")]
+
+    def _card(self, variant: str) -> Markup:
         models = {part.model for result in self.analysis.of(variant) for part in result.usage}
-        role = pill("baseline") if is_baseline else ""
+        role = pill("baseline") if variant == self.analysis.baseline else ""
         title = markup.spaced(tag("b", variant), role, muted(", ".join(sorted(models))))
-        return markup.card(title, body)
+        return markup.card(title, self.changes(variant))
 
     def _table(self, overrides: dict[str, Any]) -> Markup:
         renderer = markup.Renderer(self.room, markdown=False)
@@ -77,8 +79,8 @@ class VariantCards:
             return
         firsts = (call for (_, number), call in self._calls(trial).items() if not number)
         for position, call in enumerate(firsts):
-            title = muted(f"What {call.node} sent, in case {trial.case}")
-            text = markup.Renderer(self.room).prose(_prompt(call), markdown=False)
+            title = muted(f"What “{call.node}” sent, in case {trial.case}")
+            text = markup.Renderer(self.room).prose("\n".join(_messages(call)), markdown=False)
             prompt = tag("div", text, "prompt")
             yield markup.fold(title, prompt) if position else title + prompt
 
@@ -103,10 +105,10 @@ class VariantCards:
                 if (has_differed and causes <= shown) or (rival and rival.request == call.request):
                     continue
                 has_differed, shown = True, shown | causes
-                old, new = _prompt(rival) if rival else "", _prompt(call)
+                old, new = _messages(rival) if rival else [], _messages(call)
                 if old != new:
-                    title = muted(f"What {call.node} sent differently, in case {ours.case}")
-                    yield title + tag("div", word_diff.inline(old, new), "prompt")
+                    title = muted(f"What “{call.node}” sent differently, in case {ours.case}")
+                    yield title + tag("div", word_diff.by_message(old, new), "prompt")
             shown.update(ours.result.used)
 
 
@@ -114,14 +116,14 @@ def _system(call: CallRecord) -> list[str]:
     return [as_words(each) for each in messages_of(call.request) if each["role"] == "system"]
 
 
-def _prompt(call: CallRecord) -> str:
+def _messages(call: CallRecord) -> list[str]:
     """All the words of a request: its messages, and what it says of its tools."""
     request = call.request
     lines = [as_words(message) for message in messages_of(request)]
     for tool in request.get("tools") or ():
         about = tool.get("function", tool)
         lines.append(f"tool {about.get('name', '')}: {about.get('description', '')}")
-    return "\n".join(lines)
+    return lines
 
 
 def override_rows(overrides: dict[Any, Any], within: str = "") -> Iterator[tuple[str, Any]]:

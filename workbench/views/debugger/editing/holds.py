@@ -8,6 +8,7 @@ from workbench.errors import WorkbenchError
 from workbench.models.policy import Hold, Stub
 from workbench.models.request import key_of
 from workbench.run import Run
+from workbench.views import snippets
 from workbench.views.debugger.editing import parts
 from workbench.views.debugger.editing.editors import Typed
 from workbench.views.markup import button, choice, fold, muted, tag, text_box
@@ -38,7 +39,13 @@ def card(run: Run) -> Markup:
         tag("b", f"Held: {hold}"),
         tag("div", muted("A fork is a rehearsal, so this has not happened.")),
         tag("div", give, "wb-actions"),
-        fold("Decide for every such call", tag("pre", hold.advice())),
+        fold(
+            "Decide for every such call",
+            [
+                snippets.code(snippets.bench_of(run) + line.removeprefix("bench"))
+                for line in hold.advice().splitlines()
+            ],
+        ),
     ]
     return tag("div", body, "wb-form", data_reveal=id)
 

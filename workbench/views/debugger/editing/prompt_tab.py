@@ -8,8 +8,9 @@ from itertools import count
 from markupsafe import Markup
 
 from workbench.errors import WorkbenchError
+from workbench.history import failures
 from workbench.run import Run
-from workbench.views import markup
+from workbench.views import markup, snippets
 from workbench.views.debugger import activity
 from workbench.views.debugger.editing.editors import Typed
 from workbench.views.debugger.editing.prompt_edit import Attempt, Text, siblings
@@ -138,7 +139,7 @@ def _side(attempt: Attempt, name: str, run: Run) -> Markup:
         parts.append(activity.reply(call, call.request))
     if name == "fork" and run._history.step < attempt.call.step:
         how = "has failed" if run.status == "failed" else f"is {run.status}"
-        why = run.message or "It has not finished the step."
+        why = failures.in_words(run.message or "It has not finished the step.")
         parts.append(markup.notice(f"The fork {how}. {why}", run.status))
     return tag("div", parts, "card")
 
@@ -155,5 +156,5 @@ def _remarks(tried: Tried) -> list[Markup]:
         words = "The node sent a different request this time, so the edited message was not used."
         remarks.append(markup.notice(words))
     if tried.fork.variant.overrides():
-        remarks.append(fold(muted("Show as code"), tag("pre", f"wb.{tried.fork.variant!r}")))
+        remarks.append(fold(muted("Show as code"), snippets.variant("variant", tried.fork.variant)))
     return remarks

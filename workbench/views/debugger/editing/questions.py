@@ -146,7 +146,9 @@ class ApprovalCard(Card):
                 row.append(button(words, "answer", f"{name} {kind}", "plain once"))
         if {"reject", "respond"} & set(action.allowed):
             row.append(text_box(name, "", f"Message about {action.name}", "what to tell the model"))
-        why = tag("div", muted(" ".join(action.description.split())))
+        # By default LangChain ends it with the call, which is shown anyway.
+        about = action.description.removesuffix(f"Tool: {action.name}\nArgs: {action.arguments}")
+        why = tag("div", muted(" ".join(about.split())))
         return tag("div", [spaced(*title), why, arguments, tag("div", row, "wb-actions")])
 
     def answer(self, pressed: list[str], typed: Typed) -> Resumption | None:
