@@ -58,7 +58,8 @@ class Values:
             self.store.secrets[token] = secret
             return Lost(SECRET, token)
 
-        self.store.secrets |= secrets.learn_environment()
+        if parts:
+            self.store.secrets |= secrets.learn_environment()
         return secrets.with_settings(parts, lambda part: secrets.replace_secrets(part, token_for))
 
     def put_field(self, name: str, value: Any, series: Hashable = None) -> str:

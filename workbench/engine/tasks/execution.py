@@ -80,7 +80,8 @@ class Execution:
         if self.parent:  # A pause is not the outer node's time.
             self.parent.scope.queued += self.started - self.reached
         if self.parent or not internals.reads_blackboard(self.task):
-            self.input = self._refs(as_fields(self.task.input), "input")
+            with self.history.values.writing():
+                self.input = self._refs(as_fields(self.task.input), "input")
 
     def end(self, error: BaseException | None) -> None:
         if self.started is None:
@@ -111,12 +112,11 @@ class Execution:
             )
 
     def _refs(self, fields: dict[str, Any], use: str) -> dict[str, str]:
-        values = self.history.values
-        with values.writing():
-            return {
-                name: values.put_field(name, value, (use, self.scope.node, name))
-                for name, value in fields.items()
-            }
+        """Call it inside `Values.writing`."""
+        put = self.history.values.put_field
+        return {
+            name: put(name, each, (use, self.scope.node, name)) for name, each in fields.items()
+        }
 
 
 def updates_in(writes: Iterable[internals.Write]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from workbench.store.encoding.nested import Leaf
 _PLAIN = frozenset({str, float, bool, type(None)})
 SECRET = "key or password"  # the kind of a `Lost` that stands for one
 LONGEST_INT_BITS = 1_000  # Python may refuse to write or read a longer one as decimal digits.
+_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 # Loading a project takes its earlier modules out of `sys.modules`, and their classes live on.
 _stored = WeakValueDictionary[str, type]()
@@ -62,7 +63,7 @@ class Codec:
             tree = self._encode(value, unstored)
         except RecursionError:  # It contains itself.
             tree = self._keep(value, unstored)
-        return json.dumps(tree, separators=(",", ":"))
+        return _as_json(tree)
 
     def loads(self, text: str | bytes, lost: list[str] | None = None) -> Any:
         """Names of the types that could not be brought back are added to `lost`."""

@@ -18,26 +18,28 @@ class Leaf:
 
 def map_leaves(value: Any, change: Callable[[Any, Names], Any]) -> Any:
     """`value` with `change(leaf, names)` for each leaf. Only what changes is copied."""
+    return _visit(value, change, (), ())
 
-    def visit(part: Any, names: Names, within: tuple[int, ...]) -> Any:
-        if id(part) in within:
-            return part
-        members = _members(part)
-        if members is None:
-            return change(part, names)
-        changes = {}
-        for place, name, item in members:
-            path = (*names, name) if isinstance(name, str) else names
-            if (new := visit(item, path, (*within, id(part)))) is not item:
-                changes[place] = new
-        return _changed(part, changes) if changes else part
 
-    return visit(value, (), ())
+def _visit(
+    part: Any, change: Callable[[Any, Names], Any], names: Names, within: tuple[int, ...]
+) -> Any:
+    if id(part) in within:
+        return part
+    members = _members(part)
+    if members is None:
+        return change(part, names)
+    changes = {}
+    for place, name, item in members:
+        path = (*names, name) if isinstance(name, str) else names
+        if (new := _visit(item, change, path, (*within, id(part)))) is not item:
+            changes[place] = new
+    return _changed(part, changes) if changes else part
 
 
 def _members(value: Any) -> list[tuple[Any, object, Any]] | None:
     """For each part of a value: where it is, what it is called, and the part. None for a leaf."""
-    if isinstance(value, Leaf):
+    if type(value) is str or isinstance(value, Leaf):
         return None
     if isinstance(value, Mapping):
         return [(key, key, item) for key, item in value.items()]

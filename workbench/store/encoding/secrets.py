@@ -76,6 +76,8 @@ def with_settings(parts: Mapping[str, Any], change: Callable[[Any], Any]) -> dic
 
 def replace_secrets(value: Any, replacement: Callable[[Any, str], Any]) -> Any:
     """With `replacement(text, its hidden form)` for each text that is or holds a secret."""
+    if value is None:
+        return None
 
     def change(leaf: Any, names: Names) -> Any:
         if isinstance(leaf, SecretStr):  # It is never stored, and never shows itself.
@@ -167,7 +169,7 @@ def _known_in(text: str) -> list[tuple[str, _Known]]:
     for url in _URL_OF_ERROR.findall(text):
         learn(url)
     found = [pair for pair in _known.copy().items() if pair[0] in text]
-    return sorted(found, key=lambda pair: -len(pair[0]))
+    return sorted(found, key=lambda pair: -len(pair[0])) if found else found
 
 
 def _remember(secret: str, before: str = "", after: str = "") -> None:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -20,6 +20,7 @@ from workbench.store.sql.locks import AdvisoryKeys, FileKeys, Locks
 from workbench.store.sql.statements import Parameters, Prepared
 
 _FAILURES = (sa.exc.DBAPIError, sa.exc.ArgumentError, sqlite3.Error, OSError)
+_JOINED = nullcontext()
 
 
 class Database:
@@ -42,7 +43,7 @@ class Database:
         self._mutex = threading.RLock()
         self._connection: sa.Connection | None = None
         self._prepared: dict[tuple[sa.Executable, tuple[str, ...]], Prepared] = {}
-        self._in_transaction = False
+        self._holder: int | None = None  # the thread whose transaction is under way
         self._keeps_deletions_out = False  # of the transaction under way, in PostgreSQL
         with self._plain_errors():
             if self.path:
@@ -60,8 +61,7 @@ class Database:
     def __str__(self) -> str:
         return str(self.path or secrets.without_secrets(str(self.url)))
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """One transaction at a time, from any thread. A nested one joins the outer.
 
         Never await inside one: the connection is shared.
@@ -71,21 +71,21 @@ class Database:
                 f"The bench at {self} was opened before this process was forked, and its "
                 "connection is the parent's. Open it here with Bench()."
             )
-        with self._mutex:
-            if self._in_transaction:
+        return _JOINED if self._holder == threading.get_ident() else self._outermost()
+
+    @contextmanager
+    def _outermost(self) -> Iterator[None]:
+        with self._mutex, self._plain_errors():
+            self._connect()
+            try:
+                self._holder = threading.get_ident()
                 yield
-                return
-            with self._plain_errors():
-                self._connect()
-                try:
-                    self._in_transaction = True
-                    yield
-                    self._end(commit=True)
-                except BaseException:
-                    self._end(commit=False)
-                    raise
-                finally:
-                    self._in_transaction = self._keeps_deletions_out = False
+                self._end(commit=True)
+            except BaseException:
+                self._end(commit=False)
+                raise
+            finally:
+                self._holder, self._keeps_deletions_out = None, False
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[None]:
