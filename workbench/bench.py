@@ -14,7 +14,7 @@ from workbench.engine import chat
 from workbench.engine.registry import Registry
 from workbench.engine.setups import RunSetup
 from workbench.errors import WorkbenchError
-from workbench.experiments import catalogue
+from workbench.experiments import evidence
 from workbench.experiments.experiment import Experiment, run_experiment
 from workbench.experiments.plan import (
     Answers,
@@ -242,8 +242,7 @@ class Bench:
 
     def experiment(self, experiment_id: str, graph: Graph | None = None) -> Experiment:
         """A stored Experiment, by id or name. With `graph`, its runs can go on."""
-        found = catalogue.find(self._store, experiment_id)
-        return Experiment(self._registry, found, graph)
+        return Experiment(self._registry, experiment_id, graph)
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -253,7 +252,7 @@ class Bench:
     @property
     def experiments(self) -> pd.DataFrame:
         """A row per experiment, oldest first."""
-        return catalogue.listing(self._store)
+        return evidence.listing(self._store)
 
     @property
     def allow(self) -> Any:
@@ -304,7 +303,7 @@ class Bench:
 
         Forks of a deleted run stay whole. With `cache`, all cached replies go too.
         """
-        catalogue.delete(self._store, list(ids), cache)
+        self._store.delete(ids, replies=cache)
         self._registry.forget_deleted()
 
     def close(self) -> None:

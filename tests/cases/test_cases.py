@@ -10,7 +10,8 @@ import pytest
 import workbench as wb
 from tests.support.graphs import chain, writer
 from tests.support.scripted import job
-from workbench.cases.case import load, plain
+from workbench.cases.case import load
+from workbench.cases.text import plain
 
 EXPECTED = [{"topic": "007", "expected_label": "NA"}, {"topic": "煤, coal", "expected_label": "b"}]
 

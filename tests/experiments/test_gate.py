@@ -2,14 +2,15 @@ import json
 import re
 import shlex
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support.experiments import CASES, SCORERS, answering, questions
-from tests.support.graphs import writer
+from tests.support.experiments import CASES, SCORERS, Quiz, answering, questions
+from tests.support.graphs import chain, writer
 from tests.support.needs import ROOT
 from tests.support.ollama import Reply
 from workbench.cli import app
@@ -165,6 +166,18 @@ def test_an_unused_override_and_an_unfinished_experiment_fail(compare):
     typo = {"a": wb.Variant(), "b": wb.Variant(replace={"write": {"typo": ""}})}
     assert "'typo'" in failed(compare(CASES[:2], variants=typo).gate())["override"]
     assert "finished" in failed(compare(budget=100).gate(success=0))
+
+
+def test_the_gate_lists_the_notices_of_a_variants_runs(compare):
+    def keep(state):
+        return {"answer": "yes", "question": threading.Lock()}
+
+    with pytest.warns(wb.WorkbenchWarning, match="cannot be stored") as caught:
+        experiment = against(compare, chain(keep, state=Quiz), cases=2)
+    (message,) = (str(each.message) for each in caught)
+    row = experiment.gate().checks.set_index("check").loc["notice"]
+    assert (row.variant, row.passed, row.reason) == ("new", True, message)
+    assert message in experiment.warnings
 
 
 def test_a_lone_variant_says_that_no_score_was_checked_until_it_has_a_limit(compare):

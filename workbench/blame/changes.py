@@ -1,24 +1,23 @@
 """Changes that mean something, tried on the steps that the record points to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage
-from pydantic import BaseModel
-
 from workbench.blame import causes
 from workbench.blame.causes import Cause
 from workbench.blame.conversation import FIRST_STEP, executions_of
-from workbench.blame.expectation import holds, texts_in
+from workbench.blame.expectation import holds
 from workbench.blame.forks import Fork, Forks, Setup
 from workbench.blame.suspects import Sign, Suspect
 from workbench.blame.traces import Trace, before, traces_of
+from workbench.experiments.exhibits import texts_in
 from workbench.history.plain import short
 from workbench.models.overrides import system_position
 from workbench.models.protocols import protocol_of
 from workbench.models.request import messages_of, text_of
+from workbench.store.encoding.nested import Names, map_leaves
 from workbench.variant.record import Variant, restored
 
 MOST_SUSPECTS = 3
@@ -60,9 +59,8 @@ class _Leads:
 
     def test(self) -> Cause | None:
         marked = [each for each in self.suspects if each.sign is not Sign.WRITES]
-        ways: list[Callable[[Suspect], Cause | None]] = [self._varied, self._rewritten]
         for suspect in marked[:MOST_SUSPECTS]:
-            for way in ways:
+            for way in (self._varied, self._rewritten):
                 if self._is_affordable(suspect) and (cause := way(suspect)):
                     self.suspects.sort(key=lambda each: each is not suspect)
                     return cause
@@ -199,20 +197,12 @@ def _result_before(trace: Trace, forks: Forks) -> str | None:
 
 def _swapped(written: Any, old: str, new: str) -> Any:
     """With one whole text replaced, wherever it is."""
-    swap = partial(_swapped, old=old, new=new)
-    match written:
-        case str():
-            return new if written == old else written
-        case AIMessage() if written.tool_calls:
-            calls = [{**call, "args": swap(call["args"])} for call in written.tool_calls]
-            return written.model_copy(update={"tool_calls": calls})
-        case BaseModel():
-            return written.model_copy(update=swap(dict(written)))
-        case list() | tuple() if type(written) in (list, tuple):
-            return type(written)(map(swap, written))
-        case dict():
-            return {name: swap(each) for name, each in written.items()}
-    return written
+
+    def swapped(leaf: Any, names: Names) -> Any:
+        is_called_so = "tool_calls" in names and "args" not in names
+        return new if isinstance(leaf, str) and leaf == old and not is_called_so else leaf
+
+    return map_leaves(written, swapped)
 
 
 def _is_written(value: str, fork: Fork) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.types import Command
@@ -19,7 +19,7 @@ from workbench.experiments.scorers import Scorer
 from workbench.experiments.scores import score, traits_of
 from workbench.history.structure import Graph
 from workbench.run import Run, probe, replay
-from workbench.store.encoding.fingerprint import comparable
+from workbench.store.encoding.fingerprint import value_key
 from workbench.variant.record import Variant
 
 MOST_ROUNDS_OF_QUESTIONS = 10
@@ -32,6 +32,8 @@ class Setup:
 
     variant: Variant | None = None
     graph: Graph | None = None
+    sample: int = 0  # above 0, its models are asked again
+    writes: Writes = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -122,15 +124,15 @@ class Forks:
         return sum(call.known_tokens for at, call in self.calls if at >= start)
 
     def unchanged(self) -> Fork:
-        return self._try("unchanged", "nothing", FIRST_STEP, expected=0)
+        return self._try("unchanged", "nothing", FIRST_STEP, 0, Setup())
 
     def sampled(self, at: Moment, sample: int) -> Fork:
         change = f"asked again from here on, sample {sample}"
-        return self._try((at, sample), change, at, self.cost_from(at), sample=sample)
+        return self._try((at, sample), change, at, self.cost_from(at), Setup(sample=sample))
 
     def under(self, setup: Setup, at: Moment, change: str = "the reference") -> Fork:
-        key = (repr(setup.variant), setup.graph, at)
-        return self._try(key, f"{change} from here on", at, self.cost_from(at), setup=setup)
+        key = (setup.variant and repr(setup.variant.overrides()), setup.graph, at)
+        return self._try(key, f"{change} from here on", at, self.cost_from(at), setup)
 
     def carried(
         self, good: Sequence[Execution], fields: Sequence[str] | None = None, change: str = ""
@@ -148,7 +150,7 @@ class Forks:
         own = (each.at for each in self.executions.values() if each.at <= first.at)
         expected = self.cost_from(last.at._replace(step=last.step + 1))
         change = change or f"the good {what} of {whose}"
-        return self._try(key, change, max(own, default=FIRST_STEP), expected, writes=writes)
+        return self._try(key, change, max(own, default=FIRST_STEP), expected, Setup(writes=writes))
 
     def _mixed(self, good: Execution, fields: Sequence[str] | None) -> dict[str, Any]:
         if fields is None:
@@ -166,12 +168,12 @@ class Forks:
         """Where another run's node wrote something else than the original's did."""
         own = self.counterpart(other)
         ours = own.writes if own else {}
-        dumps = self.original._history.values.codec.dumps
+        codec = self.original._history.values.codec
         return [
             name
             for name in ours | other.writes
             if (name in ours) != (name in other.writes)
-            or dumps(comparable(ours[name])) != dumps(comparable(other.writes[name]))
+            or value_key(ours[name], codec) != value_key(other.writes[name], codec)
         ]
 
     def from_first_difference(self, turns: Sequence[Run]) -> list[Execution]:
@@ -183,23 +185,19 @@ class Forks:
                 return theirs[position:]
         return []
 
-    def _try(self, key: object, change: str, at: Moment, expected: int, **how: Any) -> Fork:
+    def _try(self, key: object, change: str, at: Moment, expected: int, setup: Setup) -> Fork:
         if key not in self._tried:
             self.meter.check(expected)
             self.meter.show(f"fork {len(self._tried) + 1}, at step {at.step}")
-            turns = self._played(at, **how)
+            turns = self._played(at, setup)
             value = self._score(turns[-1]).value
-            sample = how.get("sample", 0)
-            self._tried[key] = Fork(change, at, turns, value, self._passes(value), sample)
+            self._tried[key] = Fork(change, at, turns, value, self._passes(value), setup.sample)
         return self._tried[key]
 
-    def _played(
-        self, at: Moment, setup: Setup | None = None, sample: int = 0, writes: Writes | None = None
-    ) -> list[Run]:
+    def _played(self, at: Moment, setup: Setup) -> list[Run]:
         played = self.turns[: at.turn]
         for turn, source in list(enumerate(self.turns))[at.turn :]:
-            how: dict[str, Any] = {"sample": sample, "writes": (writes or {}).get(turn)}
-            how |= {"owner": self.original.id, **vars(setup or Setup())}
+            how = vars(setup) | {"owner": self.original.id, "writes": setup.writes.get(turn)}
             if turn == at.turn and at.step:
                 run = probe(source, at.step - 1, **how)
             else:

@@ -88,22 +88,18 @@ def losses_of(experiment: Experiment) -> Iterator[Loss]:
 
 
 def _losses_on(scorer: str, variant: str, analysis: Analysis) -> Iterator[Loss]:
-    """The worst first."""
-    sign = -1 if analysis.lower_is_better(scorer) else 1
-    scores = zip(analysis.trials, analysis.values(scorer), strict=True)
-    scored = [(trial, sign * score) for trial, score in scores if score is not None]
-    scored.sort(key=lambda pair: pair[1])
-    if variant == analysis.baseline:
-        # 1 has passed, unless the scale is seen to go higher. Of a count of errors, the fewest.
-        full = [] if sign < 0 and not analysis.is_rate(scorer) else [max(sign, 0)]
-        best = max([*full, *(score for _, score in scored)], default=0)
-        yield from (Loss(scorer, trial) for trial, score in scored if score < best)
+    repeats = analysis.extremes(scorer)
+    if variant != analysis.baseline:
+        for case, change in analysis.changed(scorer, variant).items():
+            if change == "broken":
+                won = repeats[analysis.baseline, case].best
+                yield Loss(scorer, repeats[variant, case].worst, won)
         return
-    changes = analysis.changed(scorer, variant)
-    won = {trial.case: trial for trial, _ in scored if trial.variant == analysis.baseline}
-    for trial, _ in scored:
-        if trial.variant == variant and changes.get(trial.case) == "broken":
-            yield Loss(scorer, trial, won[trial.case])
+    merits, full = analysis.merits(scorer), [1]  # 1 has passed, unless the scale goes higher.
+    if analysis.lower_is_better(scorer):
+        full = [0] if analysis.is_rate(scorer) else []  # Of a count of errors, the fewest have.
+    best = max([*full, *merits.values()], default=0)
+    yield from (Loss(scorer, t.worst) for t in repeats.values() if merits[t.worst.key] < best)
 
 
 def blame_loss(experiment: Experiment, loss: Loss, scorers: Scorers, meter: Meter) -> Blame:

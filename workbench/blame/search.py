@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from workbench.blame import causes, changes
-from workbench.blame import verdict as blame_verdict
 from workbench.blame.budget import Meter, OverBudget
 from workbench.blame.causes import Cause
 from workbench.blame.conversation import FIRST_STEP, Execution
 from workbench.blame.forks import Forks, Setup, passes_already
 from workbench.blame.suspects import Sign, Suspect, suspects_of
+from workbench.blame.verdict import best_lead, habit, verdict
 from workbench.cases.case import Case
 from workbench.errors import WorkbenchError
-from workbench.experiments.plan import Answers
+from workbench.experiments.plan import Answers, check_functions
 from workbench.experiments.scorers import Scorer
 from workbench.experiments.scores import check_scorer, traits_of
 from workbench.history.frames import frame
@@ -93,8 +93,7 @@ def blame(
     budget: int | None = None,
     answers: Answers | None = None,
 ) -> Blame:
-    if answers is not None and not callable(answers):
-        raise WorkbenchError("answers is a function, such as lambda interrupt, case: True.")
+    check_functions(answers=answers)
     with Meter(budget, "Blame") as meter:
         case = _case_of(run) if case is None else case
         return blame_within(meter, run, scorer, against, case, answers, full_marks=1)
@@ -170,7 +169,7 @@ def _result(cause: Cause, forks: Forks, against: Reference) -> Blame:
             reasons.setdefault(suspect.execution, []).append(suspect.evidence)
     suspects = (_place(each) | {"evidence": " ".join(words)} for each, words in reasons.items())
     found = Blame(
-        blame_verdict.verdict(cause, forks, against),
+        verdict(cause, forks, against),
         forks.original,
         frame(tried, EVIDENCE),
         frame(suspects, SUSPECTS),
@@ -178,7 +177,7 @@ def _result(cause: Cause, forks: Forks, against: Reference) -> Blame:
         scored=sorted(forks.own_score.fields_read),
     )
     if cause.proof is None:
-        if (first := blame_verdict.best_lead(cause)) is None:
+        if (first := best_lead(cause)) is None:
             return found
         own = first.execution
         return replace(
@@ -186,13 +185,12 @@ def _result(cause: Cause, forks: Forks, against: Reference) -> Blame:
         )
     good = cause.executions[0]
     wrote = forks.executions[good.key].writes if good.key in forks.executions else {}
-    habit = blame_verdict.habit(cause, against)
     return replace(
         found,
         **_place(good),
         field=cause.fields[0] if len(cause.fields) == 1 else None,
         proof=cause.proof.run,
-        lead=Lead(cause.proof.turns[good.at.turn], good.step, good.node, habit),
+        lead=Lead(cause.proof.turns[good.at.turn], good.step, good.node, habit(cause, against)),
         values=[Replaced(f, wrote.get(f, ...), good.writes.get(f, ...)) for f in cause.fields],
     )
 

@@ -8,10 +8,11 @@ from langchain_core.messages import ToolMessage
 from pydantic import ValidationError
 
 from workbench.blame.conversation import Execution
-from workbench.blame.expectation import Expectation, holds, texts_in
+from workbench.blame.expectation import Expectation, holds
 from workbench.blame.forks import Forks
 from workbench.blame.traces import Trace, after, before, traces_of
-from workbench.experiments.tool_calls import Call, mistakes
+from workbench.experiments.exhibits import texts_in
+from workbench.experiments.tool_calls import Call, misses
 from workbench.history.plain import as_data, short
 from workbench.models.finishes import is_cut
 from workbench.store.events import GuardEvent
@@ -101,11 +102,7 @@ class _Record:
             for trace in self.traces
             for each in trace.tools
         ]
-        calls = [call for _, call in made]
-        missing, too_many = mistakes(expected.calls, calls, expected.match)
-        if missing and expected.match == "superset":  # One of them was meant to be the missing one.
-            others = mistakes(expected.calls, calls, "unordered")[1]
-            too_many = [each for each in others if any(each.name == m.name for m in missing)]
+        missing, too_many = misses(expected.calls, [call for _, call in made], expected.match)
         extra = [pair for pair in made if any(pair[1] is each for each in too_many)]
         named = {each.name: each for each in reversed([*missing, *expected.calls])}
         wanted = " and ".join(map(str, missing)) or "no such call"
@@ -113,16 +110,13 @@ class _Record:
             words = f"It called {call}, where the case expects {wanted}."
             yield Suspect(trace, Sign.WRONG_CALL, words, call=named[call.name])
         never = [each for each in missing if all(each.name != call.name for _, call in extra)]
-        unlisted = [
-            Suspect(trace, Sign.OTHER_CALL, f"It called {call}, where the case expects {wanted}.")
-            for trace, call in extra
-            if call.name not in named
-        ]
         for trace in [each for each in self.traces if each.calls][-1:] if never else ():
             reply = _quoted(trace.calls[-1].reply)
             words = f"It ended the turn with {reply}, and never called {never[0]}."
             yield Suspect(trace, Sign.NO_CALL, words, call=never[0])
-        yield from unlisted[:1]
+        for trace, call in [each for each in extra if each[1].name not in named][:1]:
+            words = f"It called {call}, where the case expects {wanted}."
+            yield Suspect(trace, Sign.OTHER_CALL, words)
 
     def tool_errors(self, *, mended: bool) -> Iterator[Suspect]:
         """An error is mended if that tool worked later."""

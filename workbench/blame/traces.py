@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.blame.conversation import Execution
-from workbench.blame.expectation import holds, texts_in
+from workbench.blame.expectation import holds
 from workbench.blame.forks import Forks
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.address import Address
+from workbench.experiments.exhibits import texts_in
 from workbench.experiments.tool_calls import Call
 from workbench.history.history import History
 from workbench.models.protocols import protocol_of

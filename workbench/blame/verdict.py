@@ -13,6 +13,7 @@ from workbench.blame.forks import Fork, Forks
 from workbench.blame.suspects import Sign, Suspect
 from workbench.experiments.results import phrases
 from workbench.experiments.tool_calls import Call
+from workbench.history.failures import in_words
 from workbench.history.plain import as_text, short
 from workbench.models.request import is_sampled
 from workbench.run import Run
@@ -156,7 +157,7 @@ def _why_not(cause: Cause, forks: Forks, against: object) -> str:
                 "a Run that passes as against=."
             )
         case "never" if forks.tried[-1].run.status == "failed":
-            return f"the reference raises an error ({forks.tried[-1].run.message})."
+            return f"the reference raises an error ({in_words(forks.tried[-1].run.message or '')})."
         case "never" if not isinstance(against, Variant) and forks.original.variant.overrides():
             return (
                 "the other graph does not pass under this run's Variant. To try with none, give "

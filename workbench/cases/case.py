@@ -17,15 +17,13 @@ from pydantic_core import to_jsonable_python
 
 from workbench.cases import csv_and_excel, documents
 from workbench.cases.text import OUTPUT_COLUMNS, TURNS, plain, read_bytes
-from workbench.cases.values import data_in, without_arrays
+from workbench.cases.values import data_or_text, readable, without_arrays
 from workbench.common.files import write_atomically
-from workbench.common.growth import Growth, Overgrown, check_depth
+from workbench.common.growth import Growth, check_depth
 from workbench.engine.memory import threads
 from workbench.errors import WorkbenchError
 from workbench.history.history import History
 from workbench.run import Run
-
-__all__ = ["Case", "Cases", "add_case", "answer_in", "load", "plain", "read_cases"]
 
 Cases = str | Path | pd.DataFrame | Iterable[Mapping[str, Any]]
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".toml", ".xml", ".html")
@@ -57,10 +55,7 @@ class Case(dict[str, Any]):
 
     def under(self, columns: Iterable[str]) -> "Case":
         """The object that the first of those columns holds, as data or as JSON in a cell."""
-        value = next((self[column] for column in columns if column in self), None)
-        if isinstance(value, str) and value.lstrip().startswith("{"):
-            with suppress(ValueError):
-                value = data_in(value.strip())
+        value = data_or_text(next((self[column] for column in columns if column in self), None))
         return Case(value if isinstance(value, Mapping) else {})
 
 
@@ -90,15 +85,13 @@ def read_cases(path: str | Path) -> pd.DataFrame:
 def load(cases: Cases, known: Collection[str] = ()) -> list[Case]:
     """`known` are the graph's fields, which tell a header from a title above it."""
     source = f" in {cases}" if isinstance(cases, str | Path) else ""
-    try:
+    with readable(f"the cases{source}"):
         if isinstance(cases, str | Path):
             found = _read(Path(cases).expanduser(), {plain(name) for name in known})
         elif isinstance(cases, pd.DataFrame):
             found = _from_frame(cases)
         else:
             found = _from_mappings([cases] if isinstance(cases, Mapping) else cases)
-    except Overgrown as error:
-        raise WorkbenchError(f"Cannot read the cases{source}, as {error}.") from None
     if not found:
         raise WorkbenchError(
             f"There are no cases{source}. A file needs a header and at least one row."
@@ -184,7 +177,7 @@ def add_case(path: str | Path, run: Run, **more: Any) -> Path:
     path, history = Path(path).expanduser(), run._history
     given = _fields_in(history.setup("input"))
     rows = _read(path, {TURNS}) if path.is_file() and path.stat().st_size else []
-    only_has_turns = rows and all(Case(row).column(TURNS) for row in rows)
+    only_has_turns = rows and all(TURNS in row for row in rows)
     if history.checkpoint(threads.EARLIER) or (
         only_has_turns and TURNS not in history.structure.fields
     ):

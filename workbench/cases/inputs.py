@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from typing import Any, get_args, get_origin
 
@@ -12,10 +12,10 @@ from langchain_core.messages import BaseMessage, convert_to_messages, messages_f
 from langgraph.graph import add_messages
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
-from workbench.cases.case import Case, plain
-from workbench.cases.text import INPUT_COLUMNS, OUTPUT_COLUMNS
-from workbench.cases.values import data_in, without_arrays
-from workbench.common.growth import Overgrown, check_depth
+from workbench.cases.case import Case
+from workbench.cases.text import INPUT_COLUMNS, OUTPUT_COLUMNS, plain
+from workbench.cases.values import data_in, readable, without_arrays
+from workbench.common.growth import check_depth
 from workbench.engine.edits.validation import conform, input_fields, required_fields
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.structure import Graph, GraphStructure, type_name
@@ -26,7 +26,7 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 _BARE_NUMBER = re.compile(r"[-+]?[\d.]+")
 
 
-def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozenset()) -> list[Any]:
+def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[str] = frozenset()) -> list[Any]:
     """The graph's input for each case.
 
     `withheld` are the columns that hold the right answers. The graph gets them only if it must.
@@ -34,7 +34,7 @@ def inputs_for(graph: Graph, cases: Sequence[Case], withheld: Set[Any] = frozens
     _check_answers(cases, withheld)
     if (kinds := input_fields(graph)) is None:
         return [dict(case) for case in cases]
-    hidden = {plain(name) for name in withheld if name is not None}
+    hidden = {plain(name) for name in withheld}
     every = fields_of(graph)
     fields = [field for field in every if field.required or plain(field.name) not in hidden]
     inputs, are_empty = [], []
@@ -76,15 +76,13 @@ def typed_cases(cases: Sequence[Case], inputs: Sequence[Any]) -> list[Case]:
 
 
 def _answers(case: Case) -> Case:
-    try:
+    with readable("a case's expected output"):
         return case.under(OUTPUT_COLUMNS)
-    except Overgrown as error:
-        raise WorkbenchError(f"Cannot read a case's expected output, as {error}.") from None
 
 
-def _check_answers(cases: Sequence[Case], columns: Set[Any]) -> None:
+def _check_answers(cases: Sequence[Case], columns: Set[str]) -> None:
     """A case with no label is left out, so a misspelt column would leave out all."""
-    for column in sorted(columns - {None}):
+    for column in sorted(columns):
         if not any(column in case or column in _answers(case) for case in cases):
             raise WorkbenchError(
                 f"A scorer expects the right answer in the column {column!r}, which no case has. "
@@ -98,10 +96,8 @@ def _exported_input(case: Case, every: list["Field"], shown: list["Field"]) -> C
     if column is None:
         return None
     names = [field.name for field in every]
-    try:
+    with readable(f"a case's {column!r}"):
         inner = case.under([column])
-    except Overgrown as error:
-        raise WorkbenchError(f"Cannot read a case's {column!r}, as {error}.") from None
     if column in map(plain, names):
         is_text = every[list(map(plain, names)).index(column)].kind is str
         return inner if is_text and column in inner and not isinstance(case[column], str) else None
@@ -117,11 +113,8 @@ def input_of(fields: list["Field"], case: Case, position: int) -> dict[str, Any]
     for field in fields:
         column = case.column(field.name)
         try:
-            value = _LEFT_OUT if column is None else field.of_case(case, column)
-        except Overgrown as error:
-            raise WorkbenchError(
-                f"Cannot read {column!r} of case {position}, as {error}."
-            ) from None
+            with readable(f"{column!r} of case {position}"):
+                value = _LEFT_OUT if column is None else field.of_case(case, column)
         except ValueError as error:
             raise WorkbenchError(
                 f"Case {position} has {case[field.name]!r:.40} as {field.name!r}, which the graph "
@@ -177,9 +170,6 @@ class Field:
             takes_none=is_optional or not (is_checked or is_merged or required),
             gap_is_none=is_optional and is_expected and not is_merged,
         )
-
-    def optional(self) -> "Field":
-        return replace(self, required=False)
 
     def of_case(self, case: Case, column: str) -> Any:
         """The value to give, or `_LEFT_OUT`. A ValueError says how to write it instead."""
@@ -271,7 +261,7 @@ def _chat_in(cell: str) -> Any:
     if not _STARTS_A_CHAT.match(cell):
         return [{"role": "user", "content": cell}]
     try:
-        chat = data_in(cell.strip())
+        chat = data_in(cell)
     except ValueError:
         raise ValueError("It starts like a chat in JSON, but is not valid JSON.") from None
     messages = _chat(chat if isinstance(chat, list) else [chat])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -18,9 +19,9 @@ from workbench.history.structure import Graph
 def turns_of(case: Case, position: int) -> list[Any]:
     """As the case has them. There are none if its column is missing, is empty or is a count."""
     turns = case.get(TURNS)
-    if isinstance(turns, str) and turns.strip():
+    if isinstance(turns, str):
         with suppress(ValueError):
-            turns = data_in(turns.strip())
+            turns = data_in(turns)
     if isinstance(turns, list | tuple):
         return list(turns)
     if isinstance(turns, int | float | None) or (isinstance(turns, str) and not turns.strip()):
@@ -32,7 +33,7 @@ def turns_of(case: Case, position: int) -> list[Any]:
 
 
 def conversations(
-    graph: Graph, cases: Sequence[Case], turns: Sequence[list[Any]], withheld: Set[Any]
+    graph: Graph, cases: Sequence[Case], turns: Sequence[list[Any]], withheld: Set[str]
 ) -> list[list[Any]]:
     """For each case, the graph's input at each turn. The other columns go with the first."""
     if input_fields(graph) is None:
@@ -53,7 +54,7 @@ def later_input(graph: Graph, said: Any, first: Any, position: int) -> Any:
     if input_fields(graph) is None:
         return said
     fields, turn = fields_of(graph), as_case(graph, said, position)
-    given = input_of([field.optional() for field in fields], turn, position)
+    given = input_of([replace(field, required=False) for field in fields], turn, position)
     return {field.name: first[field.name] for field in fields if field.required} | given
 
 

@@ -2,23 +2,42 @@
 
 import ast
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.common.growth import check_depth, too_deep
+from workbench.common.growth import Overgrown, check_depth, too_deep
+from workbench.errors import WorkbenchError
+
+
+@contextmanager
+def readable(what: str) -> Iterator[None]:
+    """Names what is too deep or too large."""
+    try:
+        yield
+    except Overgrown as error:
+        raise WorkbenchError(f"Cannot read {what}, as {error}.") from None
 
 
 def data_in(text: str) -> Any:
     """JSON, or a Python literal, which is how pandas writes a list into a cell."""
     try:
-        data = _parsed(text)
+        data = _parsed(text.strip())
     except RecursionError:
         raise too_deep() from None
     check_depth(data)
     return data
+
+
+def data_or_text(cell: Any) -> Any:
+    """A sheet holds a list or an object as text. Any other cell stays as it is."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return data_in(cell)
+    return cell
 
 
 def _parsed(text: str) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.cases.case import answer_in, plain
-from workbench.cases.text import TURNS
+from workbench.cases.case import answer_in
+from workbench.cases.text import TURNS, plain
 from workbench.common.properties import cached_property
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.experiments import labels, tool_calls
@@ -14,7 +14,9 @@ from workbench.experiments.records import Design, Result, Trial, TrialKey
 from workbench.experiments.results.analysis import Analysis
 from workbench.history.frames import column_name, frame, snapshots
 from workbench.history.history import EDIT, History
+from workbench.history.overview import dated
 from workbench.models.gateway import Gateway
+from workbench.store.database import Store
 from workbench.store.records import TrialRecord
 from workbench.store.values import Values
 
@@ -22,21 +24,24 @@ CHANGES = {"variant": "str", "metric": "str", "case": "int64", "change": "str"}
 CHANGES |= {"baseline_score": "float64", "score": "float64"}
 CHANGES |= {"baseline_output": "object", "output": "object"}
 LABELS = {"variant": "str", "case": "int64", "repeat": "int64", "expected": "str", "given": "str"}
+LISTING = {"id": "str", "name": "str", "created": "float64", "status": "str", "runs": "int64"}
 NO_LABEL = "(none)"
 
 
+def listing(store: Store) -> pd.DataFrame:
+    ended = store.trials.ended()
+    records = [{**vars(each), "runs": ended.get(each.id, 0)} for each in store.experiments.listed()]
+    return dated(frame(records, LISTING))
+
+
 class Evidence:
-    def __init__(self, gateway: Gateway, id: str) -> None:
+    def __init__(self, gateway: Gateway, id_or_name: str) -> None:
         self._gateway, self._store = gateway, gateway.store
-        record = self._store.experiments.get(id)
+        record = self._store.experiments.get(id_or_name)
         self.id, self.name = record.id, record.name
         self.design = Design.model_validate(Values(self._store).get(record.plan))
         self._calls: dict[TrialKey, list[tool_calls.Call]] = {}
-        self._records = {
-            TrialKey(each.variant, each.case, each.repeat): each
-            for each in self._store.trials.of(self.id)
-            if each.result
-        }
+        self._records = {TrialKey.of(t): t for t in self._store.trials.of(self.id) if t.result}
 
     @cached_property
     def _first_runs(self) -> dict[int, str]:
@@ -163,13 +168,16 @@ class Evidence:
 
     def changes(self) -> pd.DataFrame:
         analysis, rows = self.analysis(), []
-        trials = {trial.key: trial for trial in analysis.trials}
         for metric in self.design.scorers:
-            means = analysis.by_case(metric)
-            scores = dict(zip(trials, analysis.values(metric), strict=True))
+            means, repeats = analysis.by_case(metric), analysis.extremes(metric)
             for variant in analysis.variants[1:]:
                 for case, change in analysis.changed(metric, variant).items():
-                    ours, theirs = self._telling_pair(scores, variant, analysis.baseline, case)
+                    ours, theirs = repeats[variant, case], repeats[analysis.baseline, case]
+                    old, new = (
+                        (theirs.worst, ours.best)
+                        if change == "fixed"
+                        else (theirs.best, ours.worst)
+                    )
                     rows.append(
                         {
                             "variant": variant,
@@ -178,25 +186,11 @@ class Evidence:
                             "change": change,
                             "baseline_score": means[analysis.baseline][case],
                             "score": means[variant][case],
-                            "baseline_output": self.output(trials[theirs]),
-                            "output": self.output(trials[ours]),
+                            "baseline_output": self.output(old),
+                            "output": self.output(new),
                         }
                     )
         return frame(rows, CHANGES)
-
-    def _telling_pair(
-        self, scores: dict[TrialKey, float | None], variant: str, baseline: str, case: int
-    ) -> tuple[TrialKey, TrialKey]:
-        """A repeat of each: those that differ most, in the way that the means differ."""
-
-        def repeats(name: str) -> dict[TrialKey, float]:
-            keys = (TrialKey(name, case, repeat) for repeat in range(self.design.repeats))
-            return {key: score for key in keys if (score := scores.get(key)) is not None}
-
-        ours, theirs = repeats(variant), repeats(baseline)
-        if sum(ours.values()) / len(ours) > sum(theirs.values()) / len(theirs):
-            return max(ours, key=ours.__getitem__), min(theirs, key=theirs.__getitem__)
-        return min(ours, key=ours.__getitem__), max(theirs, key=theirs.__getitem__)
 
 
 def _label_in(output: Any, field: str | None, right: Any) -> str:

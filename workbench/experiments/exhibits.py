@@ -1,8 +1,8 @@
-"""A case and an output as a judge is shown them: their content, and nothing of who made it."""
+"""The content of a case or an output, with nothing of who made it: for a judge, or to search."""
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -89,6 +89,29 @@ def last_reply(value: Any) -> str:
         return as_text(value)
     said = [message for message in map(_message, value) if message and message.type in _ROLES]
     return str(said[-1].text) if said and said[-1].type == "ai" else ""
+
+
+def texts_in(value: Any) -> list[str]:
+    """Each text, number and date in a value. A message has its text and its calls' arguments."""
+
+    def content(part: Any) -> Any:
+        if isinstance(part, Document):
+            return [part.page_content, as_data(part.metadata)]
+        is_message = isinstance(part, BaseMessage) or (isinstance(part, dict) and "role" in part)
+        if not is_message or (message := _message(part)) is None:
+            return NotImplemented
+        calls = getattr(message, "tool_calls", ())
+        return [str(message.text), *(as_data(call["args"]) for call in calls)]
+
+    return [text for text in _leaves(as_data(value, content)) if text.strip()]
+
+
+def _leaves(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list | frozenset):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(part)
+    elif data is not None and not isinstance(data, bool):
+        yield as_text(data)
 
 
 def _kind_of(start: bytes) -> str | None:

@@ -18,6 +18,7 @@ from workbench.experiments.records import Trial, TrialKey
 from workbench.experiments.results import gate as regression
 from workbench.experiments.results import verdict
 from workbench.experiments.results.baseline import Baseline
+from workbench.experiments.results.problems import problems
 from workbench.experiments.runner.runner import Options, Runner
 from workbench.experiments.scores import Scorers
 from workbench.history.frames import column_name
@@ -114,7 +115,7 @@ class Experiment:
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the experiment itself. Read these before any figure."""
-        return list(verdict.problems(self.evidence.analysis()))
+        return list(problems(self.evidence.analysis()))
 
     @property
     def verdict(self) -> str:

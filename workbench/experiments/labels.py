@@ -85,7 +85,7 @@ def _read_as(value: Any, like: Any) -> Any:
         if isinstance(like, date | time):
             return (datetime if isinstance(like, date) else time).fromisoformat(value.strip())
         if isinstance(like, list | dict | frozenset):
-            return as_data(data_in(value.strip()))
+            return as_data(data_in(value))
     return value
 
 

@@ -10,8 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 from langgraph.types import Interrupt
 
-from workbench.cases import case as case_files
-from workbench.cases.case import Case, Cases
+from workbench.cases.case import Case, Cases, load
 from workbench.cases.inputs import typed_cases
 from workbench.cases.text import TURNS
 from workbench.cases.turns import as_case, conversations, turns_of
@@ -20,7 +19,7 @@ from workbench.engine.tasks.isolation import isolate
 from workbench.errors import WorkbenchError
 from workbench.experiments import tool_calls
 from workbench.experiments.records import JUDGEMENTS, Design
-from workbench.experiments.results.analysis import RESULTS
+from workbench.experiments.results.tables import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
 from workbench.experiments.shadows import Shadowed
 from workbench.experiments.trial import merged
@@ -35,6 +34,11 @@ Answers = Callable[[Interrupt, Any], Any]
 User = Callable[[Any, Any], Any]
 Setup = Callable[[Any], Any]
 _COLUMNS = {*RESULTS, *JUDGEMENTS, "runs", "completed", "p95_seconds"}
+_EXAMPLES = {
+    "answers": "lambda interrupt, case: True",
+    "setup": "lambda case: reset_database()",
+    "user": "lambda output, case: None",
+}
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,7 @@ class CaseSet:
         node: str | None = None,
         user: User | None = None,
     ) -> "CaseSet":
-        if user is not None and not callable(user):
-            raise WorkbenchError("user is a function, such as lambda output, case: None.")
+        check_functions(user=user)
         graphs = list(dict.fromkeys(graphs))
         given: Any = cases
         if isinstance(cases, Iterable) and not isinstance(cases, str | Mapping | pd.DataFrame):
@@ -119,7 +122,7 @@ class CaseSet:
         known = {name for graph in graphs for name in GraphStructure.of(graph).fields}
         if isinstance(given, list) and all(isinstance(each, str) for each in given):
             given = [as_case(graphs[0], text, n) for n, text in enumerate(given)]
-        rows = case_files.load(given, {*known, TURNS})
+        rows = load(given, {*known, TURNS})
         turns = [[] if TURNS in known else turns_of(row, n) for n, row in enumerate(rows)]
         withheld = {column for each in scorers.values() if (column := traits_of(each).expected)}
         inputs = {graph: conversations(graph, rows, turns, withheld) for graph in graphs}
@@ -168,6 +171,12 @@ def check_scorers(scorers: Scorers) -> None:
         check_scorer(name, scorer)
 
 
+def check_functions(**given: object) -> None:
+    for name, function in given.items():
+        if function is not None and not callable(function):
+            raise WorkbenchError(f"{name} is a function, such as {_EXAMPLES[name]}.")
+
+
 def check_count(name: str, value: object) -> None:
     if type(value) is not int or value < 1:
         raise WorkbenchError(f"{name} is a whole number from 1, not {value!r}.")
@@ -191,10 +200,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         check_count("repeats", self.repeats)
-        if self.answers is not None and not callable(self.answers):
-            raise WorkbenchError("answers is a function, such as lambda interrupt, case: True.")
-        if self.setup is not None and not callable(self.setup):
-            raise WorkbenchError("setup is a function, such as lambda case: reset_database().")
+        check_functions(answers=self.answers, setup=self.setup)
         if self.stop_early and (not self.scorers or len(self.arms) < 2):
             raise WorkbenchError("stop_early needs a scorer, and two variants to tell apart.")
 

@@ -1,5 +1,6 @@
 """What is stored of an experiment. A field with a default may be missing from an older store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from workbench.history.frames import total
 from workbench.store.encoding.secrets import with_settings, without_secrets
-from workbench.store.records import Counted
+from workbench.store.records import Counted, TrialRecord
 from workbench.variant.record import OverrideKey
 
 JUDGEMENTS = ("rating", "marked_right")  # a person's, as fields of a Trial and as metrics
@@ -40,6 +41,11 @@ class Design(BaseModel):
     def _hide_secrets(cls, variants: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """They are only shown. Each run has its own Variant."""
         return {name: with_settings(each, without_secrets) for name, each in variants.items()}
+
+    @property
+    def runs(self) -> int:
+        """How many there are if it goes through every case."""
+        return len(self.cases) * len(self.variants) * self.repeats
 
     def as_data(self) -> dict[str, Any]:
         """Unlike `model_dump`, this leaves the values in cases and variants as they are."""
@@ -131,6 +137,10 @@ class TrialKey(NamedTuple):
     case: int
     repeat: int
 
+    @classmethod
+    def of(cls, record: TrialRecord) -> "TrialKey":
+        return cls(record.variant, record.case, record.repeat)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -155,5 +165,5 @@ def tokens(usage: list[Usage]) -> int | None:
     return count
 
 
-def known_tokens(usage: list[Usage]) -> int:
+def known_tokens(usage: Iterable[Counted]) -> int:
     return sum(part.known_tokens for part in usage)

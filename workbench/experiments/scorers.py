@@ -9,7 +9,8 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_ollama import ChatOllama
 from pydantic import BaseModel, ValidationError
 
-from workbench.cases.case import answer_in, plain
+from workbench.cases.case import answer_in
+from workbench.cases.text import plain
 from workbench.common.fences import json_in
 from workbench.common.figures import citations, numbers, without_sources
 from workbench.errors import ModelError, WorkbenchError, did_you_mean

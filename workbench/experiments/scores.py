@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.cases.case import Case, plain
+from workbench.cases.case import Case
+from workbench.cases.text import plain
 from workbench.common import loop
 from workbench.errors import StoreError, WorkbenchError
 from workbench.experiments.outages import Patience
 from workbench.experiments.records import Score, ScorerTraits
 from workbench.experiments.scorers import Scorer
+from workbench.models.gateway import Gateway
 from workbench.models.policy import Policy
 from workbench.models.scope import CURRENT, NodeScope, RunScope
 from workbench.run import Run
@@ -23,6 +25,7 @@ from workbench.variant.record import Variant
 
 Scorers = Mapping[str, Scorer]
 LONGEST_ERROR = 300
+_UNVARIED = Variant()
 
 
 def traits_of(scorer: Scorer) -> ScorerTraits:
@@ -53,24 +56,22 @@ def _arguments(scorer: Scorer, output: Any, case: Any, run: Run | None) -> inspe
     return signature.bind(**dict(zip(others, (output, case), strict=False)), run=run)
 
 
-def judging_scope(run: Run, policy: Policy | None = None) -> RunScope:
-    return RunScope(run._registry.gateway, judging(run.id), Variant(), policy or Policy())
+def judging_scope(gateway: Gateway, run: str, policy: Policy, repeat: int = 0) -> RunScope:
+    """For the model calls that are made about a run, and are no part of it."""
+    return RunScope(gateway, judging(run), _UNVARIED, policy, repeat)
 
 
 def score(scorer: Scorer, run: Run, case: Mapping[str, Any], name: str = "scorer") -> Score:
     """The score of a finished run. If a judge's server stays down, this raises."""
-    return loop.wait(score_patiently(scorer, run, case, name, judging_scope(run), Patience()))
+    scope = judging_scope(run._registry.gateway, run.id, Policy())
+    return loop.wait(score_patiently(scorer, run, case, name, scope))
 
 
 async def score_patiently(
-    scorer: Scorer,
-    run: Run,
-    case: Mapping[str, Any],
-    name: str,
-    scope: RunScope,
-    patience: Patience,
+    scorer: Scorer, run: Run, case: Mapping[str, Any], name: str, scope: RunScope
 ) -> Score:
     """An outage of a judge's server is no more a result than one of the variant's."""
+    patience = Patience()
     while True:
         scope.outages.clear()
         result = await _call(scorer, run, case, NodeScope(scope, 0, name, name, threading.Event()))

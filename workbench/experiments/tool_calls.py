@@ -65,7 +65,7 @@ def wanted_in(cell: Any) -> list[Call]:
     """Raises ValueError if the cell is no list of calls."""
     cure = 'Write the calls as [{"name": "refund", "args": {"order": 7}}]'
     try:
-        listed = as_data(data_in(cell.strip()) if isinstance(cell, str) else cell)
+        listed = as_data(data_in(cell) if isinstance(cell, str) else cell)
     except ValueError:
         raise ValueError(f"{cure}, not as {cell!r:.60}.") from None
     calls = []
@@ -101,16 +101,21 @@ def mistakes(wanted: list[Call], made: list[Call], match: str) -> tuple[list[Cal
     return [] if match == "subset" else missing, [] if match == "superset" else extra
 
 
+def misses(wanted: list[Call], made: list[Call], match: str) -> tuple[list[Call], list[Call]]:
+    """As `mistakes`, with the calls that were probably meant to be the missing ones."""
+    if match != "superset":
+        return mistakes(wanted, made, match)
+    missing, others = mistakes(wanted, made, "unordered")
+    return missing, [call for call in others if any(call.name == each.name for each in missing)]
+
+
 def reason(wanted: list[Call], made: list[Call], match: str) -> str | None:
     """What is wrong with the calls, or None if they match."""
-    missing, extra = mistakes(wanted, made, match)
+    missing, extra = misses(wanted, made, match)
     if not missing and not extra:
         return None
     if match == "strict" and not any(mistakes(wanted, made, "unordered")):
         return f"wanted {' then '.join(map(str, wanted))}, got {' then '.join(map(str, made))}"
-    if match == "superset":  # Another call of that tool is the nearest miss.
-        others = mistakes(wanted, made, "unordered")[1]
-        extra = [call for call in others if any(call.name == each.name for each in missing)]
     parts = []
     for want, got in zip_longest(sorted(missing, key=str), sorted(extra, key=str)):
         parts.append(f"wanted {want}, got {got or 'no such call'}" if want else f"unwanted {got}")

@@ -4,19 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from workbench.cases.case import plain
+from workbench.cases.text import plain
+from workbench.experiments.exhibits import texts_in
 from workbench.experiments.keys import asked_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total
-from workbench.history.history import History, Position
+from workbench.history.history import History
 from workbench.history.outcome import outcome_of
+from workbench.history.position import Position
 from workbench.models.finishes import is_cut
-from workbench.models.request import is_sampled, key_of, messages_of
+from workbench.models.request import is_sampled, key_of, messages_of, text_of
 from workbench.store.encoding.fingerprint import value_key
 from workbench.store.events import (
     Event,
     GuardEvent,
     Notice,
+    OutcomeEvent,
     SettingEvent,
     ToolEvent,
     UnseenCallEvent,
@@ -64,16 +67,16 @@ def merged(inputs: Iterable[Any]) -> Any:
     return {name: value for each in inputs for name, value in each.items()}
 
 
-def measured(history: History, position: Position, repeats: int = 1) -> Result:
-    """Of the run, with the turns before it."""
-    output = position.output
+def measured(turns: list[History], position: Position, repeats: int = 1) -> Result:
+    """Of a conversation, whose last turn stands at `position`."""
+    history, output = turns[-1], position.output
     with history.store.transaction():
-        turns = history.turns()
         inputs = [turn.setup("input") for turn in turns]
         calls = [call for turn in turns for call in turn.calls()]
         events = [event for turn in turns for event in turn.events(Event)]
         steps = [row for turn in turns for row in turn.executions()]
-        outcomes = [outcome_of(turn) for turn in turns]
+        reporting = {event.run for event in events if isinstance(event, OutcomeEvent)}
+        outcomes = [outcome_of(turn) for turn in turns if turn.id in reporting]
     longest: dict[tuple[str, int], float] = defaultdict(float)
     for row in steps:  # Parallel nodes overlap, and inner nodes are part of outer ones.
         longest[row.run, row.step] = max(longest[row.run, row.step], row.seconds or 0)
@@ -106,7 +109,7 @@ def measured(history: History, position: Position, repeats: int = 1) -> Result:
         last_step=position.step,
         echoed=echoed,
         overwritten=overwritten,
-        rewrote_case=_rewrote_case(history, calls, inputs),
+        rewrote_case=list(_rewrote_case(history, calls, inputs)),
         settings=sorted({event.name for event in events if isinstance(event, SettingEvent)}),
     )
 
@@ -137,37 +140,16 @@ def _echoes(given: Any, output: Any, steps: list[StepRecord]) -> tuple[list[str]
     return [n for n in passed if n not in written], [n for n in passed if n in written]
 
 
-def _rewrote_case(history: History, calls: list[CallRecord], given: Any) -> list[OverrideKey]:
-    rewrote: list[OverrideKey] = []
+def _rewrote_case(history: History, calls: list[CallRecord], given: Any) -> Iterator[OverrideKey]:
     for node, swaps in history.variant.replace.items():
         for old, new in swaps.items():
             key = ("replace", node, old)
-            pieces = [piece.replace(old, new) for piece in _pieces_around(old, given)]
-            sent = (
-                text
-                for call in calls
-                if pieces and list(key) in call.details.get("used", ())
-                for text in _texts(messages_of(call.request))
-            )
+            pieces = [
+                text[max(0, start - NEARBY) : start + len(old) + NEARBY].strip().replace(old, new)
+                for text in texts_in(given)
+                if (start := text.find(old)) >= 0
+            ]
+            varied = (c for c in calls if pieces and list(key) in c.details.get("used", ()))
+            sent = (text_of(each) for call in varied for each in messages_of(call.request))
             if any(piece in text for text in sent for piece in pieces):
-                rewrote.append(key)
-    return rewrote
-
-
-def _pieces_around(old: str, given: Any) -> Iterator[str]:
-    for text in _texts(given):
-        if (start := text.find(old)) >= 0:
-            yield text[max(0, start - NEARBY) : start + len(old) + NEARBY].strip()
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """The text in a value, and in its messages and documents, but for the names of roles."""
-    value = getattr(value, "page_content", getattr(value, "content", value))
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        is_message = "role" in value and "content" in value
-        yield from _texts(value["content"] if is_message else list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)
+                yield key

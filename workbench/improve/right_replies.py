@@ -7,7 +7,8 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from workbench.blame.forks import Forks
-from workbench.cases.case import answer_in, plain
+from workbench.cases.case import answer_in
+from workbench.cases.text import plain
 from workbench.improve.candidates import Outcome
 from workbench.improve.examples import Example
 from workbench.improve.spelling import Spelling, accepted, spelling_of

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from importlib.util import resolve_name
-from itertools import chain
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -267,19 +265,12 @@ def _edited(namespaces: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _imported_by(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    names = set()
-    for name in _import_lines(namespace):
-        names |= {name, name.rpartition(".")[0]}
-    return (getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(names))
-
-
-def _import_lines(namespace: dict[str, Any]) -> Iterator[str]:
-    """The names that a module's file imports, or a notebook's cells."""
-    file = namespace.get("__file__")
+    """The modules that a module's file imports, or a notebook's cells."""
+    file, package = namespace.get("__file__"), namespace.get("__package__")
     texts = [content_of(Path(file)) or b""] if file else list(namespace.get("_ih", ()))
-    for name in chain.from_iterable(map(imports_in, texts)):
-        with suppress(ImportError):
-            yield resolve_name(name, namespace.get("__package__"))
+    names = {name for text in texts for name in imports_in(text, package)}
+    names |= {name.rpartition(".")[0] for name in names}
+    return (getattr(sys.modules.get(name), "__dict__", {}) for name in sorted(names))
 
 
 def _is_edited(namespace: dict[str, Any]) -> bool:

@@ -4,9 +4,10 @@ import ast
 import io
 import linecache
 from _imp import _fix_co_filename  # type: ignore[attr-defined]
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.util import decode_source
+from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from types import CodeType
 
@@ -56,8 +57,8 @@ def content_of(file: Path) -> bytes | None:
 
 
 @lru_cache(maxsize=1024)
-def imports_in(source: bytes | str) -> list[str]:
-    """All that it may import, also inside its functions. A relative name keeps its dots."""
+def imports_in(source: bytes | str, package: str | None) -> list[str]:
+    """The full names of all that it may import, also inside its functions."""
     try:
         nodes = ast.walk(ast.parse(source))
     except (SyntaxError, ValueError):  # It is reported if the file is ever imported.
@@ -67,6 +68,7 @@ def imports_in(source: bytes | str) -> list[str]:
         if isinstance(node, ast.Import):
             names += [each.name for each in node.names]
         elif isinstance(node, ast.ImportFrom):
-            package = "." * node.level + (f"{node.module}." if node.module else "")
-            names += [package + each.name for each in node.names]
+            start = "." * node.level + (f"{node.module}." if node.module else "")
+            with suppress(ImportError):
+                names += [resolve_name(start + each.name, package) for each in node.names]
     return names

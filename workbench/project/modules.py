@@ -264,9 +264,7 @@ class Load(InspectLoader):
         if version is None or place is None:
             return
         package = name if place.folders else name.rpartition(".")[0]
-        for each in imports_in(version.source):
-            with suppress(ImportError):
-                yield resolve_name(each, package)
+        yield from imports_in(version.source, package)
         if b"import_module(" in version.source or b"__import__(" in version.source:
             yield from _all_in([str(each) for each in self._folders[1:]])  # The name is computed.
 

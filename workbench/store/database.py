@@ -68,5 +68,5 @@ class Store(Database):
                 f"{getattr(error.__cause__, 'orig', error.__cause__)}. New runs will reuse the "
                 "space. To give it back, make room for a copy of the file and call bench.delete().",
                 WorkbenchWarning,
-                stacklevel=4,
+                stacklevel=3,
             )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from workbench.errors import WorkbenchError, did_you_mean
-from workbench.experiments.results import statistics
+from workbench.experiments.results import problems, statistics
 from workbench.experiments.results.analysis import Analysis
 from workbench.experiments.results.baseline import Baseline, BaselineCase
 from workbench.experiments.results.phrases import count
@@ -134,7 +134,7 @@ class _Checks:
         analysis, limit = self.analysis, self.limits.success
         runs = len(self.results)
         if not analysis.stopped_early:
-            runs = analysis.planned // len(analysis.variants)
+            runs = analysis.design.runs // len(analysis.variants)
         complete = sum(result.succeeded for result in self.results)
         reason = f"{complete:,} of {count(runs, 'run')} are complete, and {limit:.0%} must be."
         return Check("success", complete / runs, limit, complete / runs >= limit, reason)
@@ -151,9 +151,10 @@ class _Checks:
                 f"A request kept failing in {count(self.baseline.refused, 'run')} of the "
                 "baseline, so its scores there are the server's. Run the baseline again.",
             )
-        for reach in self.analysis.reach(self.variant):
-            if not reach.cases:
-                yield _unchecked("override", f"Its override {reach.what} was never used.")
+        for notice in problems.unused_overrides(self.analysis, self.variant):
+            yield _unchecked("override", notice.message)
+        for notice in problems.notices_in(self.results):
+            yield Check("notice", math.nan, math.nan, True, notice.message)
         for name, scorer in self.ours.scorers.items():
             if scorer.errors:
                 reason = f"The scorer raised on {count(scorer.errors, 'run')}."

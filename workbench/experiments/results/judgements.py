@@ -1,6 +1,6 @@
 """What a person's blind choices show, and how far a judge agrees with that person."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
 
@@ -8,20 +8,9 @@ import numpy as np
 import scipy
 
 from workbench.experiments.results import statistics
+from workbench.experiments.results.measures import Measures
 
-# By an input's key and two outputs' keys in order: 1 for the first, -1 for the second, 0 for a tie.
-Choices = Mapping[tuple[str, ...], int]
 MOST_FORESEEN = 2_000  # choices
-
-
-def choice_between(choices: Choices, case: str, ours: str, theirs: str) -> int | None:
-    """1 for our output and -1 for theirs. Equal outputs are a tie, and None is no choice yet."""
-    if ours == theirs:
-        return 0
-    if ours < theirs:
-        return choices.get((case, ours, theirs))
-    reverse = choices.get((case, theirs, ours))
-    return reverse and -reverse
 
 
 @dataclass(frozen=True)
@@ -84,6 +73,48 @@ class Agreement:
         told_apart = sum(lead != 0 for lead, _ in sides)
         p = scipy.stats.binom.sf(agreed - 1, told_apart, 0.5)
         return cls("choice", agreed, len(sides), told_apart / 2 / len(sides), float(p))
+
+
+def preference(measures: Measures, variant: str) -> Preference:
+    pieces, rivals = defaultdict(list), measures.rivals(variant)
+    for case in rivals:
+        pieces[measures.evidence_of[measures.design.input_keys[case]]].append(case)
+    signs, equal, left = [], 0, []
+    for cases in pieces.values():
+        differing = [n for n in cases if len({t.result.output_key for t in rivals[n]}) > 1]
+        made = [each for n in differing if (each := measures.choice(*rivals[n])) is not None]
+        if made:
+            signs.append(np.sign(sum(made)))
+        elif differing:
+            left.append(differing[0])
+        else:
+            equal += 1
+    return Preference(variant, signs.count(1), signs.count(-1), signs.count(0), equal, left)
+
+
+def agreements(measures: Measures, judge: str) -> list[Agreement]:
+    """With the person's marks, or else ratings other than 3, and with their choices."""
+    lower, keys = measures.lower_is_better(judge), measures.design.input_keys
+    scores = {trial.key: trial.result.scores.get(judge) for trial in measures.trials}
+    verdicts, sides = {}, {}
+    for trial in measures.trials:
+        right = trial.rating > 3 if trial.rating and trial.rating != 3 else None
+        right = right if trial.marked_right is None else trial.marked_right
+        if right is not None and isinstance(score := scores[trial.key], bool):
+            verdicts[keys[trial.case], trial.result.output_key] = score != lower, right
+    for ours, theirs in (
+        p for each in measures.variants[1:] for p in measures.rivals(each).values()
+    ):
+        a, b, choice = (
+            scores[ours.key],
+            scores[theirs.key],
+            measures.choice(ours, theirs),
+        )
+        if choice and a is not None and b is not None:
+            pair = keys[ours.case], ours.result.output_key, theirs.result.output_key
+            sides[pair] = b - a if lower else a - b, choice
+    found = [Agreement.on_outputs(list(verdicts.values()))] if verdicts else []
+    return found + ([Agreement.on_choices(list(sides.values()))] if sides else [])
 
 
 def beats_chance(agreements: list[Agreement]) -> bool:

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from workbench.errors import did_you_mean
-from workbench.experiments.records import Trial
-from workbench.experiments.results.analysis import Analysis, Reach
+from workbench.experiments.records import Result
+from workbench.experiments.results.analysis import Analysis
+from workbench.experiments.results.measures import Reach
 from workbench.experiments.results.phrases import count
+from workbench.history.failures import in_words
+from workbench.store.events import UNUSED_OVERRIDE, Notice
 
 HARDLY = 0.5  # An override that reached less than this share of the cases gets a warning.
 
@@ -15,25 +18,37 @@ HARDLY = 0.5  # An override that reached less than this share of the cases gets 
 def problems(analysis: Analysis) -> Iterator[str]:
     if analysis.unfinished:
         yield (
-            f"Only {len(analysis.trials):,} of {analysis.planned:,} runs are done: it was "
+            f"Only {len(analysis.trials):,} of {analysis.design.runs:,} runs are done: it was "
             "interrupted or its budget is spent. The same compare(), with a higher budget if it "
             "had one, goes on from there."
         )
     yield from analysis.design.notes
     for variant in analysis.variants:
+        yield from (each.message for each in unused_overrides(analysis, variant))
         for check in (_leaks, _overrides, _endings, _model_calls):
             yield from check(analysis, variant)
-    yield from notices(analysis.trials)
+    yield from (each.message for each in notices_in(t.result for t in analysis.trials))
     yield from _identical_arms(analysis)
     yield from _scorer_errors(analysis)
     yield from _repeated_cases(analysis)
 
 
-def notices(trials: Iterable[Trial]) -> Iterable[str]:
-    """Those of the runs, one for each topic."""
-    return {
-        topic: text for trial in trials for topic, text in trial.result.notices.items()
-    }.values()
+def unused_overrides(analysis: Analysis, variant: str) -> Iterator[Notice]:
+    """No one run can tell, since another case may take the branch that uses the override."""
+    results = analysis.of(variant)
+    for reach in analysis.reach(variant):
+        if not reach.cases:
+            message = f"{variant!r} never used its override {reach.what}, so that changed nothing."
+            if reach.key[0] == "config":
+                asked_for = {name for result in results for name in result.settings}
+                message += f" {did_you_mean(reach.key[1], sorted(asked_for))}"
+            yield Notice(message=message, topic=UNUSED_OVERRIDE)
+
+
+def notices_in(results: Iterable[Result]) -> list[Notice]:
+    """Those that are stored with these runs, one for each topic."""
+    latest = {topic: text for result in results for topic, text in result.notices.items()}
+    return [Notice(message=text, topic=topic) for topic, text in latest.items()]
 
 
 def _leaks(analysis: Analysis, variant: str) -> Iterator[str]:
@@ -58,15 +73,7 @@ def reached_few(reach: Reach) -> bool:
 def _overrides(analysis: Analysis, variant: str) -> Iterator[str]:
     trials = [trial for trial in analysis.trials if trial.variant == variant]
     for reach in analysis.reach(variant):
-        if not reach.cases:
-            hint = ""
-            if reach.key[0] == "config":
-                asked_for = {name for trial in trials for name in trial.result.settings}
-                hint = f" {did_you_mean(reach.key[1], sorted(asked_for))}"
-            yield (
-                f"{variant!r} never used its override {reach.what}, so that changed nothing.{hint}"
-            )
-        elif reached_few(reach):
+        if reach.cases and reached_few(reach):
             yield (
                 f"{variant!r} used its override {reach.what} in only {reach.cases} of "
                 f"{count(reach.of, 'case')}. The others say nothing about it."
@@ -83,7 +90,7 @@ def _endings(analysis: Analysis, variant: str) -> Iterator[str]:
     of_runs = f"of {count(len(results), 'run')} of {variant!r}"
     for status in ("failed", "waiting", "paused"):
         if broken := [result for result in results if result.status == status]:
-            cause = f" ({broken[0].message:.150})" if broken[0].message else ""
+            cause = f" ({in_words(broken[0].message):.150})" if broken[0].message else ""
             cure = (
                 " Give answers=, or --answers in a command, to reply to its questions."
                 if status == "waiting"

@@ -8,10 +8,10 @@ import numpy as np
 from workbench.experiments.results import statistics
 from workbench.experiments.results.analysis import PREFERENCE, Analysis, Comparison
 from workbench.experiments.results.judgements import Preference
+from workbench.experiments.results.measures import Measures
 from workbench.experiments.results.phrases import count
 from workbench.experiments.results.problems import problems, reached_few
 
-__all__ = ["conclusions", "count", "outlook", "paragraph", "problems"]
 MOST_WARNINGS = 4  # in the paragraph
 
 
@@ -210,8 +210,8 @@ def name_of(analysis: Analysis, metric: str) -> str:
     return f"{metric} (judged by a model)" if traits and traits.judge else metric
 
 
-def figure(analysis: Analysis, metric: str, value: float) -> str:
-    return f"{value:.0%}" if analysis.is_rate(metric) else amount(value)
+def figure(measures: Measures, metric: str, value: float) -> str:
+    return f"{value:.0%}" if measures.is_rate(metric) else amount(value)
 
 
 def change(analysis: Analysis, metric: str, difference: float) -> str:

@@ -19,13 +19,13 @@ from workbench.errors import RunBusyError, StoreError, WorkbenchError
 from workbench.experiments.outages import Patience
 from workbench.experiments.plan import Answers, Plan
 from workbench.experiments.records import TrialKey
+from workbench.experiments.scores import judging_scope
 from workbench.history.history import History
 from workbench.history.outcome import outcome_of
+from workbench.history.position import Position
 from workbench.history.structure import Graph
 from workbench.models.policy import Policy
-from workbench.models.scope import CURRENT, NodeScope, RunScope
-from workbench.store.records import judging
-from workbench.variant.record import Variant
+from workbench.models.scope import CURRENT, NodeScope
 
 MOST_TURNS = 20  # of a conversation, up to which `user=` may take it
 MOST_ROUNDS_OF_QUESTIONS = 100  # A graph that keeps asking is left waiting.
@@ -108,7 +108,7 @@ class Attempts:
     async def _ask_user(self, key: TrialKey, history: History, policy: Policy) -> Any:
         """Its model calls are filed with the scorers', and its server's outages waited out."""
         assert self.plan.cases.user is not None
-        scope = RunScope(self.registry.gateway, judging(history.id), Variant(), policy, key.repeat)
+        scope = judging_scope(self.registry.gateway, history.id, policy, key.repeat)
         patience, output = Patience(), history.position().output
         while True:
             scope.outages.clear()
@@ -138,8 +138,12 @@ class Attempts:
                 "Mend it, and the same call goes on."
             ) from error
 
-    def refuse_if_held(self, driver: Driver) -> None:
-        driver.refuse_if_held(arm.graph for arm in self.plan.arms.values())
+    def ending(self, driver: Driver) -> Position:
+        """Where a run has come to rest. A hold is raised."""
+        position = driver.history.position()
+        if position.held:
+            driver.refuse_if_held(arm.graph for arm in self.plan.arms.values())
+        return position
 
     async def drive(self, driver: Driver, key: TrialKey) -> None:
         """A failure of the run is kept with it, and is not raised."""
@@ -161,7 +165,9 @@ class Attempts:
             position = driver.history.position()
             may_never_stop = position.step >= last_step + STEPS_WITHOUT_LIMIT
             if position.status == "waiting":
-                await self._answer(driver, answers, case)
+                for question in position.unanswered:
+                    reply = await self._call("answers=", answers, case, question)
+                    await driver.answer(reply, question.id)
             elif (
                 position.status != "paused"
                 or position.message == STOPPED
@@ -171,11 +177,6 @@ class Attempts:
                 return
             last_step = position.step
             await _advance(driver)
-
-    async def _answer(self, driver: Driver, answers: Answers, case: int) -> None:
-        for question in driver.history.position().unanswered:
-            reply = await self._call("answers=", answers, case, question)
-            await driver.answer(reply, question.id)
 
 
 async def _advance(driver: Driver) -> None:

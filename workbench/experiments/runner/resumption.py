@@ -6,7 +6,6 @@ Each is run again on its stored replies and tool results, as a rehearsal with no
 from functools import partial
 
 from workbench.experiments import scores, trial
-from workbench.experiments.outages import Patience
 from workbench.experiments.records import Result, TrialKey
 from workbench.experiments.results.phrases import count
 from workbench.experiments.runner.attempts import Attempts, in_parallel
@@ -27,12 +26,9 @@ class Changed(Exception):
 class Replay:
     def __init__(self, attempts: Attempts, experiment: str) -> None:
         self.attempts, self.experiment = attempts, experiment
-        self.plan, self.store = attempts.plan, attempts.registry.store
-        self.records = {
-            TrialKey(each.variant, each.case, each.repeat): each
-            for each in self.store.trials.of(experiment)
-            if each.result
-        }
+        self.plan, self.gateway = attempts.plan, attempts.registry.gateway
+        self.store = self.gateway.store
+        self.records = {TrialKey.of(t): t for t in self.store.trials.of(experiment) if t.result}
         self.kept: dict[TrialKey, Result] = {}  # the results that still stand
         self._unchecked = 0
         self._scratch: list[str] = []
@@ -72,48 +68,47 @@ class Replay:
             raise Changed(f"on case {key.case}, {key.variant!r} {difference}")
         self.kept[key] = before
 
-    async def _played(self, key: TrialKey, turns: list[str]) -> History | str:
-        """The last turn, run again, or how the conversation differs."""
-        permissions, turn = self.attempts.registry.gateway.permissions, None
-        await self.attempts.set_up(key)
-        for run in turns:
+    async def _difference(self, key: TrialKey, runs: list[str], before: Result) -> str | None:
+        attempts, turn, turns = self.attempts, None, list[History]()
+        await attempts.set_up(key)
+        for run in runs:
             with self.store.transaction():
-                policy = Policy(permissions, partial(list, [run]), replay_only=True)
-                driver = self.attempts.create(key, policy, turn)
+                policy = Policy(self.gateway.permissions, partial(list, [run]), replay_only=True)
+                driver = attempts.create(key, policy, turn)
                 self.store.runs.set_owner(driver.history.id, self.experiment)
             self._scratch.append(driver.history.id)
-            await self.attempts.drive(driver, key)
-            self.attempts.refuse_if_held(driver)
+            turns.append(driver.history)
+            await attempts.drive(driver, key)
+            position = attempts.ending(driver)
             if driver.scope.not_stored:
                 return f"makes a call that it did not make before ({driver.scope.not_stored[0]})"
-            policy = Policy(earlier=partial(list, [judging(run)]), replay_only=True)
             try:
-                turn = await self.attempts.next_turn(key, driver.history, policy)
+                turn = await attempts.next_turn(key, driver.history, _as_judged(run))
             except NotStored:
                 return "has a user that makes other model calls than it did"
-            if (turn is None) != (run == turns[-1]):
+            if (turn is None) != (run == runs[-1]):
                 return "has another number of turns"
-        return driver.history
-
-    async def _difference(self, key: TrialKey, turns: list[str], before: Result) -> str | None:
-        history, last = await self._played(key, turns), turns[-1]
-        if isinstance(history, str):
-            return history
-        now = trial.measured(history, history.position())
+        now = trial.measured(turns, position)
         if now.requests_key != before.requests_key:
             return "makes other model calls than it did"
         if (now.status, now.output_key) != (before.status, before.output_key):
             return "gives another output"
         if now.status != "finished":
             return None
-        run, case = run_of(self.attempts.registry, last), self.plan.cases.cases[key.case]
-        if self.store.runs.get(last).revision != before.revision:
-            run = run_of(self.attempts.registry, history)
-        policy = Policy(earlier=lambda: [judging(last)], replay_only=True)
-        scope = scores.judging_scope(run_of(self.attempts.registry, history), policy)
+        return await self._rescored(key, runs[-1], turns[-1], before)
+
+    async def _rescored(self, key: TrialKey, old: str, new: History, before: Result) -> str | None:
+        was_edited = self.store.runs.get(old).revision != before.revision
+        run = run_of(self.attempts.registry, new if was_edited else old)
+        case = self.plan.cases.cases[key.case]
+        scope = scores.judging_scope(self.gateway, new.id, _as_judged(old))
         for name, scorer in self.plan.scorers.items():
-            score = await scores.score_patiently(scorer, run, case, name, scope, Patience())
+            score = await scores.score_patiently(scorer, run, case, name, scope)
             is_same = score.value == before.scores.get(name) and not scope.not_stored
             if not is_same or (score.error is None) == (name in before.errors):
                 return f"gets another score from {name!r}"
         return None
+
+
+def _as_judged(run: str) -> Policy:
+    return Policy(earlier=partial(list, [judging(run)]), replay_only=True)

@@ -19,20 +19,21 @@ from workbench.errors import ModelUnavailableError, WorkbenchError, WorkbenchWar
 from workbench.experiments import scores, trial
 from workbench.experiments.outages import Patience, stored
 from workbench.experiments.plan import Plan, check_count
-from workbench.experiments.records import Design, Trial, TrialKey, Usage, known_tokens
+from workbench.experiments.records import Design, Trial, TrialKey, known_tokens
 from workbench.experiments.results import early_stop
-from workbench.experiments.results.analysis import Analysis
-from workbench.experiments.results.problems import notices
+from workbench.experiments.results.measures import Measures
+from workbench.experiments.results.problems import notices_in
 from workbench.experiments.results.verdict import figure
 from workbench.experiments.runner.attempts import Attempts, Turn, Workers, in_parallel
 from workbench.experiments.runner.progress import Progress
 from workbench.experiments.runner.resumption import Changed, Replay
 from workbench.history.history import History
+from workbench.history.position import Position
 from workbench.models.finishes import is_whole
 from workbench.models.policy import Policy
 from workbench.models.scope import Outage
 from workbench.run import run_of
-from workbench.store.records import ExperimentRecord, TrialRecord, judging
+from workbench.store.records import CallRecord, ExperimentRecord, TrialRecord, judging
 from workbench.store.values import Values
 
 # Runs under way advance together, so few give early results. But among more of them, the queue
@@ -63,6 +64,7 @@ class Runner:
         if options.workers:
             _check_for_workers(plan, bool(self.gateway.permissions.stubs))
         self.id, self.design = "", plan.design
+        self._fingerprint = plan.call_key(options.name, options.owner)
         self.attempts = Attempts(registry, plan)
         self.done: dict[TrialKey, Trial] = {}
         self.spent = 0
@@ -87,13 +89,13 @@ class Runner:
             ) from None
         except KeyboardInterrupt:
             raise self._interrupted() from None
-        for message in notices(self.done.values()):
-            warnings.warn(message, WorkbenchWarning, stacklevel=4)
+        for notice in notices_in(each.result for each in self.done.values()):
+            warnings.warn(notice.message, WorkbenchWarning, stacklevel=4)
         return self.id
 
     def _interrupted(self) -> KeyboardInterrupt:
         line = (
-            f"Interrupted. {len(self.done):,} of {self._planned:,} runs are kept, and the same "
+            f"Interrupted. {len(self.done):,} of {self.design.runs:,} runs are kept, and the same "
             "call goes on from there."
             if self.id and not self.options.owner
             else "Interrupted. Nothing is lost, and the same call goes on."
@@ -102,10 +104,6 @@ class Runner:
         vars(interrupt)["_render_traceback_"] = lambda: [line]  # IPython shows just this.
         return interrupt
 
-    @property
-    def _planned(self) -> int:
-        return len(self.plan.arms) * len(self.design.cases) * self.plan.repeats
-
     def _add(self) -> str:
         values, options = Values(self.store), self.options
         with values.writing():
@@ -113,7 +111,7 @@ class Runner:
                 id=creation.new_id(),
                 name=options.name,
                 created=time.time(),
-                fingerprint=self.plan.call_key(options.name, options.owner),
+                fingerprint=self._fingerprint,
                 plan=values.put(self.design.as_data()),
                 owner=options.owner,
             )
@@ -122,8 +120,7 @@ class Runner:
 
     def _go_on(self) -> bool:
         """With the same call's experiment, if that was interrupted and the code is the same."""
-        key = self.plan.call_key(self.options.name, self.options.owner)
-        earlier = self.store.experiments.with_fingerprint(key)
+        earlier = self.store.experiments.with_fingerprint(self._fingerprint)
         if not earlier or earlier[-1].status != "unfinished":
             return False
         record = earlier[-1]
@@ -154,7 +151,7 @@ class Runner:
             with values.writing():
                 self.store.experiments.set_plan(self.id, values.put(self.design.as_data()))
         for record in self.store.trials.of(self.id):
-            key = TrialKey(record.variant, record.case, record.repeat)
+            key = TrialKey.of(record)
             self._runs[key] = [record.run]
             for run in self._runs[key]:
                 owned = self.store.runs.owned_by(run)
@@ -165,9 +162,9 @@ class Runner:
                 self._count(Trial(*key, record.run, replay.kept[key]))
 
     def _run_trials(self) -> None:
-        with Progress(self._planned, len(self.done), shown=self.options.progress) as bar:
+        with Progress(self.design.runs, len(self.done), shown=self.options.progress) as bar:
             self._wait(self._all(), lambda: self._show(bar))
-        if not Analysis(self.design, list(self.done.values())).unfinished:
+        if not self._measures().unfinished:
             self.store.experiments.set_status(self.id, "finished")
 
     def _show(self, bar: Progress) -> None:
@@ -182,20 +179,19 @@ class Runner:
         partly = sum(min(0.9, each / max(1, usual_steps)) for each in steps)
         waiting = any(patience.waiting for patience in list(self._patiences.values()))
         unfinished = [run for key in list(self._patiences) for run in self._runs[key]]
-        calls = [call for run in unfinished for call in self.store.calls.of(run)]
-        spent = self.spent + sum(call.known_tokens for call in calls if call.source == "live")
+        spent = self.spent + known_tokens(self._sent_by(unfinished))
         note = "waiting for the model server" if waiting else f"{spent:,} tokens spent"
         bar.show(len(self.done), note + self._scores_so_far(), partly)
 
     def _scores_so_far(self) -> str:
         """On the first scorer, over the cases that every variant has finished."""
-        done = list(self.done.values())
-        if self.design.scorers and len(done) != self._so_far[0]:
-            analysis = Analysis(self.design, done)
-            name = analysis.scores[0]
-            scores = analysis.by_case(name).dropna()
-            means = (f"{each} {figure(analysis, name, scores[each].mean())}" for each in scores)
-            self._so_far = len(done), f"; {name}: {', '.join(means)}" if len(scores) else ""
+        if self.design.scorers and len(self.done) != self._so_far[0]:
+            measures = self._measures()
+            name = measures.scores[0]
+            scores = measures.by_case(name).dropna()
+            means = (f"{each} {figure(measures, name, scores[each].mean())}" for each in scores)
+            words = f"; {name}: {', '.join(means)}" if len(scores) else ""
+            self._so_far = len(measures.trials), words
         return self._so_far[1]
 
     def _wait(self, work: Coroutine[Any, Any, None], show: Callable[[], None]) -> None:
@@ -230,7 +226,7 @@ class Runner:
             cases_so_far.update(batch)
             # After an interruption, later cases may be under way: it was not settled here.
             is_latest = all(key.case in cases_so_far for key in self._runs)
-            if self._is_spent() or (is_latest and self._is_settled()):
+            if self._is_spent() or (is_latest and self._measures().settled):
                 return
 
     def _width(self) -> int:
@@ -243,8 +239,8 @@ class Runner:
             return slots
         return max(IN_FLIGHT, CASES_IN_FLIGHT * len(self.plan.arms), 2 * slots)
 
-    def _is_settled(self) -> bool:
-        return Analysis(self.design, list(self.done.values())).settled
+    def _measures(self) -> Measures:
+        return Measures(self.design, list(self.done.values()))
 
     def _is_spent(self) -> bool:
         return self.options.budget is not None and self.spent >= self.options.budget
@@ -266,27 +262,27 @@ class Runner:
         patience = self._patiences[key] = Patience()
         try:
             while True:
-                driver, outages = await self._attempt(key)
-                turns = driver.history.turns() if outages else []
-                calls = [call for turn in turns for call in turn.calls()]
+                drivers, position, outages = await self._attempt(key)
+                turns = [driver.history for driver in drivers]
+                calls = [call for turn in turns if outages for call in turn.calls()]
                 answered = sum(is_whole(call.finish) for call in calls)
                 if not await patience.worth_another_attempt(outages, answered):
                     break
-            await self._keep(key, driver, refused=bool(outages))
+            await self._keep(key, turns, position, refused=bool(outages))
         finally:
             del self._patiences[key]
 
-    async def _attempt(self, key: TrialKey) -> tuple[Driver, list[Outage]]:
+    async def _attempt(self, key: TrialKey) -> tuple[list[Driver], Position, list[Outage]]:
         """Plays the case to its last turn."""
         await self.attempts.set_up(key)
-        turn, outages = None, list[Outage]()
+        turn, drivers, outages = None, list[Driver](), list[Outage]()
         while True:
-            driver = self._begin(key, turn)
+            drivers.append(driver := self._begin(key, turn))
             outages += await self._execute(driver, key)
-            self.attempts.refuse_if_held(driver)
+            position = self.attempts.ending(driver)
             turn = await self.attempts.next_turn(key, driver.history, self._scorers_policy)
             if turn is None:
-                return driver, outages
+                return drivers, position, outages
 
     def _begin(self, key: TrialKey, turn: Turn | None) -> Driver:
         number = turn.number if turn else 0
@@ -339,21 +335,23 @@ class Runner:
         calls = self.store.calls.of(driver.history.id)
         return stored(calls, lambda: len(self.done) > done_before)
 
-    async def _keep(self, key: TrialKey, driver: Driver, *, refused: bool) -> None:
-        history, plan = driver.history, self.plan
-        position = history.position()
+    async def _keep(
+        self, key: TrialKey, turns: list[History], position: Position, *, refused: bool
+    ) -> None:
+        history, plan = turns[-1], self.plan
         if (position.status, position.message) == ("paused", STOPPED):
             raise WorkbenchError(
                 f"Run {history.id} was stopped. The same compare() goes on from the finished cases."
             )
-        result = trial.measured(history, position, plan.repeats)
+        result = trial.measured(turns, position, plan.repeats)
         result.refused, result.capped = refused, history.id in self.attempts.capped
-        result.wasted = self._wasted(self._runs[key][result.turns :])
+        wasted = self._sent_by(self._runs[key][result.turns :])
+        result.wasted = trial.usage_of(call for call in wasted if call.known_tokens)
         if position.status == "finished":
             run, case = run_of(self.registry, history), plan.cases.cases[key.case]
-            scope = scores.judging_scope(run, self._scorers_policy)
+            scope = scores.judging_scope(self.gateway, run.id, self._scorers_policy)
             for name, scorer in plan.scorers.items():
-                score = await scores.score_patiently(scorer, run, case, name, scope, Patience())
+                score = await scores.score_patiently(scorer, run, case, name, scope)
                 trial.add_score(result, name, score)
         with history.values.writing():
             record = TrialRecord(
@@ -366,17 +364,14 @@ class Runner:
             self.store.trials.put(record)
         self._count(Trial(*key, history.id, result))
 
-    def _wasted(self, runs: list[str]) -> list[Usage]:
-        calls = [call for run in runs for call in self.store.calls.of(run)]
-        return trial.usage_of(call for call in calls if call.known_tokens and call.source == "live")
+    def _sent_by(self, runs: Iterable[str]) -> list[CallRecord]:
+        return [call for run in runs for call in self.store.calls.of(run) if call.source == "live"]
 
     def _count(self, ended: Trial) -> None:
         self.done[ended.key] = ended
         self.spent += known_tokens(ended.result.spent)
         if self.options.budget is not None:
-            for run in self._runs[ended.key]:
-                judged = self.store.calls.of(judging(run))
-                self.spent += sum(call.known_tokens for call in judged if call.source == "live")
+            self.spent += known_tokens(self._sent_by(map(judging, self._runs[ended.key])))
         self._steps += ended.result.last_step * ended.result.turns
 
 
