@@ -294,6 +294,10 @@ def test_asking_again_says_which_earlier_steps_it_cannot_test(bench, ollama):
 
 def test_a_reference_that_could_not_be_tried_is_not_said_to_be_wrong(bench, ollama):
     run, planted = failing(bench, ollama)
-    assert "no model 'absent'" in run.blame(is_right, against=wb.Variant(model="absent")).verdict
+    with pytest.raises(wb.WorkbenchError, match="no model 'absent'"):
+        run.blame(is_right, against=wb.Variant(model="absent"))
+    usual, refusal = ollama.script, Reply("out of memory", status=400)
+    ollama.script = lambda request: refusal if request["model"] == "other" else usual(request)
+    assert "raises an error (Ollama could not" in run.blame(is_right, against=OTHER).verdict
     varied = run.fork(at=0, variant=wb.Variant(options={"seed": 1})).resume()
     assert "under this run's Variant" in varied.blame(is_right, against=planted.graph).verdict
