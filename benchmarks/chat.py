@@ -4,26 +4,27 @@ python -m benchmarks.chat [TURNS ...]
 """
 
 import base64
-import os
 import random
 import sqlite3
 import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import median
 
 from langchain_core.messages import HumanMessage
 from langgraph.graph import MessagesState
 
 import workbench as wb
-from benchmarks.common import timed
+from benchmarks.common import stand_in, timed
 from tests.support.chats import LIMITLESS, chat, prose
 from tests.support.graphs import chain, model
-from tests.support.ollama import StandIn
+from tests.support.views import Screen
 
+SAMPLES = 5
 VARIANTS = {"a": wb.Variant(), "b": wb.Variant(model="other")}
 
 
@@ -59,6 +60,47 @@ def long_chat(turns: int) -> None:
     )
 
 
+def step_costs(turns: int) -> None:
+    """The CPU of one more turn: in LangGraph alone, on a bench, and with a debugger open on it."""
+
+    def cost(work: Callable[[], object]) -> str:
+        return f"{1e3 * median(timed(work, time.process_time) for _ in range(SAMPLES)):.0f} ms"
+
+    def say(state: MessagesState) -> dict[str, object]:
+        return {"messages": [llm.invoke(state["messages"])]}
+
+    def send() -> None:
+        nonlocal run
+        run = run.send(prose(run.id)).resume()
+        if screen:
+            screen.settle()
+
+    llm, screen = model(), None
+    with new_bench() as bench:
+        run = bench.debug(chat(turns + 99), {"messages": []}, config=LIMITLESS)
+        for _ in range(2 * turns):
+            run.step()
+        bare = chat(turns + 99).stream(run.state, LIMITLESS)
+        alone, hidden = cost(lambda: (next(bare), next(bare))), cost(lambda: run.step().step())
+        screen = on_screen(run)
+        shown = cost(lambda: (screen.send("step"), screen.send("step")))
+        print(f"Two steps after {turns} turns: {alone} bare, {hidden}, {shown} with repaints")
+    with new_bench() as bench:
+        screen = None
+        run = bench.debug(chain(say, state=MessagesState), {"messages": ["Hello."]}).resume()
+        for _ in range(turns):
+            send()
+        hidden, screen = cost(send), on_screen(run)
+        print(f"A message after {turns} sent ones: {hidden}, {cost(send)} with repaints")
+
+
+def on_screen(run: wb.Run) -> Screen:
+    """As in a browser, where the picture for a saved notebook is drawn too."""
+    screen = Screen(run)
+    screen.view._replace_still, screen.view.widget.was_shown = lambda *_: None, True
+    return screen
+
+
 def repeated(name: str, content: object, size: int, repeats: int) -> None:
     """One case, through two calls, under two variants."""
 
@@ -79,10 +121,10 @@ def image(size: int) -> list[dict[str, object]]:
 
 
 if __name__ == "__main__":
-    server = StandIn(lambda request: prose(f"reply {len(request['messages'])}"))
-    os.environ |= {"OLLAMA_BASE_URL": server.url, "TQDM_DISABLE": "1"}
+    stand_in(reply=lambda request: prose(f"reply {len(request['messages'])}"))
     for count in map(int, sys.argv[1:] or (50, 500)):
         long_chat(count)
+        step_costs(count)
     for scale in (1, 10):
         repeated("An image", image(300_000 * scale), 300_000 * scale, repeats=3)
         repeated("A text", prose("input", 100_000 * scale), 100_000 * scale, repeats=3)

@@ -20,7 +20,7 @@ def timed(work: Callable[[], object], clock: Callable[[], float] = time.perf_cou
     return clock() - started
 
 
-def stand_in(wait: float = 0, reply: str = ""):
+def stand_in(wait: float = 0, reply: str | Callable[[dict], str] = ""):
     """An Ollama that only waits, in a process of its own so that its CPU is not counted as ours."""
     import multiprocessing
 
@@ -28,7 +28,8 @@ def stand_in(wait: float = 0, reply: str = ""):
 
     def serve(urls):
         def script(request):
-            return Reply(reply or f"About {prompt_of(request)}", wait=wait)
+            said = reply(request) if callable(reply) else reply
+            return Reply(said or f"About {prompt_of(request)}", wait=wait)
 
         urls.put(StandIn(script).url)
         time.sleep(86_400)

@@ -5,12 +5,15 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
+from unittest.mock import patch
 
 from langgraph.graph import END, START, MessagesState, StateGraph
 
 import workbench as wb
 from benchmarks.common import stand_in, timed
 from tests.support.graphs import chain, model
+from workbench.views.debugger import replays
 
 TURNS, NODES = 50, 200
 
@@ -48,6 +51,10 @@ if __name__ == "__main__":
         for make, usual, unit in ((chat, TURNS, "turns"), (long_graph, NODES, "nodes")):
             for size in (usual, 10 * usual):
                 run = make(bench, size).resume()
-                seconds = timed(partial(run.to_html, page), time.process_time)
+                write = partial(run.to_html, page)
+                with patch.object(replays, "MOST_REPLAYS", 0):
+                    bare = median(timed(write, time.process_time) for _ in range(3))
+                seconds = timed(write, time.process_time)
                 megabytes = page.stat().st_size / 1e6
-                print(f"{size:,} {unit}: {seconds:.2f} s of CPU, {megabytes:.2f} MB", flush=True)
+                cpu = f"{seconds:.2f} s of CPU, {bare:.2f} s with no replay"
+                print(f"{size:,} {unit}: {cpu}, {megabytes:.2f} MB", flush=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from langchain_openai import ChatOpenAI
 
 import workbench as wb
 from tests.support.graphs import chain, writer
@@ -24,6 +25,15 @@ def test_an_outage_is_one_line_and_its_finding_does_not_blame_the_graph(bench, o
     assert run.findings[["step", "message", "cure"]].values.tolist() == [
         [1, f"'collect' failed: {line}", "Once the server answers, go on with run.resume()."]
     ]
+
+
+def test_so_is_an_outage_that_openais_client_raises_its_own_error_for(bench, ollama):
+    llm = ChatOpenAI(base_url=f"{ollama.url}/v1", api_key="none", model="any", max_retries=0)
+    run = bench.debug(chain(("ask", lambda s: {"report": llm.invoke("Hi").text})), {"topic": ""})
+    ollama.close()
+    [line] = shown(run.resume)
+    assert "does not answer at" in line and run.findings.message[0] == f"'ask' failed: {line}"
+    assert run.findings.cure[0].startswith("Once the server answers")
 
 
 def test_a_refusal_is_one_line(bench):

@@ -315,7 +315,7 @@ class Run:
         """Write one self-contained page that steps through the run with no kernel."""
         target = destination(path, "to_html")
         with write_atomically(target) as draft:
-            page = import_module("workbench.views.page.run_page").run_page(self)
+            page = import_module("workbench.lessons.page").run_page(self)
             draft.write_text(page, encoding="utf-8", errors="replace")
         return target
 

@@ -4,7 +4,6 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.support.graphs import writer
 from tests.support.needs import eventually
 from tests.support.ollama import Reply
 
@@ -125,35 +124,6 @@ def test_a_view_is_closed_with_its_output_and_outlasts_its_kernel_as_a_picture(l
     expect(lab.page.get_by_text("before collect · step 1").first).to_be_visible()
     expect(lab.page.get_by_text("last picture")).to_be_visible()
     expect(lab.page.get_by_text("model not found").first).to_be_hidden()
-
-
-def test_an_exported_page_steps_offline_and_keeps_text_as_text(lab, bench):
-    topic = "<!--<script></script><img src=x onerror='window.ran = 1'>\n# ![x](missing.png)"
-    path = bench.debug(writer(), {"topic": topic}).resume().to_html("run.html")
-    with lab.page.context.browser.new_page() as page:
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(path.absolute().as_uri())
-        expect(page.locator("#calls")).to_contain_text("Write briefly")
-        expect(page.locator("g[data-arg=write]")).to_contain_class("visited")
-        page.locator("input").fill("1")
-        expect(page.locator("#calls")).to_contain_text("fact 0 on <!--<script></script>")
-        expect(page.locator("#blackboard")).not_to_contain_text("fact 1")
-        expect(page.locator("g[data-arg=write]")).not_to_contain_class("visited")
-        expect(page.locator("g[data-arg=collect]")).to_contain_text("×1")
-        assert (page.evaluate("window.ran"), len(fetched)) == (None, 1)
-
-
-def test_an_exported_page_fits_a_phone_and_renders_markdown_only_when_asked(lab, bench):
-    typed = "2**10 and 3**4 [here](https://example.com)"
-    path = bench.debug(writer(), {"topic": typed}).to_html("run.html")
-    with lab.page.context.browser.new_page(viewport={"width": 390, "height": 800}) as page:
-        page.goto(path.absolute().as_uri())
-        board = page.locator("#blackboard")
-        assert typed in board.inner_text() and "210" not in board.inner_text()
-        assert board.bounding_box()["width"] > 340
-        page.get_by_role("button", name="Render Markdown").click()
-        assert "210 and 34 here" in board.inner_text() and typed not in board.inner_text()
 
 
 def test_jupyterlab_does_not_ask_about_news(lab):

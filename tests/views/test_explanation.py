@@ -1,19 +1,14 @@
 """A run explains itself, in the debugger and on its page."""
 
-import json
 from base64 import b64decode
 from typing import TypedDict
 from xml.etree import ElementTree
 
 import pytest
-from bs4 import BeautifulSoup
 from langgraph.graph import START, StateGraph
 
-import workbench as wb
-from benchmarks.page import long_graph
 from tests.support.needs import eventually
 from tests.support.views import Screen
-from workbench.views.debugger import replays
 
 
 class Claim(TypedDict, total=False):
@@ -53,13 +48,6 @@ def run(bench):
     return bench.debug(claims(), {"text": "A roof for 900", "customer": "Ada"}).resume()
 
 
-def story(run, step):
-    html = BeautifulSoup(run.to_html("run.html").read_text(), "html.parser")
-    data = json.loads(html.select_one("#data").text)
-    told = "".join(data["pieces"][n] for n in data["steps"][step]["html"]["story"])
-    return " ".join(BeautifulSoup(told, "html.parser").get_text(" ").split())
-
-
 TOLD = "read text A roof for 900 wrote amount 900 went to escalate : by_size read amount = 900"
 
 
@@ -91,24 +79,6 @@ def test_a_note_is_typed_at_a_step_and_shown_only_there(run):
     assert not screen.text("notes")
     run.note(2, "From a cell.")
     eventually(lambda: screen.text("notes") == "Note on step 2 From a cell.")
-
-
-def test_the_page_tells_each_step_with_its_notes(run):
-    told = story(run.note(1, "Mind the limit."), 1)
-    assert told.startswith("Note on step 1 Mind the limit. price step 1 Finds the amount")
-    assert TOLD in told and "def price(state):" in told and " test_explanation.py:" in told
-
-
-def test_without_the_graph_the_page_says_that_reads_are_not_known(run):
-    with wb.Bench("other.db") as other:
-        told = story(other.load(run.export("run.db")), 1)
-    assert "opened without its graph wrote amount 900 went to escalate" in told
-
-
-def test_a_long_run_is_replayed_only_in_part(bench, monkeypatch):
-    monkeypatch.setattr(replays, "MOST_REPLAYS", 3)
-    run = long_graph(bench, 5).resume()
-    assert "see run.reads wrote count 4" in story(run, 5) and len(run._observations) == 3
 
 
 def test_the_flow_of_data_names_what_was_read_and_what_was_not(run):

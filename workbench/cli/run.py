@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ import typer
 
 from workbench.agents.products import product_of
 from workbench.bench import Bench
+from workbench.cases.values import data_in
 from workbench.cli import arguments
 from workbench.engine import approvals
 from workbench.engine.edits.validation import as_input
@@ -75,6 +76,14 @@ def driven(job: Run) -> bool:
     return True
 
 
+def text_or_data(typed: str) -> Any:
+    """A JSON object or list is data, and anything else is text."""
+    with suppress(ValueError):
+        if isinstance(data := data_in(typed), dict | list):
+            return data
+    return typed
+
+
 def _print_result(output: Any) -> None:
     product = product_of(output)
     if product is None:
@@ -100,5 +109,5 @@ def _answered(job: Run) -> bool:
         if not sys.stdin.isatty():
             say(f"It waits. Answer in a notebook: bench.open({job.id!r}, graph).answer(...)")
             return False
-        job.answer(typer.prompt("Answer", err=True), question.id)
+        job.answer(text_or_data(typer.prompt("Answer", err=True)), question.id)
     return True

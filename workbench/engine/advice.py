@@ -10,6 +10,7 @@ from workbench.engine.tasks import subgraphs
 from workbench.errors import HeldError, WorkbenchError
 from workbench.history.history import History
 from workbench.history.structure import Graph, function_of
+from workbench.models.failures import outage_behind
 from workbench.models.policy import Hold, Permissions
 from workbench.rehearsal import marks
 
@@ -25,6 +26,7 @@ _OTHER_THREAD = {
 
 
 def failure_message(error: BaseException) -> str:
+    error = outage_behind(error) or error
     return " ".join([f"{type(error).__name__}: {error}", *thread_advice(error)])
 
 

@@ -1,6 +1,7 @@
 """What the store holds of one run. Nothing here needs the graph."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from langgraph.constants import START
@@ -36,6 +37,11 @@ class Branch:
 
     number: int
     run: RunRecord
+
+
+def is_start(execution: StepRecord) -> bool:
+    """Whether it is of LangGraph's own hidden first node."""
+    return execution.node.endswith(START) and NodePath(execution.node).name == START
 
 
 class History:
@@ -146,7 +152,7 @@ class History:
     def executions(self, with_start: bool = False, **where: Any) -> list[StepRecord]:
         """The journal of nodes and edits, by default without LangGraph's own hidden first node."""
         records = self.store.steps.of(self.id, **where)
-        return [each for each in records if with_start or NodePath(each.node).name != START]
+        return [each for each in records if with_start or not is_start(each)]
 
     @property
     def is_trial(self) -> bool:
@@ -172,12 +178,10 @@ class History:
 
     def turns(self) -> list["History"]:
         """The runs of its conversation, oldest first. The last is this one."""
-        turns = [self]
-        while True:
-            first = History(self.store, [turns[0].id, *turns[0].ancestors()][-1]).origin
-            if not first.parent or self.store.runs.find(first.parent) is None:
-                return turns
-            turns.insert(0, History(self.store, first.parent))
+        line = self.store.runs.line(self.id)
+        # A fork takes the place of the run that it was forked from.
+        ids = [run.id for run, later in pairwise(line) if later.forked_at is None]
+        return [*(History(self.store, id) for id in ids), self]
 
     def check_finished(self) -> None:
         if self.status() != "finished":

@@ -1,1 +1,1 @@
-"""A run as a notebook that teaches its graph."""
+"""A run as a notebook or a page that teaches its graph."""

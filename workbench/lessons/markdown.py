@@ -10,9 +10,46 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.constants import END
 
 from workbench.history import plain
+from workbench.models.request import messages_of, reply_of, text_of
+from workbench.store.records import CallRecord, StepRecord
 
 LONGEST = 1_500  # characters of one value or reply
+LONGEST_PROMPT = 6_000
 LINE = 100  # characters. A longer list has a line for each item.
+
+
+class Blocks:
+    """What a run holds, as blocks of Markdown. A page draws these in its own way."""
+
+    def __init__(self) -> None:
+        self._listed: set[str] = set()
+
+    def source(self, functions: list[str]) -> str:
+        """Of those that no earlier step has shown."""
+        new = [each for each in functions if each not in self._listed]
+        self._listed.update(new)
+        return block("\n\n".join(new), "python") if new else ""
+
+    def fields(self, values: Mapping[str, Any]) -> str:
+        return block("\n".join(f"{name} ={cut(_shown(value))}" for name, value in values.items()))
+
+    def text(self, text: str) -> str:
+        return block(cut(text))
+
+    def prompt(self, call: CallRecord) -> str:
+        messages = (f"{each.get('role')}: {text_of(each)}" for each in messages_of(call.request))
+        return block(cut("\n\n".join(messages), LONGEST_PROMPT))
+
+    def reply(self, call: CallRecord) -> str:
+        said = reply_of(call.request, call.response)
+        asked = [f"calls {called(each.name, each.arguments)}" for each in said.tool_calls]
+        return self.text("\n".join(filter(None, [call.error or said.text or call.reply, *asked])))
+
+    def execution(self, execution: StepRecord, told: str) -> str:
+        return told
+
+    def step(self, step: int, told: str) -> str:
+        return told
 
 
 def words(text: str) -> str:
@@ -39,10 +76,6 @@ def names(given: Iterable[str], joint: str = "and") -> str:
     """Of nodes or fields, as a sentence lists them."""
     *others, last = ("the end" if each == END else code(each) for each in dict.fromkeys(given))
     return f"{', '.join(others)} {joint} {last}" if others else last
-
-
-def fields(values: Mapping[str, Any]) -> str:
-    return block("\n".join(f"{name} ={cut(_shown(value))}" for name, value in values.items()))
 
 
 def cut(text: str, most: int = LONGEST) -> str:

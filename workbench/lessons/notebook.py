@@ -10,6 +10,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from workbench.common.files import write_atomically
 from workbench.errors import WorkbenchError
 from workbench.lessons import claims, walk
+from workbench.lessons.markdown import Blocks, code
 from workbench.run import Run
 from workbench.store.encoding.secrets import without_known
 from workbench.views.diagram import draw
@@ -42,9 +43,10 @@ def write(run: Run, path: Path, graph: str) -> Path:
     setup = _SETUP.format(graph=_seen_from(path.parent, graph), file=file.name)
     claimed = pprint.pformat(claims.of(observed), width=100, sort_dicts=False)
     cells = [
-        new_markdown_cell(walk.opening(run._history, graph)),
+        new_markdown_cell(f"# A tour of {code(graph)}\n\n{walk.opening(run._history, Blocks())}"),
         new_code_cell(setup, outputs=[picture]),
-        *map(new_markdown_cell, walk.steps(run._history, observed, run._driver.code)),
+        *map(new_markdown_cell, walk.steps(run._history, observed, run._driver.code, Blocks())),
+        *map(new_markdown_cell, walk.warnings(run._history)),
         new_markdown_cell(_YOUR_TURN),
         new_code_cell("run.fork(at=0)"),
         new_markdown_cell(_CHECK),

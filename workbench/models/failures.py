@@ -178,7 +178,17 @@ def explained(error: Exception) -> Exception:
     is_unknown_to_client = isinstance(ours, OverrideRefused | PromptCut)
     if ours and (is_unknown_to_client or (is_clients and isinstance(ours, type(error)))):
         return ours.with_traceback(error.__traceback__)
+    if outage := outage_behind(error):
+        vars(error)["_render_traceback_"] = lambda: [str(outage)]  # IPython shows just this.
     return error
+
+
+def outage_behind(error: BaseException | None) -> Exception | None:
+    """What OpenAI's client means by "Connection error.", and by its other words for an outage."""
+    if not error or not any(kind.__module__.startswith("openai") for kind in type(error).__mro__):
+        return None
+    ours = _behind(error) or _behind(error.__cause__) or outage_behind(error.__cause__)
+    return ours if isinstance(ours, ModelUnavailableError | TimedOut) else None
 
 
 def _behind(error: BaseException | None) -> Exception | None:

@@ -7,6 +7,7 @@ outlines link to. A row from before format 0003 has no `parts`, and holds the te
 import hashlib
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ LONGEST_CHAIN = 200
 CHAIN_BYTES = 40_000_000
 REMEMBERED_BYTES = 16_000_000
 KEYS_AT_ONCE = 500
+FEW_KEYS = 4  # For these, a statement that is compiled already is faster than a new one.
 
 _stored = sa.select(blobs.c.hash, blobs.c.base, blobs.c.data, blobs.c.parts.is_(None).label("old"))
 _ONE = _stored.where(blobs.c.hash == sa.bindparam("hash"))
@@ -68,6 +70,20 @@ class Blobs:
         if _hash_of(text) != ref:
             raise self._damaged()
         return secrets.unsealed(text.decode("latin-1")).encode("latin-1")
+
+    def appended(self, earlier: object, ref: object) -> tuple[str, bool] | None:
+        """If a text is an earlier one with a longer list, the new items as a list.
+
+        Neither text is read whole, or checked. The flag tells whether that list is the whole text.
+        """
+        if not (is_stored(earlier) and is_stored(ref)):
+            return None
+        with self._db.transaction(), suppress(KeyError, UnicodeDecodeError, zstandard.ZstdError):
+            old, new = (self._outline(str(each)).content for each in (earlier, ref))
+            if found := outlines.appended(old, new):
+                items = outlines.text_of(found[0], self._pieces).decode()
+                return f"[{secrets.unsealed(items)}]", found[1] == b"]"
+        return None
 
     def pack(self, data: Any, like: str | None = None) -> Any:
         """What a JSON column holds for a dict: itself if it is small, or else its ref."""
@@ -143,11 +159,15 @@ class Blobs:
         found = {key: piece.content for key in keys if (piece := self._recall(key))}
         missing = list(set(keys) - found.keys())
         for start in range(0, len(missing), KEYS_AT_ONCE):
-            several = _stored.where(blobs.c.hash.in_(missing[start : start + KEYS_AT_ONCE]))
-            for row in self._db.rows(several):
+            for row in self._rows_of(missing[start : start + KEYS_AT_ONCE]):
                 found[row.hash] = self._decompressor.decompress(row.data)
                 self._remember(row.hash, False, _Unpacked(found[row.hash]))
         return found
+
+    def _rows_of(self, keys: Sequence[str]) -> list[Any]:
+        if len(keys) <= FEW_KEYS:
+            return [row for key in keys for row in self._db.rows(_ONE, {"hash": key})]
+        return list(self._db.rows(_stored.where(blobs.c.hash.in_(keys))))
 
     def _recall(self, key: str, old: bool = False) -> _Unpacked | None:
         found = self._recent.get((key, old))

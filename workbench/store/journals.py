@@ -159,6 +159,8 @@ class Calls:
         return CallRecord(**fields, read=partial(self._read, texts))
 
     def _read(self, texts: lineage.Row, name: str) -> Any:
+        if name == "request_ref":
+            return texts["request"]
         if name != "reply":
             return self._blobs.unpack(texts[name])
         return self._blobs.unpack(texts["reply_ref"]) if texts["reply_ref"] else texts["reply"]

@@ -137,6 +137,11 @@ class CallRecord(Entry, Counted):
         return request
 
     @property
+    def request_ref(self) -> Any:
+        """The request as it is stored: its ref, or itself if it is small."""
+        return self.read("request_ref")
+
+    @property
     def response(self) -> Json | None:
         """The whole answer, as if it had not been streamed."""
         response: Json | None = self.read("response")

@@ -22,6 +22,12 @@ from workbench.store.sql.tables import runs
 Part = CheckpointRecord | WriteRecord | Entry
 
 _ONE = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
+_up = _ONE.with_only_columns(runs.c.id, runs.c.parent).cte(recursive=True)
+_up = _up.union(sa.select(runs.c.id, runs.c.parent).where(runs.c.id == _up.c.parent))
+_LINE = sa.select(runs).join(_up, runs.c.id == _up.c.id)
+_down = _ONE.with_only_columns(runs.c.id).cte(recursive=True)
+_down = _down.union(sa.select(runs.c.id).where(runs.c.parent == _down.c.id))
+_FAMILY = sa.select(runs).join(_down, runs.c.id == _down.c.id).order_by(runs.c.created)
 _MOVE = runs.update().where(runs.c.id == sa.bindparam("run"))
 
 
@@ -63,16 +69,17 @@ class Runs:
         shown = sa.select(runs).where(runs.c.owner.is_(None), runs.c.id.not_in(hidden))
         return self._select(shown.order_by(runs.c.created))
 
+    def line(self, id: str) -> list[RunRecord]:
+        """The runs that it follows or was forked from, oldest first, and then itself."""
+        found = {run.id: run for run in self._select(_LINE, {"run": id})}
+        line = [self.get(id)]
+        while line[-1].parent in found:
+            line.append(found.pop(line[-1].parent))
+        return line[::-1]
+
     def family(self, id: str) -> list[RunRecord]:
         """The first run of its conversation, and every fork and later turn, owned or not."""
-        root = self.get(id)
-        while root.parent and (parent := self.find(root.parent)):
-            root = parent
-        members = [root]
-        for member in members:
-            forks = sa.select(runs).where(runs.c.parent == member.id)
-            members += self._select(forks.order_by(runs.c.created))
-        return members
+        return self._select(_FAMILY, {"run": self.line(id)[0].id})
 
     def inherit(
         self, fork: str, source: str, at: int, keep: Callable[[Part], bool] | None = None

@@ -42,6 +42,18 @@ def text_of(outline: bytes, fetch: Fetch) -> bytes:
     return _filled(_STRING_LINK, outline, fetch).replace(_QUOTE, b'\\"')
 
 
+def appended(old: bytes, new: bytes) -> tuple[bytes, bytes] | None:
+    """If `new` is `old` with more before one "]": that without its comma, and the rest of `old`."""
+    if len(new) <= len(old):
+        return None
+    differs = np.frombuffer(old, "u1") != np.frombuffer(new, "u1", len(old))
+    at = int(differs.argmax())
+    rest = old[at:]
+    if rest.startswith(b"]") and new.startswith(b",", at) and new.endswith(rest):
+        return new[at + 1 : -len(rest)], rest
+    return None
+
+
 def folded(outline: bytes, pieces: Pieces) -> bytes:
     """A long outline as links to its sections, which its next version will mostly share."""
     while len(outline) > LONGEST_PIECE:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from workbench.common.node_path import NodePath
 from workbench.engine.task_table import Task
 from workbench.experiments.results import phrases
 from workbench.views import markup
@@ -82,7 +83,9 @@ def _change(panels: Panels, new: Stored, ref: str | None, ref_before: str | None
 
 def inside(panels: Panels, at: int, chosen: str) -> Markup:
     """The subgraph's step that is `chosen`, or else the state of each that the run stands in."""
-    if panels.status == "running":
+    rows = (row for step in (at, panels.reach(at)) for row in panels.executions[step])
+    is_inside = panels.position.inside or any(NodePath(row.node).is_nested for row in rows)
+    if panels.status == "running" or not is_inside:  # The tasks take long to read.
         return Markup()
     tasks = [task for step in {at, panels.reach(at)} for task in panels.driver.tasks(step)]
     around = {node for task in tasks for node in task.node.ancestors}

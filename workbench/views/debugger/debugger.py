@@ -65,7 +65,9 @@ class Debugger:
         self.paint()
 
     def display(self) -> None:
-        self._replace_still = widgets.present(self.widget, still.html(self.run), repr(self.run))
+        self._replace_still = widgets.present(
+            self.widget, still.html(Panels(self.run)), repr(self.run)
+        )
 
     def close(self) -> None:
         """Stop following the runs, and let go of the widget."""
@@ -445,7 +447,8 @@ class Debugger:
         if now != self._still_of and run.status != "running":
             self._still_of = now
             if self._replace_still and self.widget.was_shown:
-                self._replace_still(still.html(run), repr(run))
+                panels = Panels(run, earlier=self._slots.panels)
+                self._replace_still(still.html(panels), repr(run))
 
 
 def _newest_turn(run: Run) -> str:

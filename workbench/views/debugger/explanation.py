@@ -53,8 +53,8 @@ def left_out(rows: list[StepRecord]) -> Markup:
     return muted(f"… and {rest:,} more") if rest > 0 else Markup()
 
 
-def card(panels: Panels, row: StepRecord, replay: Replay, code: Markup | None = None) -> Markup:
-    """One execution. With its `code`, the card also says what the node is for."""
+def card(panels: Panels, row: StepRecord, replay: Replay) -> Markup:
+    """One execution."""
     seen = next((each for each in replay.seen if each.execution.address == row.address), None)
     path, lines = NodePath(row.node), list[tuple[str, Markup]]()
     if path.name != START:
@@ -63,8 +63,7 @@ def card(panels: Panels, row: StepRecord, replay: Replay, code: Markup | None = 
     lines += (("went to", way) for way in _ways(row, seen))
     name = path.parent.child("start") if path.name == START else path
     table = tag("table", (tag("tr", [tag("th", a), tag("td", b)]) for a, b in lines), "visit")
-    body = [purpose(panels, row.node), table, code] if code else [table]
-    return markup.card(spaced(tag("b", name), muted(f"step {row.step}")), body)
+    return markup.card(spaced(tag("b", name), muted(f"step {row.step}")), table)
 
 
 def _reading(seen: Observed) -> Markup:

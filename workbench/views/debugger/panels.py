@@ -14,13 +14,13 @@ from workbench.engine.task_table import Task
 from workbench.experiments.results import phrases
 from workbench.history import failures
 from workbench.history.findings import Finding, findings_of
+from workbench.history.glance import Glance
 from workbench.history.history import EDIT
 from workbench.history.plain import short
 from workbench.history.structure import Node
 from workbench.run import Run
 from workbench.store.events import Event, GuardEvent
 from workbench.store.records import CallRecord, Entry, StepRecord
-from workbench.store.values import SharedValues
 from workbench.views import markup, snippets
 from workbench.views.debugger import middleware
 from workbench.views.diagram import Layout, Look, Pair
@@ -48,8 +48,15 @@ class Stored(NamedTuple):
 class Panels:
     """Reads the journals once. Make a new one when the run has moved."""
 
-    def __init__(self, run: Run, buttons: bool = False, mark: Mark | None = None) -> None:
-        self.run, self.history, self.driver = run, run._history, run._driver
+    def __init__(
+        self,
+        run: Run,
+        buttons: bool = False,
+        mark: Mark | None = None,
+        earlier: "Panels | None" = None,
+    ) -> None:
+        self.run, self.driver = run, run._driver
+        self.history: Glance = Glance(run._history, earlier.history if earlier else None)
         self.buttons, self.mark = buttons, mark
         self.room = markup.ROOM  # for each value
         self.position, self.status = self.history.position(), run.status
@@ -57,7 +64,6 @@ class Panels:
         self.executions = _by_step(self.history.executions(with_start=True))
         self.calls = _by_step(self.history.calls())
         self.events = _by_step(self.history.events(Event))
-        self._items = SharedValues(self.history.values)
         self._messages: dict[object, Markup] = {}
         # A step is compared with the one before it, which was read just now.
         self.read = lru_cache(maxsize=2 * len(self.history.structure.fields) + 8)(self._read)
@@ -66,8 +72,8 @@ class Panels:
         """The items of a list are decoded once, however many of its versions are read."""
         if ref is None:
             return Stored(None, [])
-        if (items := self.history.values.items(ref)) is not None:
-            return Stored(list(map(self._items.get, items)), items)
+        if (items := self.history.items(ref)) is not None:
+            return Stored(list(map(self.history.item, items)), items)
         value = self.history.read({ref: ref})[ref]
         return Stored(value, list(map(spelt, value)) if isinstance(value, list) else [])
 

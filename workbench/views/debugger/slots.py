@@ -77,6 +77,7 @@ class Slots:
         self._showing, self._widget = showing, widget
         self._branches = BranchList(sides)
         self._marks = {side.turn.id: side.mark for side in sides}
+        self.panels: Panels | None = None  # as last drawn
         self._drawn: dict[str, object] = {}  # what each part was last drawn from
 
     def forget(self) -> None:
@@ -95,9 +96,10 @@ class Slots:
         notes = len(run._history.events(NoteEvent))
         moved = (run, revision, notes, driver.running_tasks, len(driver.streaming), showing.jobs)
         if self._is_new("run", moved):
-            self._panels = Panels(run, buttons=True, mark=self._marks.get(run.id))
+            self.panels = Panels(run, True, self._marks.get(run.id), earlier=self.panels)
             self._chat = chat.field_of(run._history)
-        panels = self._panels
+        panels = self.panels
+        assert panels
         at, panels.room = min(showing.at, panels.last), showing.room
         streams = (
             activity.streaming(each._driver.streaming, elsewhere=each is not run)

@@ -24,14 +24,14 @@ def of_node(panels: Panels, node: str, is_outdated: bool = False) -> Markup:
     if graph is None:
         return muted("This branch was opened without its graph, so its source is not known.")
     listings = [
-        _listing(code, is_shared=not panels.buttons) for code in _code_of(graph, NodePath(node))
+        _listing(code, is_shared=not panels.buttons) for code in code_of(graph, NodePath(node))
     ]
     if is_outdated:
         listings.insert(0, notice("The code has changed since this run loaded it.", "info"))
     return join(listings) or muted("It is a subgraph. Click one of its nodes.")
 
 
-def _code_of(graph: Graph, node: NodePath) -> Iterator[Any]:
+def code_of(graph: Graph, node: NodePath) -> Iterator[Any]:
     """A node's function, or the functions of its tools."""
     for name in node.parts[:-1]:
         graph = next(each for each in graph.nodes[name].subgraphs if isinstance(each, Pregel))

@@ -18,12 +18,12 @@ def how_to_reopen(run: Run) -> Markup:
     return spaced("This is the last picture of the run. To go on, run", code, "in a cell.")
 
 
-def html(run: Run) -> Markup:
+def html(panels: Panels) -> Markup:
     """Plain enough to survive in an untrusted notebook, which drops styles and scripts."""
-    panels = Panels(run)
     picture = str(panels.diagram(panels.last)).replace("<g ", f"{_STILL_STYLE}<g ", 1)
     rows = [
-        [name, markup.Renderer(room=0).value(value, depth=1)] for name, value in run.state.items()
+        [name, markup.Renderer(room=0).value(panels.read(ref).value, depth=1)]
+        for name, ref in panels.history.refs(panels.last).items()
     ]
     found = join(tag("p", f"⚠ {each.message}") for each in panels.found)
     whole = join(
@@ -34,7 +34,7 @@ def html(run: Run) -> Markup:
             ),
             markup.fold("Blackboard", markup.table(["field", "value"], rows)),
             markup.fold(f"Findings ({len(panels.found)})", found) if found else "",
-            tag("p", how_to_reopen(run)),
+            tag("p", how_to_reopen(panels.run)),
         ]
     )
     return Markup(secrets.without_known(str(whole)))

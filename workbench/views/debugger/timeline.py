@@ -72,8 +72,6 @@ def _inner(panels: Panels, step: int, task: str) -> list[Markup]:
         if node.name != START and not middleware.is_node(node)
     }
     latest = list(nodes.items())[-MOST_INNER:]
-    if not panels.buttons:
-        return [muted(f"› {node}") for _, node in latest]
     return [
         button(f"› {node}", "go_inside", id, "chip current" if id == task else "chip")
         for id, node in latest

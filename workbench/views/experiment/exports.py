@@ -15,13 +15,13 @@ from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.store.encoding.secrets import without_known
 from workbench.views import markup
+from workbench.views.document import document
 from workbench.views.experiment import reports, spreadsheets
 from workbench.views.experiment.case_filters import ALL
 from workbench.views.experiment.reports import Report
 from workbench.views.experiment.spreadsheets import Cell, Rows, as_cell
 from workbench.views.experiment.variant_cards import override_rows
 from workbench.views.markup import tag
-from workbench.views.page.document import document
 
 LONG = 300  # characters. A longer value from a case is written once, and then referred to.
 
