@@ -38,7 +38,8 @@ def execute(lesson: Path, folder: Path) -> nbformat.NotebookNode:
 
 def is_live(output: nbformat.NotebookNode) -> bool:
     """A widget or a progress bar, which means nothing once its kernel is gone."""
-    return WIDGET_VIEW in output.get("data", ()) or "\r" in output.get("text", "")
+    data = output.get("data")
+    return data == {} or WIDGET_VIEW in (data or ()) or "\r" in output.get("text", "")
 
 
 def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:

@@ -1,7 +1,10 @@
 """A sentence stays only if its facts bear it out. Otherwise they speak for themselves."""
 
+from contextlib import suppress
+
 import pytest
 
+from tests.support.graphs import chain
 from workbench.pipelines.grounding import grounded
 
 SOUND = "The mills employ 5,227 workers."
@@ -54,3 +57,16 @@ def test_only_a_summary_may_join_the_figures_of_two_facts():
     assert grounded(joined, known, "Tidewell", summary=True) == f"{joined[:-1]} [1][2]."
     with pytest.raises(ValueError, match="Keep the figures of different facts apart"):
         grounded(joined, known, "Tidewell")
+
+
+@pytest.mark.parametrize(("before", "action"), [("", "refused"), (SOUND, "dropped")])
+def test_a_guards_reason_has_the_words_at_fault_however_late_they_come(bench, before, action):
+    claim = "Tidewell Mills opened its second mill at Port Selka on Monday morning"
+    added = "marking a {significant} expansion despite widespread doubts."
+
+    def check(state):
+        with suppress(ValueError):
+            grounded(f"{before} {claim}, {added}", facts(SOUND, f"{claim}."), "Tidewell")
+
+    guards = bench.debug(chain(check), {"topic": "Tidewell"}).resume().guards
+    assert guards.action.item() == f"{action} sentence" and added in guards.reason.item()

@@ -17,6 +17,8 @@ from workbench.pipelines.reports import cited
 
 OWN_WORDS = 0.25  # the share of a sentence's words that its facts may lack
 NEAR_COPY = 0.75  # the share of a sentence's words, in a fact's order, that makes it a copy
+# Characters of a refused sentence that the model is told. Told all, a small one writes it again.
+QUOTED = 60
 _SCALED = re.compile(
     r"(\d[\d,]*(?:\.\d+)?) ?(thousand|million|billion|trillion|万亿|万|亿|%|per ?cent)"
 )
@@ -41,7 +43,10 @@ class Sentence:
     text: str
     paragraph: int
     sources: list[Fact]
-    fault: str  # why it cannot stay, or ""
+    fault: str  # why it cannot stay, with a {!r} for the sentence, or ""
+
+    def reason(self, most: int | None = None) -> str:
+        return self.fault.format(self.text[:most])
 
 
 def sources_of(sentence: str, facts: Sequence[Fact]) -> list[Fact]:
@@ -63,24 +68,24 @@ def sources_of(sentence: str, facts: Sequence[Fact]) -> list[Fact]:
 
 
 def fault_in(sentence: str, sources: Sequence[Fact], topic: str, summary: bool) -> str:
-    """What is wrong with a sentence, as the model is told it, or ""."""
-    start, stated = sentence[:60], figures(sentence)
+    """What is wrong with a sentence, as `Sentence.fault` has it."""
+    stated = figures(sentence)
     if invented := stated - figures(text_of(sources)):
         return f"The figure {min(invented)} is not in the facts."
     from_one_fact = any(stated <= figures(text_of([fact])) for fact in sources)
     # Only capitals show whose figure is whose, and Chinese has none.
     may_join = summary and not is_chinese(sentence)
     if sources and not from_one_fact and not may_join:
-        return f"Keep the figures of different facts apart, unlike in {start!r}."
+        return "Keep the figures of different facts apart, unlike in {!r}."
     words = set(terms(sentence))
     own_words = words - words_of(sources) - set(terms(topic))
     if not sources or len(own_words) > OWN_WORDS * len(words):
-        return f"The facts do not say {start!r}."
+        return "The facts do not say {!r}."
     names = " ".join(re.findall(r"(?<= )[A-Z]\w+", sentence))
     if own_words.intersection(terms(names)):
-        return f"The facts do not say this of that name: {start!r}."
+        return "The facts do not say this of that name: {!r}."
     if any(_swaps_a_word(sentence, fact) for fact in sources):
-        return f"Keep to the facts' own words, unlike in {start!r}."
+        return "Keep to the facts' own words, unlike in {!r}."
     return ""
 
 
@@ -116,7 +121,9 @@ def grounded(text: str, facts: Sequence[Fact], topic: str, summary: bool = False
     judged = _judged(text, facts, topic, summary)
     reported = {fact["id"] for each in judged if not each.fault for fact in each.sources}
     if not reported:
-        faults = " ".join(each.fault for each in judged[:2])
+        for sentence in judged:
+            record_guard("grounding", "refused sentence", sentence.reason())
+        faults = " ".join(each.reason(QUOTED) for each in judged[:2])
         raise ValueError(f"{faults} Use only what the facts say.".strip())
 
     paragraphs: dict[int, list[str]] = {}
@@ -128,7 +135,7 @@ def grounded(text: str, facts: Sequence[Fact], topic: str, summary: bool = False
         if sentence.fault:
             restored = [fact for fact in _drawn_on(sentence) if fact["id"] not in reported]
             action = "restored facts" if restored else "dropped sentence"
-            record_guard("grounding", action, sentence.fault)
+            record_guard("grounding", action, sentence.reason())
             paragraph += [cited(fact["claim"], [fact["id"]]) for fact in restored]
             reported |= {fact["id"] for fact in restored}
         elif ids - cited_ids or numbers(sentence.text) - stated:  # It says something new.
