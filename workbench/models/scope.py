@@ -18,7 +18,7 @@ from workbench.models.request import key_of
 from workbench.models.turns import Turns, is_answered
 from workbench.store.events import Event
 from workbench.store.records import CallRecord, Json, Place
-from workbench.variant.record import OverrideKey, Variant
+from workbench.variant.record import OverrideKey, Variant, spelled
 
 
 class Stopped(BaseException):
@@ -85,7 +85,7 @@ class RunScope:
 
     @cached_property
     def variant_key(self) -> str:
-        return key_of(repr(self.variant))
+        return key_of(spelled(self.variant.overrides()))
 
     @cached_property
     def recordings(self) -> Mapping[str, Json]:

@@ -115,12 +115,18 @@ class Variant(BaseModel):
         return carrier
 
     def __repr__(self) -> str:
-        return f"Variant({', '.join(f'{k}={v!r}' for k, v in self.overrides().items())})"
+        secrets = import_module("workbench.store.encoding.secrets")
+        return spelled(secrets.with_settings(self.overrides(), secrets.without_secrets))
 
     __str__ = __repr__
 
     def __hash__(self) -> int:
         return hash(frozenset(self.prompts.items()))
+
+
+def spelled(overrides: Mapping[str, Any]) -> str:
+    """The call that makes a Variant. Unlike its repr, this holds any key or password."""
+    return f"Variant({', '.join(f'{name}={value!r}' for name, value in overrides.items())})"
 
 
 def restored(overrides: Mapping[str, Any]) -> Variant:
