@@ -162,6 +162,25 @@ llm = ChatOpenAI(model="stand-in", base_url=URL, api_key="none")
 def ask(state):
     return {"reply": llm.invoke("Classify this. %s" % state["text"]).text}
 """,
+    "a configurable model": """
+shared = init_chat_model(configurable_fields=["model", "base_url", "api_key"])
+
+def ask(state):
+    own = shared.with_config(model="openai:stand-in", base_url=URL, api_key="none").with_retry()
+    return {"reply": own.invoke("Classify this. " + state["text"]).text}
+""",
+    "a system message that an earlier node writes": """
+class Briefed(State):
+    brief: list
+
+def prepare(state):
+    return {"brief": [SystemMessage("Classify this."), HumanMessage(state["text"])]}
+
+def ask(state: Briefed):
+    return {"reply": llm.invoke(state["brief"]).text}
+
+graph = StateGraph(Briefed).add_sequence([prepare, ask]).set_entry_point("prepare").compile()
+""",
     "an agent from a factory": """
 def graph(config):
     return line(("ask", create_agent(llm, [], system_prompt="Classify this.")))
@@ -268,6 +287,11 @@ def test_a_model_and_its_options_are_set_where_it_is_made(bench, ollama, name):
     assert '"ollama:other", base_url=URL, temperature=0.5, num_predict=9, reasoning=False)' in diff
 
 
+def test_an_option_is_added_to_those_that_a_call_gives_itself(bench, ollama):
+    code, variant = asking('"Go", options={"seed": 1}'), wb.Variant(options={"temperature": 1})
+    assert 'options={"seed": 1} | {"temperature": 1}' in check(bench, ollama, code, variant)
+
+
 def test_an_agent_behind_langgraph_json_is_patched_from_another_folder(bench, shop, monkeypatch):
     subprocess.run(["git", "init", "-q"], check=True)
     Path("notebooks").mkdir()
@@ -296,6 +320,29 @@ def test_a_named_prompt_gets_its_new_template(bench, ollama):
     )
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"examples": {"ask": [("a", "b"), [("user", "c"), CALL, ("tool", "d")]]}},
+        {"examples": {"ask": [("card", "1"), ("fee", "2")]}, "nearest": {"ask": 1}},
+        {"replace": {"ask": {"Classify this.": "Classify this. Be brief."}}},
+        {"replace": {"ask": {"Classify": "Sort"}}, "config": {"k": 1}},
+    ],
+    ids=["examples", "nearest", "an addition", "a swap"],
+)
+def test_what_is_applied_is_known_from_the_patched_graph_alone(overrides):
+    def diff(code=None, **more):
+        with wb.Bench(f"{uuid4()}.db") as bench:
+            graph = load(code)
+            bench.debug(graph, GIVEN).resume()
+            return wb.Variant(**overrides, **more).patch(graph)
+
+    subprocess.run(["git", "apply"], input=diff(NODES["message classes"]).encode(), check=True)
+    assert diff() == ""
+    (added,) = (line for line in diff(options={"seed": 3}).splitlines() if line[:2] == "+l")
+    assert "seed=3" in added and diff(options={"seed": 3}).count("\n+") == 2
+
+
 SHARING = """
 def other(state):
     return {"reply": llm.invoke([SystemMessage(RULES), ("user", "Again")]).text}
@@ -310,6 +357,36 @@ def test_a_node_that_shares_the_prompt_and_the_model_stays_as_it_was(bench, olla
     variant = wb.Variant(system={"ask": "Be brief."}, model={"ask": "other"})
     diff = check(bench, ollama, NODES["message classes"] + SHARING % route, variant)
     assert "variant.json" not in diff
+
+
+METHODS = """
+class Nodes:
+    def __init__(self):
+        self._rules, self.goodbye = "Classify this.", "Say goodbye."
+
+    @property
+    def rules(self):
+        return self._rules
+
+    def ask(self, state):
+        return {"reply": llm.invoke([("system", self.rules), ("user", state["text"])]).text}
+
+    def other(self, state):
+        return {"reply": llm.invoke(self.%s).text}
+
+nodes = Nodes()
+builder = StateGraph(State).add_node(nodes.ask).add_node(nodes.other).set_entry_point("ask")
+builder.add_conditional_edges("ask", lambda s: "other" if s["text"] == "a fee" else "__end__")
+graph = builder.compile()
+"""
+
+
+@pytest.mark.parametrize(("used", "is_saved"), [("goodbye", False), ("rules", True)])
+def test_a_method_that_never_ran_holds_back_only_a_prompt_that_it_uses(
+    bench, ollama, used, is_saved
+):
+    variant = wb.Variant(replace={"ask": {"Classify": "Sort"}})
+    assert ("variant.json" in check(bench, ollama, METHODS % used, variant)) == is_saved
 
 
 def test_an_option_for_every_node_reaches_one_that_no_stored_run_ran(bench, ollama):
@@ -336,7 +413,6 @@ def ask(state):
             "def ask(state, config):\n    llm.invoke(config['configurable'].get('word', 'Go'))",
             {"config": {"word": "Stop"}},
         ),
-        (asking('"Go", options={"seed": 1}'), {"options": {"temperature": 1}}),
         (
             asking('state["text"]'),
             {"examples": {"ask": [("card", "1"), ("fee", "2")]}, "nearest": {"ask": 1}},
@@ -346,7 +422,6 @@ def ask(state):
         "a label that is also compared",
         "a case's text",
         "config",
-        "a call's own options",
         "nearest",
     ],
 )

@@ -34,9 +34,10 @@ class Example:
         own, said = messages_of(request), reply_of(request, call.response)
         if not own or any(map(_shows_more_than_text, own)):
             return None
-        neutral = protocol_of(request).for_ollama(request).get("messages", own)
         start = len(opening) if own[: len(opening)] == list(opening) else 0
-        before = [_message(each) for each in neutral[start:] if each["role"] not in SYSTEM_ROLES]
+        before = [
+            each for each in conversation(request)[start:] if each["role"] not in SYSTEM_ROLES
+        ]
         calls = [{"function": vars(each)} for each in said.tool_calls]
         reply = _message({"role": "assistant", "content": said.text, "tool_calls": calls})
         arguments = [c["args"] for each in (*before, reply) for c in each.get("tool_calls", ())]
@@ -86,6 +87,12 @@ class Example:
         said = said_in(self.reply)
         before = [{**each, "content": _cut(each["content"], said, fixed)} for each in self.before]
         return replace(self, before=tuple(before))
+
+
+def conversation(request: Json) -> list[Message]:
+    """Its messages, in one form for every protocol."""
+    neutral = protocol_of(request).for_ollama(request)
+    return list(map(_message, neutral.get("messages", messages_of(request))))
 
 
 def said_in(message: Message) -> str:

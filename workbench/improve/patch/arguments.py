@@ -16,7 +16,7 @@ _OTHER_NAMES = {"num_predict": "max_tokens", "model": "model_name"}
 def settings(seen: Sightings, nodes: set[str], values: Mapping[str, Any]) -> Iterator[list[Edit]]:
     """Where the model is made. If other nodes share it, where these nodes take it up.
 
-    A bare client is given them in its call.
+    Failing that, and for a bare client, in the call itself.
     """
     models = [each for each in seen if isinstance(each.value, BaseLanguageModel)]
     firsts = {id(each.value): each for each in reversed(models)}.values()
@@ -28,11 +28,7 @@ def settings(seen: Sightings, nodes: set[str], values: Mapping[str, Any]) -> Ite
     used = [each for each in models if each not in made]
     yield [edit for each in used if each.node in nodes for edit in _copied(each, values)]
     yield from (_copied(each, values) for each in used if each.node is None)
-    given = [each.piece for each in seen if each.node in nodes]
-    keywords = [
-        each.at(each.parent) for each in given if getattr(each.parent, "arg", "") == "messages"
-    ]
-    calls = [each.at(each.parent) for each in keywords]
+    calls = [call for _, call in seen.model_calls(nodes)]
     yield [edit for call in calls for edit in _in_ollamas_call(call, values)]
     named = {k if k == "model" else _OTHER_NAMES.get(k, k): as_code(v) for k, v in values.items()}
     yield [edit for call in calls for edit in call.with_keywords(named)]

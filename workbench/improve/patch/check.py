@@ -1,13 +1,15 @@
 """Plays stored runs again on a changed copy of the project, and compares what each node sends."""
 
-import copy
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.messages import SystemMessage
+
 from workbench.engine.registry import OPEN
 from workbench.errors import ModelUnavailableError, StoreError, WorkbenchError
+from workbench.history.failures import in_words
 from workbench.history.history import History
 from workbench.history.plain import as_text
 from workbench.history.structure import Graph, GraphStructure
@@ -72,6 +74,13 @@ def is_made_again(call: CallRecord) -> bool:
     return call.step > 0 and not call.details.get("inside_tools")
 
 
+def _output_of(run: Run) -> str:
+    """Without its system messages, which are prompts that the state keeps."""
+    return as_text(
+        run.output, lambda part: "" if isinstance(part, SystemMessage) else NotImplemented
+    )
+
+
 def _ways(history: History) -> set[object]:
     """The nodes that it ran, each with how many calls it made at a time."""
     calls = Counter(call.task for call in history.calls())
@@ -86,11 +95,10 @@ class Check:
         self._made: list[Run] = []
         self._volatile: set[tuple[str, Slot]] = set()  # by run
 
-    def under(self, variant: Variant) -> "Check":
-        """With just the runs that were made under that variant."""
-        some = copy.copy(self)
-        some.runs = [run for run in self.runs if run._history.variant == variant]
-        return some
+    def own_calls(self, graph: Graph) -> list[CallRecord]:
+        """What the graph sends with no variant."""
+        played = (self._played(run, graph, Variant(), replay_only=True) for run in self.runs)
+        return [call for run in played for call in run._history.calls()]
 
     def take_as_reference(self, graph: Graph, variant: Variant) -> None:
         """Rehearses those that are not this graph's own trials of the variant."""
@@ -107,10 +115,7 @@ class Check:
             driver.refuse_if_held([graph])
             for outage in driver.scope.outages:
                 raise outage.error
-
-    def find_volatile_values(self, graph: Graph, variant: Variant) -> None:
-        """The timestamps and ids that are new each time, even with no change to the code."""
-        for run in self.runs:
+        for run in self.runs:  # Some timestamps and ids are new even with no change to the code.
             again = self._played(run, graph, variant, replay_only=True)
             slots = differences(run._history.calls(), again._history.calls())
             self._volatile |= {(run.id, slot) for slot in slots if slot[-1] >= 0}
@@ -130,7 +135,7 @@ class Check:
 
     @property
     def outputs(self) -> list[str]:
-        return [as_text(run.output) for run in self.runs]
+        return list(map(_output_of, self.runs))
 
     @property
     def nodes_seen_whole(self) -> set[str]:
@@ -148,7 +153,7 @@ class Check:
                     again = self._played(run, graph, variant, replay_only=True)
                     replay.calls += again._history.calls()
                     replay.prompts += again._history.events(PromptEvent)
-                    replay.outputs.append(as_text(again.output))
+                    replay.outputs.append(_output_of(again))
                     replay.difference = replay.difference or self._difference(run, again)
         except StoreError:
             raise
@@ -161,7 +166,8 @@ class Check:
             if (reference.id, slot) not in self._volatile:
                 return f"node {slot[0][1]!r} does not send the same requests"
         if reference.status != again.status:
-            return f"a run is {again.status}, and not {reference.status} ({again.message})"
+            why = in_words(again.message or "")
+            return f"a run is {again.status}, and not {reference.status} ({why})"
         return None
 
     def _played(self, run: Run, graph: Graph, variant: Variant, replay_only: bool) -> Run:

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.prompts import BasePromptTemplate, SystemMessagePromptTemplate
 from langchain_core.prompts.message import BaseMessagePromptTemplate
-from langchain_core.runnables import RunnableParallel
 from langgraph.pregel import Pregel
 
 from workbench.improve.patch.sightings import Sighting, Sightings
@@ -19,7 +17,6 @@ from workbench.improve.patch.sources import INDENT, Edit, Piece, as_code
 from workbench.models.overrides import SYSTEM_ROLES
 from workbench.variant.examples import Message
 
-_ASKING = ("invoke", "ainvoke", "stream", "astream")
 _MIDDLEWARE = '''\
 class ShowExamples(AgentMiddleware):
     """Puts examples before the conversation, in what the model is sent."""
@@ -60,35 +57,13 @@ def additions(seen: Sightings, nodes: set[str], added: Addition) -> Iterator[lis
     """The neatest first: in a list that is written out, at the calls, or where an agent is made."""
     own = [each for each in seen if each.node in nodes]
     near = [*own, *(each for each in seen if each.node is None)]
-    calls = [each for each in own if _is_a_models_input(seen, each)]
-    at_calls = [edit for call in calls for edit in _at_call(call, added)]
     for each in own:
         yield from _in_list(each, added)
-    yield at_calls
+    yield [edit for given, _ in seen.model_calls(nodes) for edit in _at_call(given, added)]
     for each in near:
         yield from _in_list(each, added)
         yield from _in_template(each, added)
         yield from _in_agent(each, added)
-
-
-def _is_a_models_input(seen: Sightings, given: Sighting) -> bool:
-    piece, call = given.piece, given.piece.parent
-    if isinstance(call, ast.keyword):  # to a bare client
-        return call.arg == "messages" and _are_messages(given.value)
-    match call:
-        case ast.Call(func=ast.Attribute(value=receiver, attr=name), args=[first, *_]):
-            is_asked = name in _ASKING and first is piece.node
-            return is_asked and _starts_with_a_model(seen.value_of(piece.at(receiver), given.node))
-    return False
-
-
-def _starts_with_a_model(runnable: Any) -> bool:
-    if isinstance(runnable, RunnableParallel):
-        return any(map(_starts_with_a_model, runnable.steps__.values()))
-    if isinstance(runnable, BaseLanguageModel):
-        return True
-    inner = (getattr(runnable, name, None) for name in ("first", "bound", "runnable", "default"))
-    return any(_starts_with_a_model(each) for each in inner if each is not None)
 
 
 def _role(message: Any) -> str | None:

@@ -12,13 +12,14 @@ from workbench.common.node_path import NodePath
 from workbench.errors import WorkbenchError
 from workbench.history.structure import Graph, GraphStructure
 from workbench.improve.patch import arguments, literals, messages, saved
+from workbench.improve.patch.applied import lacking, without
 from workbench.improve.patch.check import Check, Replay, is_made_again, stored_runs
 from workbench.improve.patch.project import Project
 from workbench.improve.patch.sightings import Sightings
 from workbench.improve.patch.sources import CannotPatch, Edit, Texts, edited
 from workbench.models.overrides import system_position
 from workbench.models.request import messages_of, text_of
-from workbench.variant.application import check_nodes, variants_of
+from workbench.variant.application import check_nodes
 from workbench.variant.examples import messages_in
 from workbench.variant.record import Override, Variant, each_override
 
@@ -39,11 +40,7 @@ def patch(variant: Variant, graph: Graph) -> str:
             project = Project(graph, Path(scratch))
             # What the graph prints would come again for each place that is tried.
             with closing(Check(project, runs)) as check, redirect_stdout(io.StringIO()):
-                if _is_applied(check.under(variant), graph, variant):
-                    return ""
-                check.take_as_reference(graph, variant)
-                check.find_volatile_values(graph, variant)
-                return Patch(project, check, variant).diff()
+                return _diff(project, check, graph, variant)
     except CannotPatch as reason:
         raise WorkbenchError(
             f"Cannot write these overrides as a diff. {reason} variant.apply(graph) ships them "
@@ -51,18 +48,14 @@ def patch(variant: Variant, graph: Graph) -> str:
         ) from None
 
 
-def _is_applied(varied: Check, graph: Graph, variant: Variant) -> bool:
-    """Whether the files as they are now send what stored runs sent under the variant."""
-    overrides = {each.key for each in each_override(variant.overrides())}
-    shown = {key for key, calls in varied.used.items() if any(map(is_made_again, calls))}
-    if not varied.runs or not overrides <= shown:
-        return False
-    varied.find_volatile_values(graph, variant)
-    plain = varied.replay({}, Variant())
-    # No request need show a `config` or a `context`, so the graph must be seen to carry them.
-    carried = [Variant(), *(variants_of(plain.graph) if plain.graph else ())]
-    settings = [(each.config, each.context) for each in carried]
-    return plain.difference is None and (variant.config, variant.context) in settings
+def _diff(project: Project, check: Check, graph: Graph, variant: Variant) -> str:
+    """The files may have been patched, before or after the graph was loaded from them."""
+    used, files = check.used, check.replay({}, Variant())
+    left = lacking(variant, files.graph, files.calls, used) if files.graph else variant
+    if not left.overrides():
+        return ""
+    check.take_as_reference(graph, lacking(variant, graph, check.own_calls(graph), used))
+    return Patch(project, check, left).diff()
 
 
 class Patch:
@@ -87,7 +80,8 @@ class Patch:
             if override.key not in self._check.used:
                 raise CannotPatch(
                     f"The override {override.words} reaches no call of the stored runs, so it "
-                    "cannot be checked. Run the graph on an input that needs it."
+                    "cannot be checked. Unless it is applied already, run the graph on an input "
+                    "that needs it."
                 )
         for override in overrides:
             self._place(override)
@@ -100,7 +94,7 @@ class Patch:
             return
         if key[0] == "examples" and key[1] in self._left.get("nearest", {}):
             return
-        left = _without(self._left, key)
+        left = without(self._left, key)
         unchanged = self._check.replay(self._texts, Variant(**left))
         if self._passes(unchanged, override):  # The source says so already.
             self._left = left
@@ -198,14 +192,6 @@ def _changed_texts(
     elif field == "model":
         olds = [request.get("model", "") for request in requests]
     return [(old, value, old, value) for old in dict.fromkeys(olds) if old]
-
-
-def _without(overrides: dict[str, Any], key: tuple[str, ...]) -> dict[str, Any]:
-    name, *rest = key
-    inner = _without(overrides[name], tuple(rest)) if rest else {}
-    if key == ("options",) and isinstance(overrides[name], dict):  # Those by node stay.
-        inner = {node: each for node, each in overrides[name].items() if isinstance(each, dict)}
-    return {k: inner if k == name else v for k, v in overrides.items() if k != name or inner}
 
 
 def _distinct(changes: Iterable[Texts]) -> Iterator[Texts]:

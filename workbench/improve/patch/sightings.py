@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableParallel
 
 from workbench.improve.patch.sources import Piece, Source, Texts
 from workbench.models.scope import CURRENT
 
+_ASKING = ("invoke", "ainvoke", "stream", "astream")
 _REPORT = f"__import__('sys').modules['{__name__}'].saw"
 _watching: list["Sightings"] = []
 
@@ -36,9 +37,17 @@ class Sightings:
         """The first of each expression in each node, in the order in which they were worked out."""
         return iter(list(self._first.values()))
 
-    def value_of(self, piece: Piece, node: str | None) -> Any:
-        found = self._first.get((piece, node))
-        return found and found.value
+    def model_calls(self, nodes: set[str]) -> Iterator[tuple[Sighting, Piece]]:
+        """What these nodes gave a model, each with the call that it was given in."""
+        for given in (each for each in self if each.node in nodes):
+            piece = given.piece
+            match parent := piece.parent:
+                case ast.keyword(arg="messages") if isinstance(given.value, list):  # a bare client
+                    yield given, piece.at(piece.at(parent).parent)
+                case ast.Call(func=ast.Attribute(value=receiver, attr=name), args=[piece.node, *_]):
+                    asked = self._first.get((piece.at(receiver), given.node))
+                    if name in _ASKING and asked and _starts_with_a_model(asked.value):
+                        yield given, piece.at(parent)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -74,6 +83,16 @@ def saw(number: int, value: Any) -> Any:
     if _watching and isinstance(value, Runnable | PromptValue | list | tuple | str):
         _watching[-1].add(number, value)
     return value
+
+
+def _starts_with_a_model(runnable: Any) -> bool:
+    if isinstance(runnable, RunnableParallel):
+        return any(map(_starts_with_a_model, runnable.steps__.values()))
+    # A configurable model, from `init_chat_model`, has a model's methods and not its class.
+    if hasattr(type(runnable), "with_structured_output"):
+        return True
+    inner = (getattr(runnable, name, None) for name in ("first", "bound", "runnable", "default"))
+    return any(_starts_with_a_model(each) for each in inner if each is not None)
 
 
 def _is_worth_seeing(piece: Piece) -> bool:
