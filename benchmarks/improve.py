@@ -24,22 +24,6 @@ from workbench.experiments.plan import CaseSet
 from workbench.improve.halves import split
 
 LABEL = wb.scorers.exact_label("report", expected="category")
-REQUESTS = {
-    "get_order": [
-        "What did I buy in order {}?",
-        "How much was number {}?",
-        "Remind me what {} was.",
-        "I am thinking of returning {}. What did it cost?",
-        "Can you check on {} for me?",
-    ],
-    "refund": [
-        "I want my money back for {}.",
-        "Order {} came broken. Please pay me back.",
-        "Please reimburse {}.",
-        "Cancel {} and return my payment.",
-        "{} never came, so give me a refund.",
-    ],
-}
 
 
 class Answering(TypedDict, total=False):
@@ -74,7 +58,7 @@ def plain_tickets(count=120):
     return classifier(cases), cases, LABEL
 
 
-def questions(count=100):
+def questions(count=80):
     corpus = Corpus(public_data() / "xquad/en")
     llm = wb.chat_model(temperature=0, num_predict=40)
 
@@ -102,14 +86,13 @@ def exact_match(output, case):
     return words(output["reply"]) == words(case["answer"])
 
 
-def shop(count=60):
-    """Made-up requests, each of which needs one call of one tool."""
+def shop(count=64):
+    """Made-up requests, no two in the same words, each of which needs one call of one tool."""
     folder = Path(tempfile.mkdtemp()) / "shop"
     shutil.copytree(Path(shops.__file__).with_name("shop"), folder)
-    kinds = [(name, text) for name, texts in REQUESTS.items() for text in texts]
-    cases = []
-    for order in range(101, 101 + count):
-        name, text = kinds[order % len(kinds)]
+    requests = pd.read_csv(Path(__file__).with_name("shop_requests.csv"))
+    drawn, cases = requests.sample(count, random_state=0), []
+    for order, (name, text) in enumerate(drawn.itertuples(index=False), start=101):
         calls = [{"name": name, "args": {"order": order}}]
         cases.append({"messages": [("user", text.format(order))], "calls": calls})
     return wb.load_graph(folder), cases, wb.scorers.tool_calls()

@@ -116,6 +116,14 @@ def test_a_candidate_that_won_by_chance_is_not_shipped(bench, ollama):
     assert better.verdict.startswith("Not proven") and "settle it" in better.verdict
 
 
+def test_with_too_few_losses_for_a_proof_no_search_is_made(bench, ollama):
+    ollama.script = learner
+    rows = [case for n, case in enumerate(cases(60)) if case["text"] == KINDS[0] or n < 8]
+    better = bench.improve(sorter(), rows, scorers=RIGHT)
+    assert better.verdict.startswith("Nothing is proven: the graph passes 20 of the 25 cases")
+    assert len(ollama.requests) == 25 and list(better.candidates.candidate) == ["no change"]
+
+
 def test_another_scorer_must_not_get_worse(bench, ollama):
     ollama.script = learner
     cheap = {"cheap": lambda output, case, run: run.calls.input_tokens.sum() < 10}

@@ -57,6 +57,13 @@ def test_only_the_nearest_examples_are_sent_and_the_closest_is_last(ollama):
     assert english[1::2] == ["3", "0"] and chinese[-2] == "1"
 
 
+def test_the_words_of_a_reply_count_in_finding_the_nearest_example(ollama):
+    shown = [("Why was it done?", "refund"), ("Where is it?", "parcel"), ("Who am I?", "account")]
+    variant = wb.Variant(examples={"ask": shown}, nearest={"ask": 1})
+    variant.apply(asker(model())).invoke({"topic": "No parcel yet"})
+    assert ollama.requests[0]["messages"][1]["content"] == "parcel"
+
+
 @pytest.mark.parametrize("is_openai", [False, True])
 def test_an_example_with_tool_calls_is_sent_as_the_client_would_send_it(ollama, is_openai):
     call = {"name": "look_up", "args": {"order": "七"}, "id": "shown0000"}
@@ -138,7 +145,7 @@ def test_with_more_labels_than_can_be_shown_the_nearest_win_and_so_would_no_mode
         for copy in range(4)
     ]
     better = bench.improve(asker(model()), rows, scorers=RIGHT)
-    assert better.proven and better.variant.nearest == {"ask": 3}, better.verdict
+    assert better.proven and better.variant.nearest == {"ask": 1}, better.verdict
     for request in ollama.requests:
         *shown, asked = (each["content"] for each in request["messages"])
         assert asked not in shown
@@ -198,7 +205,8 @@ def test_what_could_not_be_tried_is_in_the_verdict(bench, ollama):
     assert re.search("could not try instructions.*no room", better.verdict), better.verdict
 
 
-def test_an_agent_gets_a_description_of_the_tool_that_it_fails_to_call(bench, ollama):
+@pytest.mark.parametrize("names_alone", [False, True])
+def test_an_agent_gets_a_description_of_the_tool_that_it_fails_to_call(bench, ollama, names_alone):
     @tool
     def look_up(order: int) -> str:
         """Reads."""
@@ -219,7 +227,10 @@ def test_an_agent_gets_a_description_of_the_tool_that_it_fails_to_call(bench, ol
 
     ollama.script, bench.allow = agent, True
     rows = [
-        {"messages": [f"{verb} {n}"], "calls": [{"name": name, "args": {"order": n}}]}
+        {
+            "messages": [f"{verb} {n}"],
+            "calls": [name if names_alone else {"name": name, "args": {"order": n}}],
+        }
         for n in range(16)
         for verb, name in [("Stop", "cancel"), ("Find", "look_up")]
     ]

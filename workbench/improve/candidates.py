@@ -46,10 +46,9 @@ class Part:
 
     kind: str  # A candidate has one part of each kind.
     about: str  # in words
-    overrides: Overrides
+    # A part that is made from all the cases gives them as they would be without some.
+    overrides: Overrides | Callable[[Sequence[int]], Overrides]
     quoted: frozenset[int] = frozenset()  # the cases that it was made from, which cannot score it
-    # For a part that is made from all the cases: its overrides as they would be without some.
-    without: Callable[[Sequence[int]], Overrides] | None = None
     examples: Sequence[Example] = ()  # those that it always sends
     tokens: float = 0  # about how many it adds to a run
     weight: float = 1  # what a token costs with it, beside one of the current model's
@@ -72,12 +71,12 @@ class Candidate:
 
     @property
     def variant(self) -> Variant:
-        return Variant(**reduce(_merged, (part.overrides for part in self.parts.values()), {}))
+        return self.variant_for([])
 
     def variant_for(self, cases: Sequence[int]) -> Variant:
         """With none of these cases among its examples."""
-        parts = self.parts.values()
-        overrides = (part.without(cases) if part.without else part.overrides for part in parts)
+        given = (part.overrides for part in self.parts.values())
+        overrides = (each(cases) if callable(each) else each for each in given)
         return Variant(**reduce(_merged, overrides, {}))
 
     @property
@@ -86,7 +85,7 @@ class Candidate:
 
     @property
     def is_made_from_all(self) -> bool:
-        return any(part.without for part in self.parts.values())
+        return any(callable(part.overrides) for part in self.parts.values())
 
     @property
     def weight(self) -> float:

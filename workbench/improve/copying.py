@@ -25,7 +25,8 @@ def score_of_copying(plan: Plan, searched: Sequence[int], tested: Sequence[int])
     if not tested or sum(count for count in counts.values() if count > 1) <= len(known) / 2:
         return None
     (inputs,) = plan.cases.inputs.values()
-    index, answers = Index([_text_in(inputs[case]) for case in known]), list(known.values())
+    answers = list(known.values())
+    index = Index([f"{_text_in(inputs[case])} {labels.label(known[case])}" for case in known])
     copied = {case: answers[index.closest(_text_in(inputs[case]), 1)[0]] for case in tested}
     return fmean(labels.matches(label, expected[case]) for case, label in copied.items())
 

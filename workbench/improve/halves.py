@@ -28,6 +28,21 @@ class Halves:
         why = "Cases that cause the same requests count as one."
         _check_enough(evidence, goal, "different sets of requests", why)
         self.searched, self.set_aside = split(evidence)
+        self.obstacle = self._too_few_losses(trials) if goal == "quality" else None
+
+    def _too_few_losses(self, trials: Trials) -> str | None:
+        """Why even a faultless candidate could not be proven. It saves a search for one."""
+        good = [case for case, each in self._outcomes.items() if trials.is_good(each)]
+        if any(type(self._outcomes[case].result.scores[trials.aim]) is not bool for case in good):
+            return None
+        lost, fewest = len({*self.set_aside} - {*good}), statistics.FEWEST_CASES
+        if lost >= fewest:
+            return None
+        return (
+            f"the graph passes {len(good)} of the {len(self._outcomes)} cases already, so no "
+            f"search was made. A proof needs {fewest} wins among the {len(self.set_aside)} that "
+            f"are set aside, and it loses {lost} of those. Bring more cases like its losses."
+        )
 
     def new_to(self, best: Candidate, node: str) -> list[int]:
         """The cases set aside that the candidate cannot have learnt by heart.

@@ -1,6 +1,7 @@
 """The ways to propose a candidate. Each is raced before its proposer is asked for the next."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
 
 from workbench.experiments.results.phrases import count
@@ -10,13 +11,13 @@ from workbench.improve.candidates import Candidate, Overrides, Part
 from workbench.improve.examples import Example
 from workbench.improve.instructions import instructions
 from workbench.improve.proof import Goal
-from workbench.improve.right_replies import right_replies
+from workbench.improve.right_replies import listed_call, right_replies
 from workbench.improve.subject import Subject
 from workbench.models.request import is_sampled
 from workbench.variant.record import each_override
 
 Proposer = Callable[[Subject], Iterator[Candidate]]
-NEAREST = (3, 8)
+NEAREST = (1, 3, 8)
 GROWTH_ROUNDS, ADDED_PER_ROUND = 2, 4
 REQUESTS_PER_TOOL, LONGEST_REQUEST = 3, 120  # characters
 WORTH_SHORTENING = 0.7  # of the tokens
@@ -40,48 +41,53 @@ def repairs(subject: Subject) -> Iterator[Candidate]:
 
 def tool_descriptions(subject: Subject) -> Iterator[Candidate]:
     """Tells the model, of each tool that it failed to call, some requests that need it."""
-    tools = [tool["function"] for call in subject.calls for tool in call.request.get("tools") or ()]
-    described = {tool["name"]: tool.get("description") or "" for tool in tools}
     missed: dict[str, list[int]] = {}
-    right = right_replies(subject) if described else {}
-    for case, example in right.items():
-        for name in example.tools[:1]:
-            if name in described and subject.attempts.get(case, example).tools[:1] != [name]:
-                missed.setdefault(name, []).append(case)
+    for case, attempt in subject.attempts.items() if subject.tools else ():
+        name = _tool_needed(subject, case)
+        if name in subject.tools and attempt.tools[:1] != [name]:
+            missed.setdefault(name, []).append(case)
     told, quoted = {}, []
     for name, cases in missed.items():
         quoted += cases[:REQUESTS_PER_TOOL]
-        asked = [right[case].turn[0]["content"] for case in cases[:REQUESTS_PER_TOOL]]
+        asked = [subject.attempts[case].turn[0]["content"] for case in cases[:REQUESTS_PER_TOOL]]
         listed = ", ".join(f'"{short(each, LONGEST_REQUEST)}"' for each in asked)
-        told[name] = f"{described[name]} Call it for requests such as {listed}.".strip()
+        described = subject.tools[name].get("description") or ""
+        told[name] = f"{described} Call it for requests such as {listed}.".strip()
     if told:
         about = f"a new description of {' and '.join(map(repr, told))}"
         yield subject.trials.best.plus(Part("tools", about, {"tools": told}, subject.like(quoted)))
 
 
-def a_few_examples(subject: Subject) -> Iterator[Candidate]:
+def _tool_needed(subject: Subject, case: int) -> str:
+    """The first that the case lists, or that its right reply calls. Empty if there is none."""
+    if subject.trials.is_good(subject.outcomes[case]):
+        return ""
+    if call := listed_call(subject, case):
+        return str(call["name"])
+    right = right_replies(subject).get(case)
+    return right.tools[0] if right and right.tools else ""
+
+
+def fixed_examples(subject: Subject, counts: slice) -> Iterator[Candidate]:
     for pool in _pools(subject):
-        for size in examples.usual_counts(list(pool.values()))[:1]:
+        for size in examples.usual_counts(list(pool.values()))[counts]:
             yield from _showing(subject, pool, examples.balanced(pool.values(), size))
 
 
 def nearest_examples(subject: Subject) -> Iterator[Candidate]:
-    """All the examples, of which each request gets the nearest. More are tried if those helped."""
+    """All the examples, of which each request gets the nearest. Many are tried if a few won.
+
+    Just one is not tried if fixed examples help, since those can be written into the source.
+    """
     pool = next(_pools(subject), {})
-    for size in NEAREST:
+    for size in NEAREST[1:] if "examples" in subject.trials.best.parts else NEAREST:
         fitting = {case: each for case, each in pool.items() if each.tokens * size <= subject.room}
         if len(examples.distinct(fitting.values())) < 3 * size:
             return
         part = _nearest(subject, fitting, size)
         yield subject.trials.best.plus(part)
-        if subject.trials.best.parts.get("examples") is not part:
+        if size > 1 and subject.trials.best.parts.get("examples") is not part:
             return
-
-
-def more_examples(subject: Subject) -> Iterator[Candidate]:
-    for pool in _pools(subject):
-        for size in examples.usual_counts(list(pool.values()))[1:]:
-            yield from _showing(subject, pool, examples.balanced(pool.values(), size))
 
 
 def examples_of_losses(subject: Subject) -> Iterator[Candidate]:
@@ -160,7 +166,7 @@ def _nearest(subject: Subject, pool: dict[int, Example], size: int) -> Part:
 
     about = f"the nearest {size} of {len(examples.distinct(pool.values()))} examples"
     tokens = _calls_per_run(subject) * size * fmean(each.tokens for each in pool.values())
-    return Part("examples", about, without([]), without=without, tokens=tokens)
+    return Part("examples", about, without, tokens=tokens)
 
 
 def _calls_per_run(subject: Subject) -> float:
@@ -173,9 +179,9 @@ PROPOSERS: dict[Goal, dict[str, Proposer]] = {
         "temperature 0": temperature_0,
         "blame's repairs": repairs,
         "tool descriptions": tool_descriptions,
-        "examples": a_few_examples,
+        "examples": partial(fixed_examples, counts=slice(1)),
         "the nearest examples": nearest_examples,
-        "more examples": more_examples,
+        "more examples": partial(fixed_examples, counts=slice(1, None)),
         "examples of its losses": examples_of_losses,
         "thinking": other_thinking,
         "instructions": instructions,

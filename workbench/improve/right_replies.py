@@ -9,12 +9,14 @@ from langchain_core.messages import AIMessage
 from workbench.blame.forks import Forks
 from workbench.cases.case import answer_in
 from workbench.cases.text import plain
+from workbench.history.failures import in_words
 from workbench.improve.candidates import Outcome
 from workbench.improve.examples import Example
 from workbench.improve.spelling import Spelling, accepted, spelling_of
 from workbench.improve.subject import Subject
 from workbench.improve.trials import Trials
 from workbench.models.finishes import is_complete
+from workbench.variant.examples import Message
 from workbench.variant.record import Variant
 
 LOSSES_TRIED = 3
@@ -48,7 +50,7 @@ def _found(subject: Subject) -> dict[int, Example]:
     if subject.teacher and (left := [case for case in lost if case not in right]):
         taught = learn(Variant(model={node: subject.teacher}), left, 1)
         if all(each.run.status == "failed" for each in taught):
-            subject.notes.append(f"The teacher failed: {taught[0].run.message}")
+            subject.notes.append(f"The teacher failed: {in_words(taught[0].run.message or '')}")
     if left := [case for case in lost if case not in right]:
         learn(Variant(options={node: {"temperature": 1}}), left[:LOSSES_SAMPLED], SAMPLES)
     if lost and right.keys().isdisjoint(lost):
@@ -84,21 +86,24 @@ def _labels(subject: Subject, case: int) -> Mapping[str, Any]:
     return subject.trials.plan.cases.cases[case]
 
 
-def _with_listed_calls(subject: Subject, case: int) -> Example | None:
-    """For a case that lists the tool calls that its one request should lead to."""
-    trials, wrong = subject.trials, subject.attempts[case]
-    column = trials.plan.design.scorers[trials.aim].expected
+def listed_call(subject: Subject, case: int) -> Message | None:
+    """The first of the tool calls that the case says its one request should lead to."""
+    column = subject.trials.plan.design.scorers[subject.trials.aim].expected
     listed = accepted(answer_in(_labels(subject, case), column)) if column else []
-    request = subject.outcomes[case].calls(subject.node)[-1].request
-    offered = {tool["function"]["name"]: tool["function"] for tool in request.get("tools") or ()}
     if not listed or len(subject.outcomes[case].run._history.turns()) > 1:
         return None
-    first = listed[0]
-    if not isinstance(first, dict) or first.get("name") not in offered:
+    first = listed[0] if isinstance(listed[0], dict) else {"name": listed[0]}
+    call = {"name": str(first.get("name")), "args": first.get("args") or {}}
+    return call if call["name"] in subject.tools else None
+
+
+def _with_listed_calls(subject: Subject, case: int) -> Example | None:
+    if (call := listed_call(subject, case)) is None:
         return None
-    call = {"name": first["name"], "args": first.get("args") or {}}
-    if set(offered[call["name"]].get("parameters", {}).get("required", ())) - call["args"].keys():
+    required = subject.tools[call["name"]].get("parameters", {}).get("required", ())
+    if set(required) - call["args"].keys():
         return None
+    wrong = subject.attempts[case]
     asked = wrong.before[: len(wrong.before) - len(wrong.turn) + 2]
     return Example(asked, {"role": "assistant", "content": "", "tool_calls": [call]}, wrong.density)
 

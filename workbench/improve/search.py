@@ -15,6 +15,7 @@ from workbench.experiments.experiment import Experiment, run_experiment
 from workbench.experiments.plan import Arm, Plan
 from workbench.experiments.results import phrases
 from workbench.experiments.runner.runner import Options
+from workbench.history.failures import in_words
 from workbench.history.frames import frame
 from workbench.history.structure import Graph, GraphStructure
 from workbench.improve import verdict as improve_verdict
@@ -75,7 +76,7 @@ def improve(
             halves = Halves(trials, goal)
             trials.keep_only(halves.searched)
             subject = Subject(trials, teacher)
-            _search(subject, node, goal)
+            _search(subject, node, goal, is_futile=halves.obstacle is not None)
             notes, unseen = subject.notes, halves.new_to(trials.best, subject.node)
             if recalled := len(halves.set_aside) - len(unseen):
                 notes.append(
@@ -98,10 +99,10 @@ def improve(
     found = best is not trials.current
     proven = found and not list(proof.faults())
     tried = phrases.count(len(trials.tried) - 1, "candidate")
-    notes.append(f"The search tried {tried} on {len(trials.cases)} cases, for {meter.spent}.")
+    notes.append(f"The search tried {tried} on {len(trials.cases)} other cases, for {meter.spent}.")
     change = f"{best.about} for node {subject.node!r}" if found else None
     copying = score_of_copying(plan, halves.searched, unseen)
-    verdict = improve_verdict.verdict(proof, change, copying, notes)
+    verdict = improve_verdict.verdict(proof, change, copying, notes, halves.obstacle)
     return Improvement(
         verdict, proven, best.variant if proven else Variant(), experiment, _table(trials), graph
     )
@@ -116,13 +117,15 @@ def _meter(budget: int | None, trials: Callable[[], Trials]) -> Meter:
     return meter
 
 
-def _search(subject: Subject, node: str | None, goal: Goal) -> None:
+def _search(subject: Subject, node: str | None, goal: Goal, is_futile: bool) -> None:
     """Leaves the winner in `trials.best`."""
     trials, notes = subject.trials, subject.notes
     untried: dict[str, list[str]] = {}  # by reason
     try:
         trials.measure_current()
         _check_runs(trials)
+        if is_futile:
+            return
         if goal == "quality" and not trials.losses(trials.current):
             notes.append(f"It lost none of the cases that were searched on, by {trials.aim}.")
             return
@@ -144,7 +147,7 @@ def _check_runs(trials: Trials) -> None:
         if not any(trials.aim in each.result.scores for each in outcomes):
             raise WorkbenchError(f"The scorer {trials.aim!r} failed on every run: {error}")
     if not any(each.calls() for each in outcomes):
-        failure = outcomes[0].result.message
+        failure = in_words(outcomes[0].result.message or "")
         cause = (
             f"Its first run ended with: {failure}" if failure else "There is no prompt to change."
         )

@@ -83,6 +83,12 @@ class Subject:
         return [messages_of(call.request) for call in self.calls]
 
     @cached_property
+    def tools(self) -> dict[str, Json]:
+        """Those that it was offered, by name."""
+        offered = (tool for call in self.calls for tool in call.request.get("tools") or ())
+        return {tool["function"]["name"]: tool["function"] for tool in offered}
+
+    @cached_property
     def server(self) -> NodesServer:
         return NodesServer(self.trials, self.calls[0])
 

@@ -120,7 +120,8 @@ class Trials:
     def _extend(self, candidate: Candidate, cases: Sequence[int]) -> None:
         self.check_budget(len(cases), candidate)
         best = f"{self.best.about}, {self.aim} {self.best.score(self.aim):.3g}"
-        self.meter.show(f"trying {candidate.about}; best so far: {best}")
+        trying = f"trying {candidate.about}; best so far: {best}"
+        self.meter.show("running the graph as it is" if candidate is self.current else trying)
         outcomes = self.run(candidate.variant_for(cases), cases)
         candidate.outcomes |= {each.case: each for each in outcomes}
 

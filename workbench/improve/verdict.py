@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from workbench.improve.proof import IMPROVED, Proof
 
 
-def verdict(proof: Proof, change: str | None, copying: float | None, notes: list[str]) -> str:
+def verdict(
+    proof: Proof, change: str | None, copying: float | None, notes: list[str], obstacle: str | None
+) -> str:
     """`copying` is what the same cases score with no model, if their answers are labels."""
     notes = [*_without_a_model(proof, copying), *notes]
     if change is None:
-        return " ".join(
-            ["Nothing is proven: no candidate did better than the graph as it is.", *notes]
-        )
+        why = obstacle or "no candidate did better than the graph as it is."
+        return " ".join([f"Nothing is proven: {why}", *notes])
     faults = list(proof.faults())
     if not faults:
         sentences = [f"Proven: {change}."]

@@ -102,15 +102,14 @@ def as_sent(message: Message, is_openai: bool) -> Message:
 
 
 def nearest(examples: Sequence[Example], asked: str, count: int) -> list[Example]:
-    """Those in which the user's words are most like `asked`, the closest last."""
-    texts = tuple(map(_asked_in, examples))
+    """Those most like `asked`, the closest last."""
+    texts = tuple(map(_subject_of, examples))
     return [examples[position] for position in reversed(index_of(texts).closest(asked, count))]
 
 
-def _asked_in(example: Example) -> str:
-    if isinstance(example[0], str):
-        return example[0]
-    return "\n".join(each["content"] for each in messages_in([example]) if each["role"] == "user")
+def _subject_of(example: Example) -> str:
+    """The reply counts too, since a label often has words that its one request lacks."""
+    return "\n".join(each["content"] for each in messages_in([example]) if each["role"] != "tool")
 
 
 class Index:
