@@ -67,7 +67,7 @@ class Run:
     @property
     def message(self) -> str | None:
         """Why the run paused or failed."""
-        return self._history.position().message
+        return self._history.standing().message
 
     @property
     def state(self) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class Run:
     @property
     def next(self) -> tuple[str, ...]:
         """The nodes that run next. Inside a subgraph they are named "outer/inner"."""
-        return tuple(self._history.position().next)
+        return tuple(self._history.standing().next)
 
     @property
     def output(self) -> Any:
@@ -92,7 +92,7 @@ class Run:
     @property
     def interrupts(self) -> tuple[Interrupt, ...]:
         """The questions, from `interrupt()`, that have no answer yet."""
-        return self._history.position().unanswered
+        return self._history.standing().unanswered
 
     def step(self, *, fresh: bool = False, into: bool = False) -> Self:
         """Run one superstep.
@@ -334,7 +334,7 @@ class Run:
         return self
 
     def __repr__(self) -> str:
-        position = self._history.position()
+        position = self._history.standing()
         before = f" before {', '.join(position.next)}" if position.next else ""
         held = f". Held: {position.held}" if position.held else ""
         return f"<Run {self.id}: {self.status}{before}, step {position.step}{held}>"

@@ -7,6 +7,7 @@ import pytest
 from tests.support.chats import LIMITLESS, chat
 from tests.support.graphs import chain, model, writer
 from tests.support.shapes import SHAPES
+from tests.support.views import Screen
 from workbench.history.glance import Glance
 from workbench.store.events import Event
 
@@ -45,6 +46,8 @@ def test_the_next_version_of_a_list_is_read_as_it_is(bench, later):
     with glance.values.writing():
         refs = [glance.values.put(each, "field") for each in ([LONG, ["a]"]], later)]
     assert list(map(glance.items, refs)) == list(map(glance.values.items, refs))
+    assert list(map(glance.size, refs)) == list(map(glance.values.size, refs))
+    assert glance.read({"field": refs[1]}) == {"field": later}
 
 
 def test_each_request_is_read_as_it_was_sent(bench, ollama):
@@ -64,3 +67,11 @@ def test_it_reads_neither_old_steps_nor_old_items_again(bench, ollama):
     second = Glance(run.step().step()._history, first)
     assert len(second.calls()) == 3 and second.calls()[0] is first.calls()[0]
     assert second.item(oldest) is message
+
+
+def test_a_long_conversation_has_chips_for_its_first_turn_and_those_nearby(bench):
+    run = bench.debug(chain(("a", lambda state: {})), {"topic": ""}).resume()
+    for _ in range(11):
+        run = run.send({"topic": ""}).resume()
+    chips = [each.text for each in Screen(run).select(".timeline > *")]
+    assert chips == ["turn 1", "…", *(f"turn {n}" for n in range(4, 13)), "start", "1 a"]

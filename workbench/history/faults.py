@@ -50,7 +50,7 @@ class Evidence:
 
 
 def failed(run: Evidence) -> Iterator[Fault]:
-    position = run.history.position()
+    position = run.history.standing()
     step = position.step + 1
     if position.status != "failed" or any(fault.step == step for fault in broken_contract(run)):
         return
@@ -237,10 +237,10 @@ def swollen_state(run: Evidence) -> Iterator[Fault]:
     top_level = [each for each in run.results if not NodePath(each.node).is_nested]
     for name, ref in history.refs(history.step).items():
         writers = [each for each in top_level if name in each.writes]
-        if len(writers) < REPEATS or (size := history.values.size(ref)) <= LARGE_FIELD / 10:
+        if len(writers) < REPEATS or (size := history.size(ref)) <= LARGE_FIELD / 10:
             continue
         sampled = [history.refs(each.step).get(name, "") for each in (writers[0], *writers[-3:])]
-        first, *late = map(history.values.size, sampled)
+        first, *late = map(history.size, sampled)
         doubling = all(b >= 1.8 * a for a, b in pairwise(late))
         still_growing = late[-1] > late[0]
         if doubling or (size > max(LARGE_FIELD, GROWTH * first) and still_growing):

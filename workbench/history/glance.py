@@ -23,7 +23,7 @@ class Glance(History):
     def __init__(self, history: History, earlier: "Glance | None" = None) -> None:
         self.store, self.id, self.values = history.store, history.id, history.values
         vars(self).update(origin=history.origin, structure=history.structure)
-        self._position = history.position()
+        self._standing = history.standing()
         self.classes: dict[str, type] = dict(self.values.codec.classes)
         self.decoded: dict[str, Any] = {}
         is_alike = earlier and earlier.classes == self.classes
@@ -31,8 +31,8 @@ class Glance(History):
         self.lists: dict[str, list[str]] = dict(earlier.lists) if earlier else {}  # the last read
         self._requests: dict[str, tuple[Any, Json]] = {}  # the last of each node, with its ref
 
-        since = earlier.position().step if earlier and earlier.id == self.id else None
-        steps = self._position.step + 2
+        since = earlier.standing().step if earlier and earlier.id == self.id else None
+        steps = self._standing.step + 2
 
         def journal(read: Callable[[History], Callable[..., list[T]]]) -> list[T]:
             """A run changes only the rows of its latest step and of the one under way."""
@@ -47,8 +47,8 @@ class Glance(History):
         self._events = [each for each in events if not isinstance(each, NoteEvent)]
         self._events += history.events(NoteEvent)  # Any step may have been given one.
 
-    def position(self) -> Position:
-        return self._position
+    def standing(self) -> Position:
+        return self._standing
 
     def executions(self, with_start: bool = False, **where: Any) -> list[StepRecord]:
         if where:
@@ -62,6 +62,19 @@ class Glance(History):
         if where:
             return super().events(kind, **where)
         return [each for each in self._events if isinstance(each, kind)]
+
+    def read(self, refs: dict[str, str], lost: list[str] | None = None) -> dict[str, Any]:
+        values = {}
+        for name, ref in refs.items():
+            if lost is None and (items := self.items(ref)):
+                values[name] = list(map(self.item, items))
+            else:
+                values |= super().read({name: ref}, lost)
+        return values
+
+    def size(self, ref: str) -> int:
+        items = self.items(ref)
+        return sum(map(len, items)) + len(items) + 1 if items else super().size(ref)
 
     def items(self, ref: str) -> list[str] | None:
         """As `Values.items`. Of a list that has only grown, just the end is read."""

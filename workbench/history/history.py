@@ -91,6 +91,12 @@ class History:
         row = self.row()
         return Position.from_data(row.status, row.step, row.revision, self.values.get(row.position))
 
+    def standing(self) -> Position:
+        """The position, but for the output of a finished run, which may take long to read."""
+        row = self.row()
+        is_finished = row.status == "finished"
+        return Position(row.status, row.step, row.revision) if is_finished else self.position()
+
     def move(self, position: Position) -> Position:
         """Store the position, and return it with its new revision. Only a driver may."""
         position = replace(position, revision=position.revision + 1)
@@ -137,6 +143,9 @@ class History:
 
     def read(self, refs: dict[str, str], lost: list[str] | None = None) -> dict[str, Any]:
         return {name: field_value(self.values.get(ref, lost)) for name, ref in refs.items()}
+
+    def size(self, ref: str) -> int:
+        return self.values.size(ref)
 
     def state(self, at: int | None = None) -> dict[str, Any]:
         return self.read(self.refs(self.step if at is None else at))

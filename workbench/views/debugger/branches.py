@@ -165,7 +165,7 @@ def _changes(fork: History, parent: History) -> Iterator[str]:
 
 
 def _ending(history: History) -> str:
-    names = ("middleware" if middleware.is_node(it) else it for it in history.position().next)
+    names = ("middleware" if middleware.is_node(it) else it for it in history.standing().next)
     status, nodes = history.status(), short(", ".join(dict.fromkeys(names)), 30)
     joint = {"paused": "before", "failed": "at", "waiting": "in"}.get(status)
     return f"{status} {joint} {nodes}" if joint and nodes else status

@@ -59,7 +59,7 @@ class Panels:
         self.history: Glance = Glance(run._history, earlier.history if earlier else None)
         self.buttons, self.mark = buttons, mark
         self.room = markup.ROOM  # for each value
-        self.position, self.status = self.history.position(), run.status
+        self.position, self.status = self.history.standing(), run.status
         self.last = self.position.step
         self.executions = _by_step(self.history.executions(with_start=True))
         self.calls = _by_step(self.history.calls())

@@ -97,7 +97,7 @@ class Slots:
         moved = (run, revision, notes, driver.running_tasks, len(driver.streaming), showing.jobs)
         if self._is_new("run", moved):
             self.panels = Panels(run, True, self._marks.get(run.id), earlier=self.panels)
-            self._chat = chat.field_of(run._history)
+            self._chat = chat.field_of(self.panels.history)
         panels = self.panels
         assert panels
         at, panels.room = min(showing.at, panels.last), showing.room

@@ -1,6 +1,7 @@
 """The timeline: a chip for each turn of a conversation, and for each step of the turn on screen."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from langgraph.constants import START
 from markupsafe import Markup
@@ -13,7 +14,7 @@ from workbench.views.debugger import middleware
 from workbench.views.debugger.panels import Panels
 from workbench.views.markup import button, muted, tag
 
-REACH = 8  # steps on either side of the one shown
+REACH = 8  # steps or turns on either side of the one shown
 MOST_INNER = 12  # the latest steps of a subgraph
 
 
@@ -22,25 +23,32 @@ def html(panels: Panels, at: int, turns: list[History] | None = None, task: str 
     if not turns or len(turns) == 1:
         return tag("div", _steps(panels, at, task), "timeline")
     chips = []
-    for number, turn in enumerate(turns, start=1):
-        chips.append(button(f"turn {number}", "turn", turn.id, "chip turn"))
-        if turn.id == panels.run.id:
-            chips += _steps(panels, at, task)
+    shown = next((n for n, turn in enumerate(turns) if turn.id == panels.run.id), 0)
+    for n in _around(shown, len(turns) - 1):
+        if n is None:
+            chips.append(muted("…"))
+        else:
+            chips.append(button(f"turn {n + 1}", "turn", turns[n].id, "chip turn"))
+            chips += _steps(panels, at, task) if turns[n].id == panels.run.id else []
     return tag("div", chips, "timeline")
 
 
+def _around(at: int, last: int, marked: int = 0) -> Iterator[int | None]:
+    """The numbers to give a chip, with None for each gap."""
+    far = (n for jump in (25, 250) for n in (at - jump, at + jump))
+    wanted = {0, *range(at - REACH, at + REACH + 1), *far, last, marked}
+    for n in sorted(n for n in wanted if 0 <= n <= last):
+        if n and n - 1 not in wanted:
+            yield None
+        yield n
+
+
 def _steps(panels: Panels, at: int, task: str) -> list[Markup]:
-    near = range(at - REACH, at + REACH + 1)
-    far = (step for jump in (25, 250) for step in (at - jump, at + jump))
-    wanted = {0, *near, *far, panels.last, panels.mark.step if panels.mark else 0}
-    chips, previous = [], -1
-    for step in sorted(step for step in wanted if 0 <= step <= panels.last):
-        if step > previous + 1:
-            chips.append(muted("…"))
-        chips.append(_chip(panels, step, current=step == at))
+    chips = []
+    for step in _around(at, panels.last, panels.mark.step if panels.mark else 0):
+        chips.append(muted("…") if step is None else _chip(panels, step, current=step == at))
         if step == at:
             chips += _inner(panels, step, task)
-        previous = step
     if at == panels.last:
         chips += _inner(panels, at + 1, task) + _unfinished(panels, at + 1)
     return chips
