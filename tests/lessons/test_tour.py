@@ -157,6 +157,8 @@ def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
         "`by_length` read",
         'return {"report": state["report"][:5]}',
         "Mind the cut.",
+        "The run took 2 steps.",
+        "# flow.py, line 4\ndef draft(state):",
     ):
         assert part in text
     assert "````text\nuser: Draft ``` coal\n````" in text
@@ -168,7 +170,7 @@ def test_a_lesson_runs_elsewhere_with_no_server_and_says_when_it_is_stale(
     if change is None:
         capsys.readouterr()
         run_cells("tour.ipynb")
-        assert capsys.readouterr().out == "Each step is still as this lesson says.\n"
+        assert capsys.readouterr().out == "The code still does what is shown.\n"
     else:
         with pytest.raises(AssertionError, match=change):
             run_cells("tour.ipynb")
@@ -228,6 +230,10 @@ def test_a_lesson_shows_an_approval_and_the_tools_own_code(bench, shop):
     run = bench.debug(shop.graph, {"messages": ["Refund 108."]}).resume().answer(APPROVE).resume()
     lesson = run.to_notebook("refund.ipynb", graph="shop")
     assert 'answer = {"decisions": [{"type": "approve"}]}' in step_of(lesson, 2)
+    assert 'asked = {"action_requests"' in step_of(lesson, 2)
+    assert 'assistant: calls refund({"order": 108})' in step_of(lesson, 4)
+    assert "`messages`, which in this step went from 3 to 4 items." in step_of(lesson, 4)
+    assert "LangChain supplies it." in step_of(lesson, 4)
     assert "INSERT INTO refunds" in step_of(lesson, 3)
     run_cells(lesson)
     assert shop.refunds == [108]
@@ -265,3 +271,19 @@ def test_an_agent_reads_its_own_fields_and_not_the_whole_state(bench):
     reads = bench.debug(graph, given).resume().reads
     assert (reads.fields.item(), reads.whole.item()) == (("amount",), False)
     assert bench.debug(graph, given, variant=open_to_all).resume().reads.whole.item()
+
+
+def test_a_failed_runs_lesson_says_so_first_and_ends_with_the_code_that_did_not_run(bench):
+    def divide(state):
+        return {"count": 1 // state["count"]}
+
+    def report(state):
+        return {"topic": "never written"}
+
+    run = bench.debug(chain(divide, report), {"count": 0})
+    with pytest.raises(ZeroDivisionError):
+        run.resume()
+    cells = nbformat.read(run.to_notebook("failed.ipynb", graph="app:graph"), 4).cells
+    (ending,) = (cell.source for cell in cells if cell.source.startswith("## At the end"))
+    assert "**The run failed** in step 1." in cells[0].source
+    assert "count = 0" in ending and "never written" in ending and "1 //" not in ending

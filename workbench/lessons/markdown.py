@@ -10,8 +10,9 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.constants import END
 
 from workbench.history import plain
-from workbench.models.request import messages_of, reply_of, text_of
+from workbench.models.request import messages_of, reply_of
 from workbench.store.records import CallRecord, StepRecord
+from workbench.views.messages import Message
 
 LONGEST = 1_500  # characters of one value or reply
 LONGEST_PROMPT = 6_000
@@ -37,7 +38,8 @@ class Blocks:
         return block(cut(text))
 
     def prompt(self, call: CallRecord) -> str:
-        messages = (f"{each.get('role')}: {text_of(each)}" for each in messages_of(call.request))
+        said = map(Message.of, messages_of(call.request))
+        messages = (f"{each.role}: {_with_calls(each)}" for each in said)
         return block(cut("\n\n".join(messages), LONGEST_PROMPT))
 
     def reply(self, call: CallRecord) -> str:
@@ -106,9 +108,11 @@ def _json(value: Any) -> str:
 def _said(message: BaseMessage) -> str:
     if isinstance(message, RemoveMessage):
         return "remove: an earlier message"
-    calls = (called(each["name"], each["args"]) for each in getattr(message, "tool_calls", ()))
-    said = " ".join([message.text, *(f"calls {each}" for each in calls)])
-    return f"{message.type}: {plain.short(said, 300)}"
+    return f"{message.type}: {plain.short(_with_calls(Message.of(message)), 300)}"
+
+
+def _with_calls(said: Message) -> str:
+    return " ".join(filter(None, [said.text, *(f"calls {called(*each)}" for each in said.calls)]))
 
 
 def called(tool: str, arguments: Any) -> str:

@@ -46,14 +46,13 @@ def write(run: Run, path: Path, graph: str) -> Path:
         new_markdown_cell(f"# A tour of {code(graph)}\n\n{walk.opening(run._history, Blocks())}"),
         new_code_cell(setup, outputs=[picture]),
         *map(new_markdown_cell, walk.steps(run._history, observed, run._driver.code, Blocks())),
+        new_markdown_cell(walk.ending(run._history, observed, run._driver.code, Blocks())),
         *map(new_markdown_cell, walk.warnings(run._history)),
         new_markdown_cell(_YOUR_TURN),
         new_code_cell("run.fork(at=0)"),
         new_markdown_cell(_CHECK),
         new_code_cell(f"claims = {claimed}", metadata={"jupyter": {"source_hidden": True}}),
-        new_code_cell(
-            'check_lesson(run, claims)\nprint("Each step is still as this lesson says.")'
-        ),
+        new_code_cell('check_lesson(run, claims)\nprint("The code still does what is shown.")'),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     text = nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": kernel}))

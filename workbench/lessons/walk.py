@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from langgraph.constants import END, START
 
 from workbench.common.node_path import NodePath
 from workbench.engine.forks.observation import Observed, Route
+from workbench.experiments.results.phrases import count
 from workbench.history import failures
 from workbench.history.findings import findings_of
 from workbench.history.history import EDIT, History
@@ -39,10 +41,17 @@ def opening(history: History, blocks: Blocks) -> str:
         "This follows one real run of a graph. Its *nodes* are functions that share one state: "
         "each reads some of the state's fields, and writes others. In the diagram, a solid edge is "
         "always taken. Among dashed edges, a function called a *router* chooses.",
-        "The run began with:",
+        f"{_outcome(history)}It began with:",
         blocks.fields(given if isinstance(given, Mapping) else {"input": given}),
     ]
     return "\n\n".join([*parts, *_asides(history, 0, blocks)])
+
+
+def _outcome(history: History) -> str:
+    if history.status() == "failed":
+        return f"**The run failed** in step {history.step + 1}. "
+    verb = "took" if history.status() == "finished" else "has so far taken"
+    return f"The run {verb} {count(history.step, 'step')}. "
 
 
 def steps(
@@ -87,7 +96,19 @@ def warnings(history: History) -> Iterator[str]:
     """A cell, if there is any finding."""
     if found := findings_of(history):
         lines = (f"- In step {each.step}: {words(each.message)}" for each in found)
-        yield "## What the run's record warns of\n\n" + "\n".join(lines)
+        more = "These are found by rule, so the run may have other faults."
+        yield "\n\n".join(["## What the run's record warns of", "\n".join(lines), more])
+
+
+def ending(history: History, observed: list[Observed], graph: Graph, blocks: Blocks) -> str:
+    """The last state, and the code of the nodes that did not run."""
+    ran = {each.execution.node for each in observed}
+    idle = [NodePath(path) for path, _ in history.structure.walk() if path not in ran]
+    functions = (each for path in idle for each in code_of(graph, path))
+    listing = blocks.source(list(dict.fromkeys(filter(None, map(_source_of, functions)))))
+    state = folded("The whole state", blocks.fields(history.state()))
+    unrun = listing and folded("The code of the nodes that did not run", listing)
+    return _joined(["## At the end", state, unrun])
 
 
 def _joined(parts: Iterable[str]) -> str:
@@ -110,7 +131,7 @@ class _Walk:
         lines, by_node = [], defaultdict(list)
         for seen in observed:
             by_node[seen.execution.node].append(seen)
-        for path, node in self._nodes.items():
+        for path in self._nodes:
             own = by_node[path]
             read = [name for each in own for name in each.reading.values]
             changed = [name for each in own for name in self._changes(each.execution)]
@@ -118,7 +139,7 @@ class _Walk:
             reads = "the whole state" if any(each.reading.is_whole for each in own) else reads
             did = "It" if all(isinstance(it, Unseen) for it in own) else f"It read {reads}, and"
             did += f" changed {names(changed) if changed else 'nothing'}."
-            about = filter(None, [_summary(node.doc), did if own else "It did not run this time."])
+            about = filter(None, [self._purpose(path), did if own else "It did not run this time."])
             lines.append(f"- {code(path)}: {' '.join(about)}")
         return "## The nodes\n\n" + "\n".join(lines)
 
@@ -126,16 +147,22 @@ class _Walk:
         execution, path = seen.execution, NodePath(seen.execution.node)
         if path.name != START:
             yield f"## Step {execution.step}: {code(path)}"
-            if node := self._nodes.get(path):
-                yield from filter(None, [_summary(node.doc)])
-                yield from self._source(
-                    "Its code", code_of(self._graph, path) if self._graph else ()
-                )
+            if path in self._nodes:
+                yield self._purpose(path)
+                yield from self._source("Its code", self._code(path))
             yield _reading(seen, self._blocks)
             yield from _happenings(self._history, execution, self._blocks)
-            yield from self._writing(execution)
+            yield from self._writing(seen)
         if execution.status == "finished":
             yield from self._ways(seen)
+
+    def _code(self, path: str) -> list[Any]:
+        return list(code_of(self._graph, NodePath(path))) if self._graph else []
+
+    def _purpose(self, path: str) -> str:
+        """A library's docstring is written for those who work on that library."""
+        is_borrowed = any(map(_is_langchains, self._code(path)))
+        return "LangChain supplies it." if is_borrowed else _summary(self._nodes[path].doc)
 
     def _source(self, title: str, functions: Iterable[Any]) -> Iterator[str]:
         texts = filter(None, map(self._text_of, filter(inspect.isroutine, functions)))
@@ -155,8 +182,8 @@ class _Walk:
         }
         return self._changed[execution.id]
 
-    def _writing(self, execution: StepRecord) -> Iterator[str]:
-        changes = self._changes(execution)
+    def _writing(self, seen: Observed) -> Iterator[str]:
+        execution, changes = seen.execution, self._changes(seen.execution)
         if execution.error:
             yield f"**It failed:**\n\n{self._blocks.text(failures.in_words(execution.error))}"
         elif execution.status != "finished":
@@ -165,10 +192,20 @@ class _Walk:
             yield f"**It wrote:**\n\n{self._blocks.fields(self._history.read(changes))}"
         elif not execution.writes:
             yield "**It changed** nothing."
-        if merged := [name for name in changes if name in self._history.structure.merged]:
-            yield f"A reducer merges what is written to {names(merged)} with what was there."
+        for name in (each for each in changes if each in self._history.structure.merged):
+            yield f"A reducer merged that into {code(name)}{self._growth(seen, name)}."
         if same := [name for name in execution.writes if name not in changes]:
             yield f"It wrote {names(same)} with no change."
+
+    def _growth(self, seen: Observed, name: str) -> str:
+        """Counting reads the whole list, so it is done only where a replay has read it anyway."""
+        history, step = self._history, seen.execution.step
+        is_inner = NodePath(seen.execution.node).is_nested
+        if isinstance(seen, Unseen) or is_inner or step > history.step:
+            return ""
+        refs = (history.refs(at).get(name) for at in (step - 1, step))
+        before, after = (len(history.values.items(ref) or ()) if ref else 0 for ref in refs)
+        return f", which in this step went from {before} to {count(after, 'item')}" if after else ""
 
     def _ways(self, seen: Observed) -> Iterator[str]:
         execution, path = seen.execution, NodePath(seen.execution.node)
@@ -195,9 +232,15 @@ class _Walk:
 def _source_of(function: Any) -> str:
     """Not that of LangChain or LangGraph."""
     with suppress(OSError, TypeError):
-        if not function.__module__.startswith(("langchain", "langgraph")):
-            return textwrap.dedent(inspect.getsource(function)).rstrip()
+        if inspect.isroutine(function) and not _is_langchains(function):
+            lines, first = inspect.getsourcelines(function)
+            place = f"{Path(inspect.getfile(function)).name}, line {first}"
+            return f"# {place}\n{textwrap.dedent(''.join(lines)).rstrip()}"
     return ""
+
+
+def _is_langchains(code: Any) -> bool:
+    return str(getattr(code, "__module__", "")).startswith(("langchain.", "langgraph."))
 
 
 def _reading(seen: Observed, blocks: Blocks) -> str:
@@ -234,7 +277,7 @@ def _happenings(history: History, execution: StepRecord, blocks: Blocks) -> Iter
             case AnswerEvent(value=str(ref)):
                 question, answer = history.values.get(ref)
                 yield "**It asked a person:**"
-                yield blocks.fields({"asked": question, "answer": answer})
+                yield blocks.fields({"asked": question.value, "answer": answer})
 
 
 def _question(edges: list[Edge]) -> str:
