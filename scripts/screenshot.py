@@ -1,13 +1,16 @@
-"""Take the manual's pictures, in real JupyterLab: python -m scripts.screenshot"""
+"""Take the manual's pictures, in real JupyterLab: python -m scripts.screenshot
+
+Every reply in them is a real model's, from the lessons' recordings.
+"""
 
 import tempfile
 from pathlib import Path
 
 import nbformat
 
-from tests.support.browser import jupyterlab
+from tests.support.browser import Lab, jupyterlab
 
-CELL = """
+RESEARCH = """
 import workbench as wb
 from workbench import pipelines
 bench = wb.Bench(recordings="fixtures/recordings")
@@ -15,26 +18,29 @@ run = bench.debug(pipelines.research("fixtures/corpus/en"), {"topic": "Kelp fibr
 run.break_at("write").step().step()"""
 
 
-def up_to_the_blame() -> str:
-    """The code of lesson 4, as far as the cell that shows its Blame."""
-    lesson = nbformat.read("notebooks/04_find_the_step.ipynb", 4)
-    cells = [cell.source for cell in lesson.cells if cell.cell_type == "code"]
-    shown = next(cell for cell in cells if cell.endswith("\nblame"))
-    return "\n".join(cells[: cells.index(shown) + 1]).replace("../fixtures", "fixtures")
+def up_to(lesson: str, last_line: str) -> list[str]:
+    """A lesson's code, as far as the cell that ends in that line."""
+    notebook = nbformat.read(next(Path("notebooks").glob(f"{lesson}_*.ipynb")), 4)
+    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    shown = next(cell for cell in cells if cell.splitlines()[-1] == last_line)
+    return [cell.replace("../fixtures", "fixtures") for cell in cells[: cells.index(shown) + 1]]
+
+
+def take(lab: Lab, name: str, cells: list[str], height: int) -> None:
+    lab.page.set_viewport_size({"width": 1150, "height": height})
+    for cell in cells:
+        lab.write(0, cell)
+        lab.run(0)
+    view = lab.page.locator(".wb-frame").first
+    view.locator(".answer, .field").first.wait_for()
+    view.screenshot(path=f"docs/{name}.png")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as lab:
-        lab.page.set_viewport_size({"width": 1280, "height": 820})
-        lab.open("picture.ipynb", CELL)
+        lab.open("pictures.ipynb", "")
         lab.command("application:toggle-left-area")
-        lab.run(0)
-        lab.page.locator("g[data-arg=analyze]").click()
-        lab.page.get_by_text("Set breakpoint").wait_for()
-        lab.page.get_by_role("button", name="Blackboard").click()
-        lab.page.locator(".field").first.wait_for()
-        lab.page.locator(".wb-frame").screenshot(path="docs/debugger.png")
-        lab.page.set_viewport_size({"width": 1400, "height": 560})
-        view = lab.show(up_to_the_blame())
-        view.get_by_text("The proof wrote").wait_for()
-        view.screenshot(path="docs/blame.png")
+        take(lab, "debugger", [RESEARCH], 780)
+        take(lab, "blame", up_to("04", "blame"), 650)
+        take(lab, "improve", up_to("05", "better"), 750)
+        take(lab, "experiment", ["better.experiment"], 800)

@@ -17,7 +17,7 @@ from workbench.views.diagram import Layout, Look, Pair
 from workbench.views.marks import as_words
 from workbench.views.markup import banner, button, join, muted, pill, spaced, tag
 
-PAGE = 10  # cases of the open cause
+PAGE = 10  # cases at first
 _STILL_STYLE = "<style>.marked path{fill:#f9d9d7}.suspected path{fill:#fbe9c8}</style>"
 
 
@@ -25,7 +25,7 @@ class LossesView:
     def __init__(self, losses: pd.DataFrame) -> None:
         self.losses, self.causes = losses, groups_of(losses)
         self.variant = next(iter(self.causes))
-        self.cause: int | None = 0  # the one that is open
+        self.cause = 0  # the one whose cases are shown
         self.most = PAGE
         self.debugger: BlameView | None = None
         self.content, self.opened = widgets.Panel(self), widgets.box("")
@@ -37,35 +37,33 @@ class LossesView:
         groups = self.causes[self.variant]
         names = self.causes if len(self.causes) > 1 else ()
         tabs = [button(it, "variant", it, "current" if it == self.variant else "") for it in names]
-        picture = _graph(groups, _node(groups[self.cause]) if self.cause is not None else "")
-        causes = [self._cause(number, group) for number, group in enumerate(groups)]
+        picture = _graph(groups, _node(groups[self.cause]))
+        causes = [
+            button(_title(group), "cause", n, "cause current" if n == self.cause else "cause")
+            for n, group in enumerate(groups)
+        ]
         columns = [
             tag("div", picture, "wb-graph", style=f"flex-basis:{diagram.column_width(picture)}"),
-            tag("div", causes, "causes"),
+            tag("div", [*causes, *self._cases(groups[self.cause])], "causes"),
         ]
         body = [_headline(self.variant, groups), tag("div", columns, "losses")]
         self.content.html = join(
             [tag("div", tabs, "wb-tabs") if tabs else "", tag("div", body, "wb-pane")]
         )
 
-    def _cause(self, number: int, group: Group) -> Markup:
-        is_open = number == self.cause
-        about = {"data_act": "cause", "data_arg": number, "aria_expanded": str(is_open).lower()}
-        parts = [tag("button", _title(group), "cause", **about)]
-        if is_open:
-            for row in group.rows.head(self.most).to_dict("records"):
-                action = button("Open in the debugger", "open", row["case"])
-                parts.append(_case(row["case"], row["blame"], action))
-            if len(group.rows) > self.most:
-                parts.append(button(f"{len(group.rows) - self.most:,} more", "more"))
-        return tag("div", parts, "card")
+    def _cases(self, group: Group) -> Iterator[Markup]:
+        for row in group.rows.head(self.most).to_dict("records"):
+            action = button("Open in the debugger", "open", row["case"])
+            yield _case(row["case"], row["blame"], action)
+        if len(group.rows) > self.most:
+            yield button(f"{len(group.rows) - self.most:,} more", "more")
 
     def on_variant(self, variant: str) -> None:
         self.variant, self.cause, self.most = variant, 0, PAGE
         self._draw()
 
     def on_cause(self, number: str) -> None:
-        self.cause, self.most = None if int(number) == self.cause else int(number), PAGE
+        self.cause, self.most = int(number), PAGE
         self._draw()
 
     def on_select(self, node: str) -> None:
