@@ -1,8 +1,10 @@
 """What a Blame shows, of one run and of an experiment."""
 
 import re
+from contextlib import suppress
 
 import pytest
+from langgraph.graph import START, StateGraph
 
 import workbench as wb
 from tests.support.graphs import chain
@@ -62,7 +64,45 @@ def test_a_suspect_with_no_proof_is_shown_as_unproven(bench, ollama):
     screen = Screen(BlameView(run.blame(is_right, budget=0)))
     assert words_of(screen, ".answer .title") == ["No step is proven to be at fault"]
     assert set(words_of(screen, "[data-slot=content] > .scroll .pill")) == {"unproven"}
+    assert words_of(screen, "g.suspected .caption") == ["suspect, unproven"]
     assert not screen.select(".marked, .two-runs") and not LEAKS.search(screen.text())
+
+
+def routed(to):
+    graph = StateGraph(Work).add_conditional_edges(START, lambda state: to, ["good", "bad"])
+    graph.add_node("good", lambda state: {"text": "fine"})
+    return graph.add_node("bad", lambda state: {"text": "BAD"}).compile()
+
+
+def raising(state):
+    raise ValueError("no mill")
+
+
+FINE = ("find", lambda state: {"text": "fine"})
+SPOIL = ("spoil", lambda state: {"text": "BAD"})
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "wrong"),
+    [
+        (routed("bad"), routed("good"), "text: BAD"),
+        (chain(FINE, SPOIL, state=Work), chain(FINE, state=Work), "text: BAD"),
+        (chain(SPOIL, state=Work), chain(SPOIL, FINE, state=Work), "text: BAD"),
+        (chain(("find", raising), state=Work), chain(FINE, state=Work), "ValueError: no mill"),
+    ],
+    ids=["router", "added", "removed", "raises"],
+)
+def test_every_kind_of_cause_shows_both_outcomes(bench, bad, good, wrong):
+    run = bench.debug(bad, {"topic": "mill"})
+    with suppress(Exception):
+        run.resume()
+    screen = Screen(BlameView(run.blame(is_right, against=good)))
+    for side in ("✗ the run that went wrong", "✓ the proof"):
+        screen.click(side)
+        *_, failed, passed = words_of(screen, ".two-runs td")
+        assert wrong in failed and passed == "text: fine" and not LEAKS.search(screen.text())
+    screen.click("Side by side")
+    assert "How they end" in screen.text("content")
 
 
 def test_in_a_conversation_it_opens_at_the_turn_and_shows_the_last_replies(bench, shop):

@@ -65,4 +65,4 @@ def test_an_interrupt_leaves_the_candidates_on_screen(bench, ollama, outputs, mo
     page = parsed(outputs[-1]["text/html"])
     assert words_of(page, ".title") == ["The search was stopped"]
     assert words_of(page, "td:first-child")[0].startswith("no change")
-    assert len(page.select(".score")) >= 3 and len(page.select(".bar.best")) == 1
+    assert len(page.select(".bar")) >= 3 and len(page.select(".bar.best")) == 1

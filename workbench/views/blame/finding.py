@@ -13,7 +13,7 @@ from workbench.views import markup, parting, snippets, widgets
 from workbench.views.debugger.branches import Side
 from workbench.views.debugger.debugger import Debugger
 from workbench.views.debugger.panels import CORRECTED, Mark
-from workbench.views.markup import banner, button, fold, join, muted, notice, pill, spaced, tag
+from workbench.views.markup import banner, button, fold, join, muted, notice, pill, tag
 
 FAILED, PROOF = "✗ the run that went wrong", "✓ the proof"
 RETEST = button("Test the repair on all the cases", "retest", kind="plain")
@@ -28,10 +28,14 @@ class BlameView(Debugger):
         lead, sides = blame.lead, [Side(FAILED, blame.run, blame.run)]
         if lead and blame.proof and blame.turn:
             mark = Mark(lead.step, lead.node, "at fault")
+            caption = CORRECTED if blame.values else "changed here"
             sides = [
                 Side(FAILED, blame.run, turns_of(blame.run)[blame.turn - 1], mark),
-                Side(PROOF, blame.proof, lead.run, mark._replace(caption=CORRECTED)),
+                Side(PROOF, blame.proof, lead.run, mark._replace(caption=caption)),
             ]
+        elif lead:
+            mark = Mark(lead.step, lead.node, "suspect, unproven", "suspected")
+            sides = [Side(FAILED, blame.run, lead.run, mark)]
         run, step = (lead.run, lead.step) if lead else (blame.run, None)
         super().__init__(run, step, sides=sides, blame=findings(blame, RETEST))
 
@@ -78,7 +82,7 @@ def show(blame: Blame) -> None:
 
 
 def node_name(node: str) -> str:
-    return "the first edge" if node == START else f"“{node}”"
+    return "the start" if node == START else f"“{node}”"
 
 
 def _headline(blame: Blame) -> Markup:
@@ -123,16 +127,10 @@ def both_runs(blame: Blame) -> Markup:
 
 
 def _suspects(blame: Blame) -> Markup:
-    rows = (
-        [
-            spaced(
-                tag("b", row["node"]), tag("div", muted(_place(blame, row["turn"], row["step"])))
-            ),
-            row["evidence"],
-            pill("unproven", "waiting"),
-        ]
-        for row in blame.suspects.to_dict("records")
-    )
+    rows = []
+    for row in blame.suspects.to_dict("records"):
+        place = tag("div", _place(blame, row["turn"], row["step"]), "muted unbroken")
+        rows.append([tag("b", row["node"]) + place, row["evidence"], pill("unproven", "waiting")])
     return markup.table(["node", "what the record shows", ""], rows)
 
 

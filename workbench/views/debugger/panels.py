@@ -38,6 +38,7 @@ class Mark(NamedTuple):
     step: int
     node: str
     caption: str = ""  # under the node's name
+    kind: str = "marked"  # or "suspected"
 
 
 class Stored(NamedTuple):
@@ -154,8 +155,9 @@ class Panels:
         lasting = {
             "breakpoint": set(self.driver.breakpoints),
             "flagged": {finding.node for finding in self.found},
-            "marked": {self.mark.node} if self.mark else set(),
         }
+        if self.mark:
+            lasting[self.mark.kind] = {self.mark.node}
         upcoming = set[str]().union(*lasting.values())  # so that they are painted in step 0
         for at in range(self.last + 1):
             changed: dict[str | Pair, Look] = {}

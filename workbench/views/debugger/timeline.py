@@ -64,8 +64,9 @@ def _chip(panels: Panels, step: int, current: bool) -> Markup:
         words += " ✎"
     if guards := _guards(panels, step):
         label = f"{label or words}. A guard acted: {guards}"
-    is_marked = panels.mark and panels.mark.step == step
-    states = {"current": current, "guarded": guards, "marked": is_marked}
+    states = {"current": current, "guarded": guards}
+    if panels.mark:
+        states[panels.mark.kind] = panels.mark.step == step
     states["noted"] = any(isinstance(event, NoteEvent) for event in panels.events[step])
     kind = " ".join(["chip", *(name for name, holds in states.items() if holds)])
     return button(words, "go", step, kind, label)
@@ -90,7 +91,7 @@ def _unfinished(panels: Panels, step: int) -> list[Markup]:
     """It has no chip, but it may be the marked one, and guards may have acted in it."""
     notes = []
     if panels.mark and panels.mark.step == step:
-        notes.append(tag("span", f"{step} {panels.mark.node}", "chip marked"))
+        notes.append(tag("span", f"{step} {panels.mark.node}", f"chip {panels.mark.kind}"))
     if guards := _guards(panels, step):
         notes.append(tag("span", short(guards, 60), "chip guarded"))
     return notes

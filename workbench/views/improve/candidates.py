@@ -40,7 +40,7 @@ def table(rows: Sequence[Row], aim: str, is_rate: bool) -> Markup:
             spaced(tag("b", row.candidate), pill("best", "finished")) if row.best else row.candidate
         )
         tokens = muted("unknown") if math.isnan(row.tokens) else amount(row.tokens)
-        score = tag("span", spaced(bar, figure(row.score, is_rate)), "score")
+        score = tag("span", spaced(bar, figure(row.score, is_rate)), "unbroken")
         return [name, score, tokens, f"{row.cases:,}"]
 
     return markup.table(["candidate", aim, "tokens per run", "cases tried"], map(cells, rows))

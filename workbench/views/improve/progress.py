@@ -24,6 +24,7 @@ class Progress(Meter):
     def __init__(self, budget: int | None, trials: Callable[[], Trials]) -> None:
         super().__init__(budget, "Improve")
         self._trials, self._output = trials, DisplayHandle()  # type: ignore[no-untyped-call]
+        self._has_begun = False
         self.panel = widgets.Panel(kind="wb-frame")
 
     def __enter__(self) -> Self:
@@ -32,12 +33,13 @@ class Progress(Meter):
         return self
 
     def show(self, words: str) -> None:
+        self._has_begun = True
         doing = f"Now {words.partition(';')[0]}."
         self.panel.html = tag("div", [STOP, self._html("Searching…", doing, "info")], "wb-pane")
 
     def __exit__(self, *raised: object) -> None:
         error, left = raised[1], {}
-        if error is not None and self.spent.tokens:
+        if error is not None and self._has_begun:
             is_stop = isinstance(error, KeyboardInterrupt)
             html = self._html("The search was stopped", GO_ON, "warning")
             left = {
