@@ -33,6 +33,10 @@ def take(lab: Lab, name: str, cells: list[str], height: int) -> None:
         lab.run(0)
     view = lab.page.locator(".wb-frame").first
     view.locator(".answer, .field").first.wait_for()
+    if name == "blame":
+        view.get_by_role("button", name="the run that went wrong").click()
+        view.locator("g.marked").wait_for()
+        lab.page.mouse.move(0, 0)
     view.screenshot(path=f"docs/{name}.png")
 
 
@@ -41,6 +45,6 @@ if __name__ == "__main__":
         lab.open("pictures.ipynb", "")
         lab.command("application:toggle-left-area")
         take(lab, "debugger", [RESEARCH], 780)
-        take(lab, "blame", up_to("04", "blame"), 650)
+        take(lab, "blame", up_to("04", "blame"), 680)
         take(lab, "improve", up_to("05", "better"), 750)
         take(lab, "experiment", ["better.experiment"], 800)

@@ -122,7 +122,7 @@ def test_in_a_conversation_it_opens_at_the_turn_and_shows_the_last_replies(bench
     for side in ("✓ the proof", "✗ the run that went wrong"):
         screen.click(side)
         assert words_of(screen, ".chip.turn") == ["turn 1", "turn 2", "turn 3"]
-        assert words_of(screen, ".chip.marked.current") == ["1 model"]
+        assert words_of(screen, ".timeline .current:is(.marked, .corrected)") == ["1 model"]
 
 
 def test_an_experiments_losses_are_on_the_graph_and_each_cause_opens_its_cases(bench, ollama):
@@ -142,7 +142,7 @@ def test_an_experiments_losses_are_on_the_graph_and_each_cause_opens_its_cases(b
     view = LossesView(experiment.blame())
 
     page = parsed(view.content.html)
-    assert words_of(page, ".title") == ["“n2” is at fault in 2 of 3 lost cases"]
+    assert words_of(page, ".title") == ["“n2” is at fault in 2 of 3 failures"]
     assert sorted(words_of(page, "g.marked .caption")) == ["1 proven", "2 proven"]
     assert words_of(page, ".case > :first-child") == ["Case 0", "Case 1"]
     assert "Case 1 <b>" in page.text and not LEAKS.search(page.text)

@@ -36,7 +36,7 @@ def chat_through_a_bug(lab):
     expect(view.locator(".traceback")).to_contain_text("row[2]")
     expect(reload).to_be_hidden()
 
-    lab.write(1, view.locator(".traceback ~ pre").inner_text())
+    lab.write(1, view.locator(".snippet pre").inner_text())
     lab.run(1)
     lab.run(2, wait=False)
     lab.answer_prompt("p row")

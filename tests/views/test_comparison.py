@@ -102,7 +102,9 @@ def test_it_opens_on_the_winner_and_what_it_fixed_and_broke(bench):
 
 
 def test_the_answer_names_a_winning_baseline_and_a_winners_losses(bench):
-    assert "“old” wins by 75 points" in words(Comparison(passing(bench, old=range(15), new=())))
+    assert "Keep “old”: “new” is worse by 75 points" in words(
+        Comparison(passing(bench, old=range(15), new=()))
+    )
     wary = {"wary": lambda output, case: output["report"] == "False"}
     view = Comparison(passing(bench, wary, old=(), new=range(15)))
     assert "“new” wins by 75 points on “right”, but loses on “wary”" in words(view)

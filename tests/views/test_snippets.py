@@ -45,7 +45,7 @@ def test_the_ways_to_ship_an_improvement(bench, ollama, names, monkeypatch, name
     Path(folder).mkdir(exist_ok=True)
     monkeypatch.chdir(folder)
     view = ImprovementView(better)
-    for tab in ("Apply", "Gate"):
+    for tab in ("In your app", "Gate"):
         view.on_tab(tab)
         paste(parsed(view.widget.html), names)
     assert names["shipped"].invoke({"text": "new code2"})["category"] == KINDS[2]

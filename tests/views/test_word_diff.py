@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from workbench.views.word_diff import inline, marked
+from tests.support.views import parsed, words_of
+from workbench.views.word_diff import by_message, inline, marked
 
 
 def inside(element, html):
@@ -43,3 +44,11 @@ def test_one_text_keeps_only_what_is_near_a_change():
     shown = inline(f"{rules} Be brief.", f"{rules} Be kind.")
     assert inside("ins", shown) == ["kind"]
     assert "rule1999" in shown and "rule1000" not in shown
+
+
+def test_added_messages_are_marked_whole_and_many_are_folded():
+    asked, examples = "user: Sort this: a", [f"user: Sort this: {n}" for n in range(6)]
+    page = parsed(by_message([asked], [*examples, asked]))
+    assert words_of(page, "div ins") == [" ".join(examples[:2])]
+    assert words_of(page, "details > span") == [" ".join(examples[2:])]
+    assert words_of(page, "div")[-1] == asked

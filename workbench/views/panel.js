@@ -75,7 +75,7 @@ function render({ model, el }) {
   function follow() {
     const frame = el.querySelector(".wb-diagram");
     if (!frame?.clientWidth) return;
-    const node = frame.querySelector(".selected") ?? frame.querySelector(".marked, .suspected") ?? frame.querySelector(".next");
+    const node = frame.querySelector(".selected") ?? frame.querySelector(".marked, .suspected, .corrected") ?? frame.querySelector(".next");
     overview(frame);
     if (node && key(node) !== followed) centre(node, frame);
     followed = node && key(node);

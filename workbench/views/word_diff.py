@@ -6,12 +6,13 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
-from workbench.views.markup import join, muted, tag
+from workbench.views.markup import fold, join, muted, tag
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # In Chinese and Japanese, a character is a word.
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|\s+|.", re.DOTALL)
 MOST_PAIRS = 250_000  # of words to compare. Past that, even common words would be slow to match.
 CONTEXT = 160  # characters that `inline` keeps on each side of a change
+FIRST_ADDED = 2  # Of many messages that are added together, the others are folded.
 Part = tuple[str, str]  # of the old text and of the new. They are equal where nothing changed.
 
 
@@ -33,11 +34,16 @@ def inline(old: str, new: str) -> Markup:
 
 def by_message(old: list[str], new: list[str]) -> Markup:
     """As `inline`, but a message that is in both is never matched with a part of another."""
-    changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    texts = (
-        ("\n".join(old[a:a_end]), "\n".join(new[b:b_end])) for _, a, a_end, b, b_end in changes
-    )
-    return join((inline(*pair) for pair in texts), "<br>")
+    parts = []
+    for _, a, a_end, b, b_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        folded = new[b + FIRST_ADDED : b_end] if a == a_end and b_end - b > 2 * FIRST_ADDED else []
+        parts.append(
+            tag("div", inline("\n".join(old[a:a_end]), "\n".join(new[b : b_end - len(folded)])))
+        )
+        if folded:
+            summary = _mark("ins", f"{len(folded):,} more messages are added")
+            parts.append(fold(summary, inline("", "\n".join(folded))))
+    return join(parts)
 
 
 def _mark(element: str, words: str) -> Markup:

@@ -31,7 +31,9 @@ class BlameView(Debugger):
             caption = CORRECTED if blame.values else "changed here"
             sides = [
                 Side(FAILED, blame.run, turns_of(blame.run)[blame.turn - 1], mark),
-                Side(PROOF, blame.proof, lead.run, mark._replace(caption=caption)),
+                Side(
+                    PROOF, blame.proof, lead.run, mark._replace(caption=caption, kind="corrected")
+                ),
             ]
         elif lead:
             mark = Mark(lead.step, lead.node, "suspect, unproven", "suspected")
@@ -47,7 +49,9 @@ class BlameView(Debugger):
     def _retest(self) -> None:
         assert self._blame.retest
         try:
-            self._show_retest(tag("p", self._blame.retest()))
+            bench = snippets.bench_of(self.run)
+            words = self._blame.retest().replace("bench.experiment(", f"{bench}.experiment(")
+            self._show_retest(tag("p", words))
         except Exception as error:  # In a thread it would appear nowhere.
             self._show_retest(join([notice(error, "failed"), RETEST]))
         finally:
@@ -66,10 +70,9 @@ def findings(blame: Blame, retest: Markup | None = None) -> Markup:
     if blame.repair:
         parts += [tag("h2", "The repair"), snippets.variant("repair", blame.repair)]
         parts.append(retest if blame.retest and retest else Markup())
-    parts.append(tag("p", muted(blame.verdict)))
+    parts.append(tag("p", muted(blame.verdict) if blame.proof else blame.verdict))
     if len(blame.suspects) and blame.proof:
-        suspects = f"{phrases.count(len(blame.suspects), 'suspect')} from the record, unproven"
-        parts.append(fold(muted(suspects), _suspects(blame)))
+        parts.append(fold(muted("The suspects, before the proof"), _suspects(blame)))
     if len(blame.evidence):
         parts.append(
             fold(muted(f"{phrases.count(len(blame.evidence), 'fork')} tried"), _forks(blame))
@@ -97,7 +100,7 @@ def _headline(blame: Blame) -> Markup:
         return banner("No step is proven to be at fault", join(words), tone="warning")
     words = [
         pill("proven", "finished"),
-        f" It {lead.habit}. With that alone changed, the run passes.",
+        f" It {lead.habit}. A fork that differs only there passes: that is the proof.",
     ]
     return banner(f"The fault is in {place}: {node}", join(words), tone="failed")
 
@@ -119,7 +122,7 @@ def both_runs(blame: Blame) -> Markup:
         rows.append(parting.titles(*titles))
         rows.append(parting.row(*(cell or muted("nothing") for cell in both)))
     endings = parting.endings(blame.run._history, blame.proof._history, blame.scored)
-    rows.append(parting.titles("✗ So the run ends wrong", "✓ The proof ends right"))
+    rows.append(parting.titles("✗ So the run ends wrong", "✓ With that, it ends right"))
     rows.append(
         parting.row(*(cell or muted("the same output") for cell in parting.cells(*endings)))
     )

@@ -109,15 +109,15 @@ def _node(group: Group) -> str:
 def _headline(variant: str, groups: list[Group]) -> Markup:
     total = groups[0].total
     by_node = Counter(node for group in groups for node in group.rows.node.dropna())
-    cases = count(total, "lost case")
+    words = f"The variant “{variant}” went wrong on {count(total, 'case')}"
     if not by_node:
-        return banner(
-            "No step is proven to be at fault", f"“{variant}” has {cases}.", [], "warning"
-        )
+        return banner("No step is proven to be at fault", f"{words}.", tone="warning")
+    shares = [f"{number:,} because of {node_name(node)}" for node, number in by_node.most_common()]
+    if unproven := total - by_node.total():
+        shares.append(f"{unproven:,} with no proven cause")
     node, proven = by_node.most_common(1)[0]
-    title = f"{node_name(node)} is at fault in {proven:,} of {cases}"
-    words = f"“{variant}” lost them. A cause is proven when changing that step alone wins the case."
-    return banner(title, words, tone="failed")
+    title = f"{node_name(node)} is at fault in {proven:,} of {count(total, 'failure')}"
+    return banner(title, f"{words}: {', '.join(shares)}.", tone="failed")
 
 
 def _title(group: Group) -> Markup:
@@ -146,7 +146,7 @@ def _graph(groups: list[Group], selected: str = "") -> Markup:
     for node in {*proven.index, *suspected.index}:
         counts = {"proven": proven.get(node, 0), "unproven": suspected.get(node, 0)}
         caption = ", ".join(f"{n:,} {state}" for state, n in counts.items() if n)
-        kind = "marked failed" if counts["proven"] else "suspected"
+        kind = "marked" if counts["proven"] else "suspected"
         looks[node] = Look(f"{kind} selected" if node == selected else kind, caption)
 
     def is_folded(node: str) -> bool:

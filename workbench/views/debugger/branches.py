@@ -53,7 +53,7 @@ class BranchList:
 
     def switch(self, shown: Run) -> Markup:
         """Says which of the sides is on screen."""
-        if len(self._sides) < 2:
+        if not self._sides:
             return Markup()
         chips = [
             button(side.name, "branch", id, "chip current" if id == shown.id else "chip")

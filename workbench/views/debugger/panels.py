@@ -38,7 +38,7 @@ class Mark(NamedTuple):
     step: int
     node: str
     caption: str = ""  # under the node's name
-    kind: str = "marked"  # or "suspected"
+    kind: str = "marked"  # in red. "suspected" is amber, and "corrected" green.
 
 
 class Stored(NamedTuple):

@@ -10,6 +10,8 @@ from workbench.experiments.results.phrases import count
 from workbench.views.experiment.case_filters import Filters
 from workbench.views.markup import banner, join, spaced, tile
 
+NOTABLE = 0.2  # A change in tokens of this share belongs in the headline.
+
 
 def html(analysis: Analysis, filters: Filters) -> Markup:
     if not analysis.trials:
@@ -30,7 +32,9 @@ def html(analysis: Analysis, filters: Filters) -> Markup:
     name = verdict.name_of(analysis, test.metric)
     if test.winner is None:
         why = verdict.why_no_winner(analysis, test)
-        return banner("No clear winner", spaced(_lead(analysis, test), why), tiles)
+        is_rivalled = any(each.winner not in (None, analysis.baseline) for each in tests)
+        keep = "" if is_rivalled else f"So far there is no reason to replace “{analysis.baseline}”."
+        return banner("No clear winner", spaced(_lead(analysis, test), why, keep), tiles)
     loser = analysis.baseline if test.winner == test.variant else test.variant
     title = f"“{test.winner}” wins by {_margin(analysis, test)}"
     words = [f"It beats “{loser}” on the score “{name}”, over {count(test.cases, 'case')}."]
@@ -41,6 +45,12 @@ def html(analysis: Analysis, filters: Filters) -> Markup:
     ]
     if losses:
         title += f" on “{name}”, but loses on {', '.join(losses)}"
+    elif test.winner == analysis.baseline:
+        title = f"Keep “{test.winner}”: “{loser}” is worse by {_margin(analysis, test)}"
+        scope = f"That is on the score “{name}”, over {count(test.cases, 'case')}."
+        return banner(title, scope, tiles, "warning")
+    else:
+        title += cost(analysis, test.variant, least=NOTABLE)
     others = [each for each in quality if each.metric == test.metric and each is not test]
     if also := [f"“{each.variant}”" for each in others if each.winner == each.variant]:
         words.append(f"So does {', and '.join(also)}, which was not tested against it.")
@@ -108,11 +118,19 @@ def tokens_tile(analysis: Analysis, variant: str) -> Markup:
     if not theirs.sum():
         why = "no model call was seen" if analysis.unseen else "some calls were not counted"
         return tile("tokens per run", "unknown", why)
-    note = f"“{variant}” uses {more_or_fewer(ours.sum() / theirs.sum())}"
+    note = f"“{variant}” uses {_more_or_fewer(ours.sum() / theirs.sum())}"
     return tile("tokens per run", _before_and_after(analysis, "tokens", variant), note)
 
 
-def more_or_fewer(ratio: float) -> str:
+def cost(analysis: Analysis, variant: str, least: float = 0) -> str:
+    """The end of a headline."""
+    ours, theirs = analysis.pairs("tokens", variant)
+    if not theirs.sum() or abs((ratio := ours.sum() / theirs.sum()) - 1) < least:
+        return ""
+    return f", for {_more_or_fewer(ratio)} tokens"
+
+
+def _more_or_fewer(ratio: float) -> str:
     """Words that "tokens" may follow."""
     if ratio >= 2:
         return f"{round(ratio, 1 if ratio < 10 else 0):,g} times as many"

@@ -104,7 +104,8 @@ class Filters:
         """Such as "3 fixed", as a button that leads to those cases."""
         if (key := _key(kind, variant, metric)) not in self.by_key:
             return muted(f"0 {kind}")
-        return button(f"{len(self.by_key[key].cases):,} {kind}", "filter", key)
+        words = "wrong in all" if kind == "wrong" else kind
+        return button(f"{len(self.by_key[key].cases):,} {words}", "filter", key)
 
     def links(self, variant: str, metric: str) -> list[Markup]:
         kinds = (kind for kind in KINDS if _key(kind, variant, metric) in self.by_key)

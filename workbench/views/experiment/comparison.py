@@ -226,10 +226,12 @@ class Comparison:
                 self.debugger = Debugger(sides[0].turn, sides=sides)
 
     def _open_at(self, visit: parting.Visit, trial: Trial, rival: Trial) -> None:
-        ours, theirs = self._side(trial, visit.ours), self._side(rival, visit.theirs)
+        is_red = self.report.is_behind(trial, rival)
+        ours = self._side(trial, visit.ours, is_red)
+        theirs = self._side(rival, visit.theirs, not is_red)
         turn = f"turn {visit.turn}, " if len(ours.newest.turns) > 1 else ""
         place = [tag("b", visit.node), f", {turn}step {visit.step}"]
-        wrote = parting.row(*visit.cells(self.report.is_behind(trial, rival)))
+        wrote = parting.row(*visit.cells(is_red))
         table = parting.table([parting.titles(ours.name, theirs.name), wrote])
         self.heading += join(
             [f" parts from {theirs.name} at ", *place, tag("div", table, "parting")]
@@ -238,11 +240,12 @@ class Comparison:
         if visit.ours.execution and NodePath(visit.node).is_nested:
             self.debugger.on_go_inside(visit.ours.execution.task)
 
-    def _side(self, trial: Trial, half: parting.Half | None = None) -> Side:
+    def _side(self, trial: Trial, half: parting.Half | None = None, is_red: bool = True) -> Side:
         run = self.experiment.run(*trial.key)
         if half is None:
             return Side(trial.variant, run, run)
-        mark = Mark(half.execution.step, half.execution.node) if half.execution else None
+        did, kind = half.execution, "marked" if is_red else "corrected"
+        mark = Mark(did.step, did.node, kind=kind) if did else None
         return Side(trial.variant, run, run_of(run._registry, half.turn), mark)
 
     def on_blame(self, run_id: str) -> None:

@@ -15,7 +15,7 @@ from workbench.views.markup import join, muted, pill, spaced, tag
 
 # By their column in the summary. One that is unknown for every variant is left out.
 _COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "spent_tokens": ("of those, not from the cache", verdict.amount),
+    "spent_tokens": ("of those, sent and not read from the cache", verdict.amount),
     "cost": ("cost of 1,000 runs, at your prices", lambda mean: verdict.amount(mean * 1_000)),
     "model_seconds": ("model time per run", lambda mean: f"{verdict.amount(round(mean, 3))} s"),
 }

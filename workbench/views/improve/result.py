@@ -21,6 +21,12 @@ from workbench.views.improve import candidates
 from workbench.views.markup import banner, button, join, muted, notice, tag
 
 BASELINE, DIFF = Path("baseline.json"), Path("better.diff")
+MAKE_A_PATCH = join(
+    [
+        button("Make it a patch", "tab", "Patch", "primary"),
+        tag("small", "That shows a diff of your source, and edits no file.", "muted"),
+    ]
+)
 
 
 class ImprovementView:
@@ -30,7 +36,7 @@ class ImprovementView:
         self.aim = next(iter(self.analysis.design.scorers))
         self.tabs: dict[str, Callable[[], Markup]] = {"Result": lambda: self.overview}
         if improvement.proven:
-            self.tabs |= {"Patch": self._patch, "Apply": self._apply, "Gate": self._gate}
+            self.tabs |= {"Patch": self._patch, "In your app": self._apply, "Gate": self._gate}
         self._told = Markup()  # of the last click
         self.widget = widgets.Panel(self, kind="wb-frame")
         self.on_tab("Result")
@@ -59,11 +65,12 @@ class ImprovementView:
         parts += map(notice, improvement.experiment.warnings if improvement.proven else ())
         cards = VariantCards(improvement.experiment.evidence, analysis, markup.ROOM)
         if analysis.design.variants[IMPROVED]:
-            title = "What changes" if improvement.proven else "What the best candidate would change"
-            patch = (
-                button("Make it a patch", "tab", "Patch", "primary") if improvement.proven else ""
+            title = (
+                ["What changes", MAKE_A_PATCH]
+                if improvement.proven
+                else "What the best candidate would change"
             )
-            parts += [tag("h2", [title, patch]), tag("div", cards.changes(IMPROVED), "change")]
+            parts += [tag("h2", title), tag("div", cards.changes(IMPROVED), "change")]
         table = improvement.candidates[list(candidates.Row._fields)]
         rows = [candidates.Row(*row) for row in table.itertuples(index=False, name=None)]
         parts += [
@@ -90,15 +97,7 @@ class ImprovementView:
         where = f" for “{nodes.pop()}”" if len(nodes) == 1 else ""
         unseen = f"{count(test.cases, 'case')} that the search never saw"
         words = join(["The change: ", tag("b", change), f"{where}. Proven on {unseen}."])
-        return banner(gain + self._cost(), words, tiles, "finished")
-
-    def _cost(self) -> str:
-        ours, theirs = self.analysis.pairs("tokens", IMPROVED)
-        return (
-            f", for {answer.more_or_fewer(ours.sum() / theirs.sum())} tokens"
-            if theirs.sum()
-            else ""
-        )
+        return banner(gain + answer.cost(analysis, IMPROVED), words, tiles, "finished")
 
     @cached_property
     def _diff(self) -> str:
@@ -168,5 +167,5 @@ def _applying(diff: str) -> str | None:
 
 def show(improvement: Improvement) -> None:
     view = ImprovementView(improvement)
-    still = tag("div", [reports.STYLE, view.overview], "experiment")
+    still = tag("div", [reports.STYLE, view.overview.replace(MAKE_A_PATCH, "")], "experiment")
     widgets.present(view.widget, tag("div", still, "wb"), improvement.verdict)
