@@ -109,10 +109,10 @@ def _node(group: Group) -> str:
 def _headline(variant: str, groups: list[Group]) -> Markup:
     total = groups[0].total
     by_node = Counter(node for group in groups for node in group.rows.node.dropna())
-    words = f"The variant “{variant}” went wrong on {count(total, 'case')}"
+    words = f"{count(total, 'failure')} of the variant “{variant}”"
     if not by_node:
         return banner("No step is proven to be at fault", f"{words}.", tone="warning")
-    shares = [f"{number:,} because of {node_name(node)}" for node, number in by_node.most_common()]
+    shares = [f"{number:,} in {node_name(node)}" for node, number in by_node.most_common()]
     if unproven := total - by_node.total():
         shares.append(f"{unproven:,} with no proven cause")
     node, proven = by_node.most_common(1)[0]

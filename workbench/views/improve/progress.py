@@ -15,6 +15,10 @@ from workbench.views.markup import banner, join, muted, tag, tile
 
 # A kernel answers no click while its cell runs, so the page interrupts it.
 STOP = tag("button", "Stop", "plain stop", data_interrupt="")
+METHOD = (
+    "A candidate can be the best once it has run on all its cases. "
+    "The best is then tested on cases that the search has not seen."
+)
 GO_ON = "Nothing is proven yet. Run the cell again to go on: the replies so far are in the cache."
 
 
@@ -71,5 +75,5 @@ class Progress(Meter):
             )
             for each in trials.tried
         ]
-        note = muted("The best is then tested on other cases, which the search has not seen.")
+        note = muted(METHOD)
         return join([banner(title, words, tiles, tone), candidates.table(rows, aim, is_rate), note])
