@@ -58,8 +58,8 @@ def test_a_case_shows_what_was_expected_beside_each_answer_and_its_reasons(bench
     view = Comparison(sorting.compare(bench))
     view.on_filter("fixed")
     assert re.search(
-        "Case 1 text 我的快递丢了 Expected category 配送 first right: no .* category billing "
-        "short: 7 letters .* second right: yes · fixed .* category 配送 short: 2 letters",
+        "Case 1 text 我的快递丢了 Expected category 配送 first right: no .* short: 7 letters "
+        "category billing .* second right: yes · fixed .* short: 2 letters category 配送",
         words(view),
     )
     assert (marks(view, "ins"), marks(view, "del")) == (["配送"], ["billing"])
@@ -94,7 +94,8 @@ def test_it_opens_on_the_winner_and_what_it_fixed_and_broke(bench):
     view = Comparison(passing(bench, old=range(5), some=range(14), new=range(1, 20)))
     assert re.search(
         r"Rate blind “new” wins by 70 points It beats “old” on the score “right”, over 20 cases\. "
-        r"So does “some”, .* 25% → 95% 95% interval \+\d+ to \+\d+ points .* 15 fixed · 1 broken",
+        r"So does “some”, .* 25% → 95% 95% interval of the change \+\d+ to \+\d+ points "
+        r".* 15 fixed · 1 broken",
         words(view),
     )
     view.on_filter(offered(view, "filter")[1])
@@ -153,7 +154,7 @@ def test_a_variant_is_a_diff_of_what_it_sent_and_not_of_what_followed(bench):
     swaps = {"collect": {"fact 0": "one truth"}, "write": {"briefly": "well"}}
     variants = {"a": wb.Variant(), "b": wb.Variant(replace={"collect": swaps["collect"]})}
     view = Comparison(bench.compare(writer(), [{"topic": "coal"}], variants=variants))
-    assert "What collect sent, in case 0 user: fact 0 on coal" in words(view)
+    assert "What “collect” sent, in case 0 user: fact 0 on coal" in words(view)
     assert (marks(view, "del"), marks(view, "ins")) == (["fact 0"], ["one truth"])
     variants["b"] = wb.Variant(replace=swaps)
     view = Comparison(bench.compare(writer(), [{"topic": "coal"}], variants=variants))

@@ -15,7 +15,7 @@ def test_it_is_offered_once_there_is_a_fork_and_marks_what_differs(bench, ollama
     assert words_of(screen, ".two-runs .caption") == [
         "How they end",
         "The same in both: collect",
-        "An edit · step 1",
+        "An edit · step 1 first difference",
         "collect · step 2",
         "write · step 3",
     ]

@@ -15,7 +15,7 @@ from workbench.store.records import RunRecord
 from workbench.views import parting
 from workbench.views.debugger import middleware
 from workbench.views.debugger.panels import Mark
-from workbench.views.markup import button, choice, join, muted, spaced, tag
+from workbench.views.markup import button, choice, join, muted, pill, spaced, tag
 
 SIDE_BY_SIDE = "Side by side"
 MOST_VISITS = 200  # of nodes, side by side
@@ -95,7 +95,8 @@ class BranchList:
         origin = first.origin
         if policies.REAL in origin.setup:
             parts.append("real")
-        if origin.forked_at is not None and origin.parent and first.store.runs.find(origin.parent):
+        is_fork = origin.forked_at is not None and not side
+        if is_fork and origin.parent and first.store.runs.find(origin.parent):
             parent = History(first.store, origin.parent)
             source = self._sides[parent.id].name if parent.id in self._sides else _name(parent)
             parts.append(f"from {source} at step {origin.forked_at}")
@@ -115,6 +116,7 @@ def _cost(history: History) -> Markup:
 
 def _steps(ours: list[History], theirs: list[History], is_red: bool) -> Iterator[Markup]:
     """Nodes that did the same in both share one line."""
+    first = pill("first difference", "waiting")
     every = parting.visits(ours, theirs)
     telling = (each for each in every if each.changed or not middleware.is_node(each.node))
     for differs, group in groupby(islice(telling, MOST_VISITS), lambda visit: visit.differs):
@@ -125,7 +127,8 @@ def _steps(ours: list[History], theirs: list[History], is_red: bool) -> Iterator
         for visit in group:
             place = f"turn {visit.turn}, step" if len(ours) > 1 else "step"
             node = "An edit" if visit.node == EDIT else visit.node
-            yield parting.caption(join([tag("b", node), muted(f" · {place} {visit.step}")]))
+            yield parting.caption(join([tag("b", node), muted(f" · {place} {visit.step} "), first]))
+            first = Markup()
             yield parting.row(*visit.cells(is_red))
     if next(telling, None):
         yield parting.caption(muted("Later steps are left out."))

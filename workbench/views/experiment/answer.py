@@ -110,7 +110,7 @@ def score_tile(analysis: Analysis, test: Comparison) -> Markup:
     else:
         figures = _before_and_after(analysis, test.metric, test.variant)
     interval = verdict.interval(analysis, test)
-    return tile(label, figures, interval and f"95% interval {interval}")
+    return tile(label, figures, interval and f"95% interval of the change {interval}")
 
 
 def tokens_tile(analysis: Analysis, variant: str) -> Markup:
