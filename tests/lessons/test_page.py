@@ -43,7 +43,10 @@ def test_it_says_what_graph_which_model_and_when(bench, ollama):
     run = bench.debug(writer(), {"topic": "kelp"}).resume()
     about = BeautifulSoup(run.to_html("run.html").read_text(), "html.parser").select_one("h1 + *")
     began = datetime.fromtimestamp(run._history.origin.created, UTC)
-    assert f"Graph tests.support.graphs, of 2 nodes · model {run.calls.model[0]} · " in about.text
+    assert (
+        f"Graph with code in tests/support/graphs.py, of 2 nodes · model {run.calls.model[0]} · "
+        in about.text
+    )
     assert f"{began:%B %Y, %H:%M} UTC · run {run.id}" in about.text
 
 

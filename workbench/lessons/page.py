@@ -6,9 +6,9 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from workbench.common.node_path import NodePath
 from workbench.engine.forks.observation import Observed, Observer
 from workbench.experiments.results import phrases
-from workbench.history.structure import function_of
 from workbench.lessons import walk
 from workbench.lessons.page_blocks import PageBlocks
 from workbench.run import Run
@@ -25,7 +25,7 @@ _HERE = Path(__file__).parent
 _PAGE = Markup("""<div class="muted">{about}</div>
 <header><p>{headline} {ending}</p>{switch}</header>{notices}
 <div class="wb-columns" style="--left:{width}">
-<nav><input type="range" aria-label="Step" min="0" max="{end}" value="{end}">
+<nav><label><input type="range" aria-label="Step" min="0" max="{end}" value="{end}"></label>
 <div class="muted" id="place"></div><div class="wb-diagram">{diagram}</div></nav>
 <main>{findings}{walk}<section id="end"><h2>The last state</h2>{state}</section>
 {unvisited}<h2>Flow of data</h2>{flow}<h2>Tokens</h2>{tokens}</main></div>""")
@@ -59,8 +59,9 @@ def run_page(run: Run) -> str:
     )
     looks = [{ids[key]: it for key, it in each.items() if key in ids} for each in panels.looks()]
     body += markup.json_script("data", {**blocks.data(), "looks": looks})
+    title = history.origin.name or f"Graph {_graph_name(panels)}"
     script, style = ((_HERE / f"page.{it}").read_text(encoding="utf-8") for it in ("js", "css"))
-    return document(history.origin.name or _graph_name(panels), body, script, style)
+    return document(title, body, script, style)
 
 
 def _observed(panels: Panels) -> tuple[list[Observed], replays.Replay]:
@@ -81,17 +82,18 @@ def _observed(panels: Panels) -> tuple[list[Observed], replays.Replay]:
 
 
 def _graph_name(panels: Panels) -> str:
-    """One that was compiled with no name goes by the module of its first node."""
+    """One that was compiled with no name goes by the file of its first node or tool."""
     structure, graph = panels.history.structure, panels.driver.graph
     if structure.name != "LangGraph" or graph is None:
         return structure.name
-    modules = (getattr(function_of(graph, node), "__module__", None) for node in structure.nodes)
+    functions = (it for node in structure.nodes for it in source.code_of(graph, NodePath(node)))
+    modules = (getattr(each, "__module__", None) for each in functions)
     own = (
         it
         for it in modules
         if it and not it.startswith(("__", "langchain", "langgraph", "workbench.agents"))
     )
-    return next(own, structure.name)
+    return next((f"with code in {it.replace('.', '/')}.py" for it in own), structure.name)
 
 
 def _about(panels: Panels) -> str:
