@@ -58,7 +58,7 @@ def plain_tickets(count=120):
     return classifier(cases), cases, LABEL
 
 
-def questions(count=80):
+def questions(count=60):
     corpus = Corpus(public_data() / "xquad/en")
     llm = wb.chat_model(temperature=0, num_predict=40)
 

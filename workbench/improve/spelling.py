@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.cases.case import answer_in
-from workbench.cases.values import data_in
+from workbench.experiments import labels
 from workbench.history.plain import as_data
 from workbench.variant.examples import Message
 
@@ -53,11 +53,7 @@ class Spelling:
 
 def accepted(expected: Any) -> list[Any]:
     """A case has one right answer, a list of them, or none."""
-    data = as_data(expected)
-    if isinstance(data, str) and data.lstrip().startswith("["):
-        with suppress(ValueError):
-            data = data_in(data.strip())
-    return [each for each in (data if isinstance(data, list) else [data]) if each not in (None, "")]
+    return [each for each in labels.listed(as_data(expected)) if each not in (None, "")]
 
 
 def spelling_of(column: str, seen: Sequence[tuple[str, Message]]) -> tuple[int, Spelling] | None:

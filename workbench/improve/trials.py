@@ -63,8 +63,7 @@ class Trials:
     def measure_current(self) -> None:
         """One case comes first, to show what the others will cost."""
         while new := [case for case in self.cases if case not in self.current.outcomes]:
-            done = len(self.current.outcomes)
-            self._extend(self.current, new[: max(ROUND, done) if done else 1])
+            self._extend(self.current, new[: ROUND if self.current.outcomes else 1])
 
     def race(self, candidate: Candidate, goal: Goal) -> None:
         """It becomes the best if it gets through its cases, and has then done better."""
