@@ -122,3 +122,9 @@ def test_the_command_takes_an_approval_that_is_typed_as_json(shop, monkeypatch):
     monkeypatch.setattr("typer.prompt", lambda *_, **__: json.dumps(APPROVE))
     assert not app(["tour", "shop", "Refund 108.", "--output", "tour.html"], standalone_mode=False)
     assert "It asked a person" in Path("tour.html").read_text()
+
+
+def test_a_record_with_many_keys_has_a_row_for_each(bench):
+    record = dict.fromkeys(["id", "from", "to", "subject", "body"], "x")
+    run = bench.debug(chain(("a", lambda state: {"facts": [record]})), {"topic": ""}).resume()
+    assert "facts id x from x to x subject x body x" in told(run, "[data-step='1']")

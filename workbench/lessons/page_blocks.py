@@ -16,9 +16,22 @@ from workbench.views.debugger.panels import Panels, transitions
 from workbench.views.markup import Renderer, fold, muted, tag
 
 ROOM = 4_000  # characters behind the folds of what a step read or wrote
+MOST_COLUMNS = 4
 _MARKDOWN = MarkdownIt("commonmark").disable(["image", "link", "autolink", "html_inline"])
 _PLACE = re.compile(r"<!--(\d+)-->")
 _LONG_TEXT = re.compile(r'<span class="text">([^<]{100,})')
+
+
+class _Narrow(Renderer):
+    """Records with many keys go one below another, where a table would run out of sight."""
+
+    def _records(self, records: list[Mapping[Any, Any]], depth: int, added_from: int) -> Markup:
+        def row(at: int, kind: str) -> Markup:
+            return tag("li", self.pairs(list(records[at].items()), depth), kind)
+
+        if max(map(len, records)) <= MOST_COLUMNS:
+            return super()._records(records, depth, added_from)
+        return tag("ul", self._rows(len(records), row, "li", depth, added_from))
 
 
 class PageBlocks(Blocks):
@@ -50,7 +63,7 @@ class PageBlocks(Blocks):
         return self._place(tag("div", data_list=drawn)) if functions else ""
 
     def fields(self, values: Mapping[str, Any]) -> str:
-        return self._place(tag("div", Renderer(ROOM).pairs(list(values.items())), "values"))
+        return self._place(tag("div", _Narrow(ROOM).pairs(list(values.items())), "values"))
 
     def text(self, text: str) -> str:
         return self._place(tag("div", Renderer().prose(text, markdown=False), "values"))
@@ -88,10 +101,8 @@ class PageBlocks(Blocks):
         history = self._panels.history
         items = history.items(ref)
         if items and not isinstance(history.item(items[0]), int | float):
-            return self._list(
-                name, items, lambda it: tag("div", Renderer().value(history.item(it)))
-            )
-        return self._list(None, [ref], lambda it: Renderer().value(self._panels.read(it).value))
+            return self._list(name, items, lambda it: tag("div", _Narrow().value(history.item(it))))
+        return self._list(None, [ref], lambda it: _Narrow().value(self._panels.read(it).value))
 
     def _list(self, series: object, items: list[Any], draw: Callable[[Any], Markup]) -> int:
         """A chat grows at its end, so only the items after those of its last version are drawn."""
