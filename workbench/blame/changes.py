@@ -12,7 +12,7 @@ from workbench.blame.expectation import holds
 from workbench.blame.forks import Fork, Forks, Setup
 from workbench.blame.suspects import Sign, Suspect
 from workbench.blame.traces import Trace, before, traces_of
-from workbench.experiments.exhibits import texts_in
+from workbench.experiments.contents import texts_in
 from workbench.history.plain import short
 from workbench.models.overrides import system_position
 from workbench.models.protocols import protocol_of

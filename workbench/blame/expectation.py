@@ -10,7 +10,7 @@ from workbench.blame.forks import Forks
 from workbench.cases.case import answer_in
 from workbench.cases.text import TURNS, plain
 from workbench.cases.values import data_or_text
-from workbench.experiments.exhibits import texts_in
+from workbench.experiments.contents import texts_in
 from workbench.experiments.keys import folded
 from workbench.experiments.scores import traits_of
 from workbench.experiments.tool_calls import Call, wanted_in

@@ -11,7 +11,7 @@ from workbench.blame.conversation import Execution
 from workbench.blame.expectation import Expectation, holds
 from workbench.blame.forks import Forks
 from workbench.blame.traces import Trace, after, before, traces_of
-from workbench.experiments.exhibits import texts_in
+from workbench.experiments.contents import texts_in
 from workbench.experiments.tool_calls import Call, misses
 from workbench.history.plain import as_data, short
 from workbench.models.finishes import is_cut

@@ -10,7 +10,7 @@ from workbench.blame.forks import Forks
 from workbench.common.node_path import NodePath
 from workbench.common.properties import cached_property
 from workbench.engine.tasks.address import Address
-from workbench.experiments.exhibits import texts_in
+from workbench.experiments.contents import texts_in
 from workbench.experiments.tool_calls import Call
 from workbench.history.history import History
 from workbench.models.protocols import protocol_of

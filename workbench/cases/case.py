@@ -19,7 +19,7 @@ from workbench.cases import csv_and_excel, documents
 from workbench.cases.text import OUTPUT_COLUMNS, TURNS, plain, read_bytes
 from workbench.cases.values import data_or_text, readable, without_arrays
 from workbench.common.files import write_atomically
-from workbench.common.growth import Growth, check_depth
+from workbench.common.size_limits import Growth, check_depth
 from workbench.engine.memory import threads
 from workbench.errors import WorkbenchError
 from workbench.history.history import History

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.cases.tables import TITLE_ROWS, Row, Table
 from workbench.cases.text import USUAL_COLUMNS, read_bytes, read_text
-from workbench.common.growth import Growth
+from workbench.common.size_limits import Growth
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:

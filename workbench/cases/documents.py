@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from workbench.cases.text import INPUT_COLUMNS, USUAL_COLUMNS, plain, read_text
-from workbench.common.growth import DEEPEST, Growth, check_depth, too_deep
+from workbench.common.size_limits import DEEPEST, Growth, check_depth, too_deep
 from workbench.errors import WorkbenchError
 
 JSON_LINES = (".jsonl", ".ndjson")

@@ -15,7 +15,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from workbench.cases.case import Case
 from workbench.cases.text import INPUT_COLUMNS, OUTPUT_COLUMNS, plain
 from workbench.cases.values import data_in, readable, without_arrays
-from workbench.common.growth import check_depth
+from workbench.common.size_limits import check_depth
 from workbench.engine.edits.validation import conform, input_fields, required_fields
 from workbench.errors import WorkbenchError, did_you_mean
 from workbench.history.structure import Graph, GraphStructure, type_name

@@ -7,8 +7,8 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from workbench.cases.text import USUAL_COLUMNS, plain
-from workbench.common.growth import Growth
 from workbench.common.properties import cached_property
+from workbench.common.size_limits import Growth
 from workbench.errors import WorkbenchError, WorkbenchWarning
 
 TITLE_ROWS = 20  # how far down the header may be

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.common.growth import Overgrown, check_depth, too_deep
+from workbench.common.size_limits import Overgrown, check_depth, too_deep
 from workbench.errors import WorkbenchError
 
 

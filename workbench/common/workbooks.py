@@ -13,7 +13,7 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import WorkSheetParser
 
-from workbench.common.growth import Growth, check_archive
+from workbench.common.size_limits import Growth, check_archive
 
 
 @dataclass(frozen=True)

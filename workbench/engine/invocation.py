@@ -9,7 +9,7 @@ from langchain_core.runnables.config import CONFIG_KEYS
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from workbench.engine.memory.keepers import Memories
+from workbench.engine.memory.memories import Memories
 from workbench.engine.setups import Program, Replacements
 from workbench.history import settings
 from workbench.history.history import History

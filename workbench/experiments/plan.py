@@ -21,7 +21,7 @@ from workbench.experiments import tool_calls
 from workbench.experiments.records import JUDGEMENTS, Design
 from workbench.experiments.results.tables import RESULTS
 from workbench.experiments.scores import Scorers, check_scorer, traits_of
-from workbench.experiments.shadows import Shadowed
+from workbench.experiments.shadow_runs import Shadowed
 from workbench.experiments.trial import merged
 from workbench.history.structure import Graph, GraphStructure
 from workbench.models.request import key_of

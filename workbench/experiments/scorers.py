@@ -16,7 +16,7 @@ from workbench.common.figures import citations, numbers, without_sources
 from workbench.errors import ModelError, WorkbenchError, did_you_mean
 from workbench.experiments import labels
 from workbench.experiments import tool_calls as calls
-from workbench.experiments.exhibits import Exhibits, last_reply
+from workbench.experiments.contents import Exhibits, last_reply
 from workbench.experiments.keys import folded
 from workbench.history.plain import as_text, short
 from workbench.models.chat import chat_model

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from workbench.cases.text import plain
-from workbench.experiments.exhibits import texts_in
+from workbench.experiments.contents import texts_in
 from workbench.experiments.keys import asked_key
 from workbench.experiments.records import Result, Score, Usage, tokens
 from workbench.history.frames import overrides_used, total

@@ -110,7 +110,7 @@ def snapshot_records(history: History) -> list[dict[str, Any]]:
     for step in range(history.step + 1):
         refs = history.refs(step)
         state = {column_name(name): field_value(shared.get(ref)) for name, ref in refs.items()}
-        records.append({"step": step, "nodes": tuple(nodes[step]), **state})
+        records.append({"step": step, "nodes": tuple(sorted(nodes[step])), **state})
     return records
 
 

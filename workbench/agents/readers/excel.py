@@ -6,7 +6,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 from workbench.agents.readers.tables import as_list
-from workbench.common.growth import Growth
+from workbench.common.size_limits import Growth
 from workbench.common.workbooks import Cell, visible_sheets
 
 _LITERAL = r'(?:"[^"]*"|\[[^\]]*\]|[\\_*].|[^0#?@"\[\\_*/.,Ee])*'

@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
 from workbench.agents.readers.tables import Row, as_list
-from workbench.common.growth import Growth
+from workbench.common.size_limits import Growth
 
 _ORDINAL_OR_NOTE = re.compile(r"st|nd|rd|th|\[.*\]|\W*")
 _TEXT = "data-converted"

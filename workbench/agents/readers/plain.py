@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.agents.readers.code import prose_and_code
 from workbench.agents.readers.tables import as_list
-from workbench.common.growth import Growth
+from workbench.common.size_limits import Growth
 
 _UNDERLINED = re.compile(
     r"(?:\A|(?<=\A\n)|(?<=\n\n))(\S.{0,200})\n(?:(={3,})|-{3,})[ \t]*$", re.MULTILINE

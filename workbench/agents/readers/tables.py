@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, pairwise, zip_longest
 
-from workbench.common.growth import Growth
+from workbench.common.size_limits import Growth
 
 _FIGURE_BUT_NO_YEAR = re.compile(r"\W?\d(?!\d{3}$)")
 Row = Sequence[str | None]  # None is a cell that is merged into the one on its left.

@@ -5,7 +5,7 @@ from pathlib import Path
 import mammoth
 
 from workbench.agents.readers.html import as_markdown
-from workbench.common.growth import check_archive
+from workbench.common.size_limits import check_archive
 
 
 def read(path: Path) -> str:

@@ -19,7 +19,7 @@ from langchain_core.messages.base import TextAccessor
 from langgraph.types import Send
 from pydantic import AnyHttpUrl, AnyUrl, FileUrl, HttpUrl
 
-from workbench.store.encoding import moments
+from workbench.store.encoding import times
 
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Counter)}
 _URLS = {kind.__name__: kind for kind in (AnyUrl, AnyHttpUrl, HttpUrl, FileUrl)}
@@ -112,10 +112,10 @@ _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "uuid": (UUID, str, UUID),
     "path": (type(Path()), str, Path),
     "date": (date, str, date.fromisoformat),
-    "time": (time, moments.parts_of, moments.time_from),
-    "datetime": (datetime, moments.parts_of, moments.datetime_from),
+    "time": (time, times.parts_of, times.time_from),
+    "datetime": (datetime, times.parts_of, times.datetime_from),
     "zone": (ZoneInfo, _zone_key, ZoneInfo),
-    "offset": (timezone, moments.offset_parts, lambda p: timezone(*p)),
+    "offset": (timezone, times.offset_parts, lambda p: timezone(*p)),
     "timedelta": (
         timedelta,
         lambda v: [v.days, v.seconds, v.microseconds],
@@ -124,7 +124,7 @@ _EXACT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "send": (Send, lambda v: [v.node, v.arg, getattr(v, "timeout", None)], _send),
     "na": (type(pd.NA), lambda v: None, lambda p: pd.NA),
     "nat": (type(pd.NaT), lambda v: None, lambda p: pd.NaT),
-    "timestamp": (pd.Timestamp, moments.parts_of, lambda p: moments.datetime_from(p, pd.Timestamp)),
+    "timestamp": (pd.Timestamp, times.parts_of, lambda p: times.datetime_from(p, pd.Timestamp)),
     "duration": (pd.Timedelta, pd.Timedelta.to_timedelta64, pd.Timedelta),
     "period": (pd.Period, lambda v: [str(v), v.freqstr], lambda p: pd.Period(*p)),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda p: pd.Interval(*p)),

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from workbench.blame.conversation import turns_of
 from workbench.blame.search import Blame
 from workbench.experiments.results import phrases, verdict
-from workbench.views import markup, parting, snippets, widgets
+from workbench.views import markup, side_by_side, snippets, widgets
 from workbench.views.debugger.branches import Side
 from workbench.views.debugger.debugger import Debugger
 from workbench.views.debugger.panels import CORRECTED, Mark
@@ -117,16 +117,20 @@ def both_runs(blame: Blame) -> Markup:
     if blame.values:
         ours = {each.field: each.wrote for each in blame.values if each.wrote is not ...}
         theirs = {it.field: it.proof_wrote for it in blame.values if it.proof_wrote is not ...}
-        both = parting.cells(*parting.texts(ours, theirs, [each.field for each in blame.values]))
+        both = side_by_side.cells(
+            *side_by_side.texts(ours, theirs, [each.field for each in blame.values])
+        )
         titles = f"What {node_name(blame.node)} wrote", "What it should have written"
-        rows.append(parting.titles(*titles))
-        rows.append(parting.row(*(cell or muted("nothing") for cell in both)))
-    endings = parting.endings(blame.run._history, blame.proof._history, blame.scored)
-    rows.append(parting.titles("✗ So the run ends wrong", "✓ With that, it ends right"))
+        rows.append(side_by_side.titles(*titles))
+        rows.append(side_by_side.row(*(cell or muted("nothing") for cell in both)))
+    endings = side_by_side.endings(blame.run._history, blame.proof._history, blame.scored)
+    rows.append(side_by_side.titles("✗ So the run ends wrong", "✓ With that, it ends right"))
     rows.append(
-        parting.row(*(cell or muted("the same output") for cell in parting.cells(*endings)))
+        side_by_side.row(
+            *(cell or muted("the same output") for cell in side_by_side.cells(*endings))
+        )
     )
-    return parting.table(rows)
+    return side_by_side.table(rows)
 
 
 def _suspects(blame: Blame) -> Markup:

@@ -12,7 +12,7 @@ from workbench.history.history import EDIT, History
 from workbench.history.plain import short
 from workbench.run import Run
 from workbench.store.records import RunRecord
-from workbench.views import parting
+from workbench.views import side_by_side
 from workbench.views.debugger import middleware
 from workbench.views.debugger.panels import Mark
 from workbench.views.markup import button, choice, join, muted, pill, spaced, tag
@@ -76,17 +76,17 @@ class BranchList:
         )
         # As in a diff, the older is red.
         is_red = ours.origin.created < theirs.origin.created
-        last = parting.last_written(ours) + parting.last_written(theirs)
-        endings = parting.cells(*parting.endings(ours, theirs, last), is_red)
+        last = side_by_side.last_written(ours) + side_by_side.last_written(theirs)
+        endings = side_by_side.cells(*side_by_side.endings(ours, theirs, last), is_red)
         rows = [
-            parting.row(*heads, "heads"),
-            parting.caption(tag("b", "How they end" if any(endings) else "They end the same")),
-            parting.row(
+            side_by_side.row(*heads, "heads"),
+            side_by_side.caption(tag("b", "How they end" if any(endings) else "They end the same")),
+            side_by_side.row(
                 *(_cost(each) + end for each, end in zip((ours, theirs), endings, strict=True))
             ),
             *_steps(ours.turns(), theirs.turns(), is_red),
         ]
-        return tag("div", parting.table(rows), "wb-wide")
+        return tag("div", side_by_side.table(rows), "wb-wide")
 
     def _described(self, newest: History, record: RunRecord) -> str:
         side = self._sides.get(record.id)
@@ -117,24 +117,26 @@ def _cost(history: History) -> Markup:
 def _steps(ours: list[History], theirs: list[History], is_red: bool) -> Iterator[Markup]:
     """Nodes that did the same in both share one line."""
     first = pill("first difference", "waiting")
-    every = parting.visits(ours, theirs)
+    every = side_by_side.visits(ours, theirs)
     telling = (each for each in every if each.changed or not middleware.is_node(each.node))
     for differs, group in groupby(islice(telling, MOST_VISITS), lambda visit: visit.differs):
         if not differs:
             nodes = short(", ".join(visit.node for visit in group), 120)
-            yield parting.caption(muted(f"The same in both: {nodes}"))
+            yield side_by_side.caption(muted(f"The same in both: {nodes}"))
             continue
         for visit in group:
             place = f"turn {visit.turn}, step" if len(ours) > 1 else "step"
             node = "An edit" if visit.node == EDIT else visit.node
-            yield parting.caption(join([tag("b", node), muted(f" · {place} {visit.step} "), first]))
+            yield side_by_side.caption(
+                join([tag("b", node), muted(f" · {place} {visit.step} "), first])
+            )
             first = Markup()
-            yield parting.row(*visit.cells(is_red))
+            yield side_by_side.row(*visit.cells(is_red))
     if next(telling, None):
-        yield parting.caption(muted("Later steps are left out."))
+        yield side_by_side.caption(muted("Later steps are left out."))
     if len(ours) != len(theirs):
         lengths = (muted(phrases.count(len(each), "turn")) for each in (ours, theirs))
-        yield parting.caption(tag("b", "One goes on for longer")) + parting.row(*lengths)
+        yield side_by_side.caption(tag("b", "One goes on for longer")) + side_by_side.row(*lengths)
 
 
 def _first_turn(newest: History) -> History:

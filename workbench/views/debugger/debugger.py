@@ -15,7 +15,7 @@ from workbench.project.loader import has_changed
 from workbench.run import Run, fork_before, run_of
 from workbench.store.records import RunRecord
 from workbench.views import markup, widgets
-from workbench.views.debugger import controls, still
+from workbench.views.debugger import controls, saved_picture
 from workbench.views.debugger.branches import SIDE_BY_SIDE, Side
 from workbench.views.debugger.editing import chat, holds
 from workbench.views.debugger.editing.forms import (
@@ -66,7 +66,7 @@ class Debugger:
 
     def display(self) -> None:
         self._replace_still = widgets.present(
-            self.widget, still.html(Panels(self.run)), repr(self.run)
+            self.widget, saved_picture.html(Panels(self.run)), repr(self.run)
         )
 
     def close(self) -> None:
@@ -448,7 +448,7 @@ class Debugger:
             self._still_of = now
             if self._replace_still and self.widget.was_shown:
                 panels = Panels(run, earlier=self._slots.panels)
-                self._replace_still(still.html(panels), repr(run))
+                self._replace_still(saved_picture.html(panels), repr(run))
 
 
 def _newest_turn(run: Run) -> str:

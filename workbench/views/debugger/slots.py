@@ -16,7 +16,6 @@ from workbench.views.debugger import (
     data_flow,
     explanation,
     source,
-    still,
     timeline,
     waterfall,
 )
@@ -169,7 +168,7 @@ class Slots:
             "notes": explanation.notes(panels, at) + note_form,
             "content": self._content(tab, panels, at),
             "timeline": timeline.html(panels, at, turns, showing.task),
-            "dead": still.how_to_reopen(panels.run),
+            "dead": saved_picture.how_to_reopen(panels.run),
         }
 
     def _content(self, tab: str, panels: Panels, at: int) -> Markup:

@@ -14,7 +14,7 @@ from workbench.common.properties import cached_property
 from workbench.experiments.experiment import Experiment
 from workbench.experiments.records import Trial
 from workbench.run import run_of
-from workbench.views import markup, parting
+from workbench.views import markup, side_by_side
 from workbench.views.blame.finding import BlameView
 from workbench.views.debugger.branches import Side
 from workbench.views.debugger.debugger import Debugger
@@ -217,7 +217,7 @@ class Comparison:
         with self._painting():
             trial = self._open_case(run_id)
             rival, turns = self.report.rival(trial), self.report.evidence.turns
-            visits = parting.visits(turns(trial), turns(rival)) if rival else ()
+            visits = side_by_side.visits(turns(trial), turns(rival)) if rival else ()
             found = next((each for each in visits if each.differs and each.ours.execution), None)
             if rival and found:
                 self._open_at(found, trial, rival)
@@ -225,14 +225,14 @@ class Comparison:
                 sides = [self._side(each) for each in (trial, rival) if each]
                 self.debugger = Debugger(sides[0].turn, sides=sides)
 
-    def _open_at(self, visit: parting.Visit, trial: Trial, rival: Trial) -> None:
+    def _open_at(self, visit: side_by_side.Visit, trial: Trial, rival: Trial) -> None:
         is_red = self.report.is_behind(trial, rival)
         ours = self._side(trial, visit.ours, is_red)
         theirs = self._side(rival, visit.theirs, not is_red)
         turn = f"turn {visit.turn}, " if len(ours.newest.turns) > 1 else ""
         place = [tag("b", visit.node), f", {turn}step {visit.step}"]
-        wrote = parting.row(*visit.cells(is_red))
-        table = parting.table([parting.titles(ours.name, theirs.name), wrote])
+        wrote = side_by_side.row(*visit.cells(is_red))
+        table = side_by_side.table([side_by_side.titles(ours.name, theirs.name), wrote])
         self.heading += join(
             [f" parts from {theirs.name} at ", *place, tag("div", table, "parting")]
         )
@@ -240,7 +240,9 @@ class Comparison:
         if visit.ours.execution and NodePath(visit.node).is_nested:
             self.debugger.on_go_inside(visit.ours.execution.task)
 
-    def _side(self, trial: Trial, half: parting.Half | None = None, is_red: bool = True) -> Side:
+    def _side(
+        self, trial: Trial, half: side_by_side.Half | None = None, is_red: bool = True
+    ) -> Side:
         run = self.experiment.run(*trial.key)
         if half is None:
             return Side(trial.variant, run, run)

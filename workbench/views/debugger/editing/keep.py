@@ -8,7 +8,7 @@ from typing import Any
 from workbench.cases.case import add_case
 from workbench.errors import WorkbenchError
 from workbench.experiments import tool_calls
-from workbench.experiments.exhibits import is_chat, last_reply
+from workbench.experiments.contents import is_chat, last_reply
 from workbench.run import Run
 from workbench.views.debugger.editing.editors import Editor
 from workbench.views.debugger.editing.forms import Form, Shown
