@@ -15,6 +15,7 @@ from workbench.views.debugger import (
     controls,
     data_flow,
     explanation,
+    saved_picture,
     source,
     timeline,
     waterfall,
