@@ -29,6 +29,7 @@ class Glance(History):
         is_alike = earlier and earlier.classes == self.classes
         self._decoded_earlier = earlier.decoded if earlier and is_alike else {}
         self.lists: dict[str, list[str]] = dict(earlier.lists) if earlier else {}  # the last read
+        self._refs: dict[int, dict[str, str]] = {}  # by step
         self._requests: dict[str, tuple[Any, Json]] = {}  # the last of each node, with its ref
 
         since = earlier.standing().step if earlier and earlier.id == self.id else None
@@ -62,6 +63,12 @@ class Glance(History):
         if where:
             return super().events(kind, **where)
         return [each for each in self._events if isinstance(each, kind)]
+
+    def refs(self, at: int) -> dict[str, str]:
+        """A checkpoint grows with its graph, and is slow to read."""
+        if at not in self._refs:
+            self._refs[at] = super().refs(at)
+        return self._refs[at]
 
     def read(self, refs: dict[str, str], lost: list[str] | None = None) -> dict[str, Any]:
         values = {}
