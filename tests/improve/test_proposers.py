@@ -267,3 +267,22 @@ def test_a_repair_that_blame_finds_for_one_case_is_proven_on_the_others(bench, o
     )
     better = bench.improve(graph, cases(24), scorers=RIGHT)
     assert better.variant == wb.Variant(options={"ask": {"num_predict": 32}}), better.verdict
+
+
+def test_a_suspect_that_is_not_proven_does_not_draw_the_search_from_the_last_node(bench, ollama):
+    def wordy(request):
+        *shown, last = (each["content"] for each in request["messages"])
+        if last.startswith("Plan: "):
+            return Reply("First", finish="length")
+        return kind_of(request) if shown else f"It is {kind_of(request)}, I think."
+
+    ollama.script, llm = wordy, model(num_predict=8)
+    graph = chain(
+        ("plan", lambda state: {"text": llm.invoke(f"Plan: {state['topic']}").text}),
+        ("ask", lambda state: {"text": llm.invoke(state["topic"]).text}),
+        state=Sorting,
+    )
+    scorers = {"right": lambda output, case: output["text"] == case["kind"]}
+    rows = [{"topic": case["topic"], "kind": case["text"]} for case in cases(24)]
+    better = bench.improve(graph, rows, scorers=scorers)
+    assert better.proven and list(better.variant.examples) == ["ask"], better.verdict

@@ -48,8 +48,9 @@ class Subject:
     def _at_fault(self, calling: list[str]) -> tuple[str, str]:
         if len(calling) == 1:
             return calling[0], "it is the only one that calls a model"
-        leads = [each.lead.node for each in self.blames.values() if each.lead]
-        if blamed := Counter(node for node in leads if node in calling):
+        # Not a mere suspect: what blame tried on it has failed.
+        causes = [each.node for each in self.blames.values() if each.node]
+        if blamed := Counter(node for node in causes if node in calling):
             node, count = blamed.most_common(1)[0]
             return node, f"blame points to it in {count} of {len(self.blames)} losses"
         outcomes = self.trials.losses(self.trials.current) + list(self.outcomes.values())
