@@ -4,6 +4,7 @@ import itertools
 import shutil
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -14,7 +15,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 import workbench as wb
-from tests.support.graphs import chain, looping, writer
+from tests.support.graphs import Notes, chain, looping, writer
 from tests.support.shapes import SHAPES
 from tests.support.shops import APPROVE
 from workbench.cli import app
@@ -287,3 +288,13 @@ def test_a_failed_runs_lesson_says_so_first_and_ends_with_the_code_that_did_not_
     (ending,) = (cell.source for cell in cells if cell.source.startswith("## At the end"))
     assert "**The run failed** in step 1." in cells[0].source
     assert "count = 0" in ending and "never written" in ending and "1 //" not in ending
+
+
+def test_a_router_with_no_name_of_its_own_is_named_for_what_it_is(bench):
+    def towards(state, end):
+        return end
+
+    for router, name in ((lambda state: END, "lambda"), (partial(towards, end=END), "towards")):
+        graph = StateGraph(Notes).add_node("work", lambda state: None).add_edge(START, "work")
+        run = bench.debug(graph.add_conditional_edges("work", router).compile(), {"topic": ""})
+        assert run.resume().routes.router.tolist() == [name]

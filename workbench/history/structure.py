@@ -120,8 +120,11 @@ def classes_of(graph: Graph) -> dict[str, type]:
 
 def function_of(graph: Graph, name: str) -> Any:
     """What was added to the graph as that node: a function, or else a Runnable."""
-    bound = graph.nodes[name].bound
-    code = getattr(bound, "func", None) or getattr(bound, "afunc", None) or bound
+    return code_of(graph.nodes[name].bound)
+
+
+def code_of(runnable: Any) -> Any:
+    code = getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or runnable
     while isinstance(code, partial):
         code = code.func
     return code

@@ -25,6 +25,7 @@ from workbench.engine.tasks.address import Address
 from workbench.engine.tasks.watched_state import Reading, watched
 from workbench.history import frames
 from workbench.history.history import EDIT, History
+from workbench.history.structure import code_of
 from workbench.models.scope import CURRENT
 from workbench.rehearsal import hold, threads
 from workbench.store.encoding.fingerprint import value_key
@@ -139,11 +140,10 @@ class Observer:
                 value_key(each) for each in (answer, *again) if not isinstance(each, BaseException)
             }
             is_same = is_same and len(keys) == 1
-            code = getattr(router, "func", None) or getattr(router, "afunc", None)
-            route = Route(
-                router.get_name(), tuple(dict.fromkeys(to if is_same else taken or [END])), None
-            )
-            route.code = code
+            code = code_of(router)
+            name = getattr(code, "__name__", type(code).__name__).strip("<>")
+            ways = tuple(dict.fromkeys(to if is_same else taken or [END]))
+            route = Route(name, ways, None, code=code)
             route.doc = inspect.getdoc(code) or "" if inspect.isroutine(code) else ""
             if is_same:
                 route.read, route.answer = reading.values, keys.pop()

@@ -138,7 +138,8 @@ class Panels:
         total = phrases.count(known, "token")
         if any(call.tokens is None for call in calls):
             total = f"at least {total}" if known else "tokens unknown"
-        parts = [f"{joint} {upcoming}" if upcoming else "", f"step {self.last}", total]
+        step = self.last + (self.status == "failed")
+        parts = [f"{joint} {upcoming}" if upcoming else "", f"step {step}", total]
         return " · ".join(filter(None, parts))
 
     @cached_property
