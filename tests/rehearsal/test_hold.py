@@ -337,3 +337,28 @@ def test_many_threads_can_begin_to_watch_at_once(bench):
             assert list(pool.map(work, range(8))) == [None] * 8
     finally:
         sys.setswitchinterval(usual)
+
+
+COLLECTS_IN_A_GENERATOR = """
+import gc
+import workbench as wb
+from tests.support.graphs import chain
+
+def pages():
+    for number in range(3):
+        gc.collect()
+        yield number
+
+def count(state):
+    return {"count": sum(line for page in pages() for line in list([page]))}
+
+with wb.Bench("bench.db") as bench:
+    print(bench.debug(chain(count), {"topic": ""}).fork().resume().output["count"])
+"""
+
+
+def test_a_collection_inside_a_watched_generator_does_not_crash_python():
+    """It did on 3.11.2. The debug allocator spoils freed memory, so that a read of it shows."""
+    command = [sys.executable, "-c", COLLECTS_IN_A_GENERATOR]
+    done = subprocess.run(command, env=os.environ | {"PYTHONMALLOC": "debug"}, capture_output=True)
+    assert (done.returncode, done.stdout.strip()) == (0, b"3")

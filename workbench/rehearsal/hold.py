@@ -48,6 +48,9 @@ class Lookout(Watch):
 
 WATCH: ContextVar[Watch | None] = ContextVar("workbench_watch", default=None)
 _thread = threading.local()  # `error` is what the profiler is raising
+# Under a profiler alone, these Pythons leave freed objects on a running generator's stack, and the
+# garbage collector crashes on them (CPython issue 101975). Any tracer makes them tidy it.
+_NEEDS_TRACER = sys.version_info < (3, 11, 3)
 
 
 def stop(scope: NodeScope, hold: Hold) -> NoReturn:
@@ -120,7 +123,13 @@ def _set_profiler(function: Any) -> None:
     vars(_thread).pop("error", None)
     while True:
         with suppress(RuntimeError):
+            if _NEEDS_TRACER and sys.gettrace() in (None, _trace_nothing):
+                sys.settrace(_trace_nothing if function is _profile else None)
             return sys.setprofile(function)
+
+
+def _trace_nothing(frame: FrameType, event: str, argument: Any) -> None:
+    pass
 
 
 @contextmanager
