@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import urllib.request
+import weakref
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -281,6 +282,13 @@ def test_so_does_a_model_call_that_cannot_be_read(bench, ollama, post):
     graph = plain(lambda: post(f"{ollama.url}/v1/completions", json=body))
     with pytest.warns(wb.WorkbenchWarning, match="not counted"):
         assert bench.debug(graph, {"topic": ""}).fork().resume().status == "finished"
+
+
+def test_another_objects_finalizer_is_not_taken_for_the_nodes_own_act(bench, world):
+    strangers = [threading.Event()]
+    weakref.finalize(strangers[0], shutil.rmtree, tempfile.mkdtemp())
+    fork = bench.debug(plain(strangers.clear), {"topic": ""}).fork().resume()
+    assert (fork.status, strangers) == ("finished", [])
 
 
 def test_what_a_node_does_between_a_streams_chunks_is_held(bench, world):

@@ -64,6 +64,7 @@ _UNASKED = (
     *("logging", "warnings", "loguru", "structlog"),
     *("importlib._bootstrap", "tempfile", "platform", "distro", "ctypes.util"),
     "workbench.store",
+    "weakref",  # The garbage collector runs anybody's finalizer, in whichever thread it is.
 )
 
 
