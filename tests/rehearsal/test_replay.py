@@ -1,5 +1,6 @@
 """Results of tools and retrievers that are given again, and runs that may only replay."""
 
+import gc
 import itertools
 import uuid
 from datetime import date, datetime
@@ -180,8 +181,9 @@ def test_a_tool_that_acted_and_then_raised_gives_its_error_again(bench, sent):
             return {"report": str(error)}
 
     bench.allow = True
-    fork = ask(bench, node).resume().fork(at=0).resume()
-    assert (fork.output["report"], sent) == ("after paying", [5])
+    fork = ask(bench, node).resume().fork(at=0)
+    gc.collect()  # The original has left memory.
+    assert (fork.resume().output["report"], sent) == ("after paying", [5])
     assert fork.tools[["status", "source"]].values.tolist() == [["error", "replayed"]]
 
 

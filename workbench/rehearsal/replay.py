@@ -76,7 +76,7 @@ class Earlier:
             raise Obstacle("that call did not end")
         if self._event.code not in (None, code) and not self._run.policy.any_code:
             raise Obstacle("its code has changed")
-        result = self._store.events.value(self._event, lost := list[str]())
+        result = self._store.events.value(self._event, lost := list[str](), self._run.run)
         if lost and not self._has_raised:
             raise Obstacle(f"it holds a {lost[0]}, which cannot be stored")
         calls = self._inner_calls()
@@ -102,7 +102,7 @@ class Earlier:
         ]
         if puts and (memory := get_store()):
             memory.batch(puts)
-        value = events.value(self._event)
+        value = events.value(self._event, fork=self._run.run)
         if not self._has_raised:
             return _readdressed(value, call_id)
         errors = [each for each in reversed(value or ()) if isinstance(each, Exception)]

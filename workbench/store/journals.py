@@ -201,12 +201,15 @@ class Events:
         rows = lineage.rows_of(self._db, events, run, kind=kind.kind or None, **where)
         return cast(list[E], [self.record(row) for row in rows])
 
-    def value(self, event: Event, lost: list[str] | None = None) -> Any:
-        """A new copy of its value, or None. Types that did not survive are added to `lost`."""
+    def value(self, event: Event, lost: list[str] | None = None, fork: str = "") -> Any:
+        """A new copy of its value, or None. Types that did not survive are added to `lost`.
+
+        If the event's run has left memory, its `fork` still has the objects that it held.
+        """
         if event.value is None:
             return None
         text = self._blobs.get(event.value) if is_stored(event.value) else event.value
-        return self._codec(event.run).loads(text, lost)
+        return (self._codecs.get(event.run) or self._codec(fork)).loads(text, lost)
 
     def record(self, row: lineage.Row) -> Event:
         data = self._blobs.unpack(row["data"]) if is_stored(row["data"]) else row["data"]
