@@ -3,6 +3,7 @@
 import gc
 import itertools
 import uuid
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Annotated, Any
 
@@ -16,6 +17,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolArg, tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_ollama import OllamaEmbeddings
+from langgraph.config import get_store
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import workbench as wb
@@ -185,6 +188,27 @@ def test_a_tool_that_acted_and_then_raised_gives_its_error_again(bench, sent):
     gc.collect()  # The original has left memory.
     assert (fork.resume().output["report"], sent) == ("after paying", [5])
     assert fork.tools[["status", "source"]].values.tolist() == [["error", "replayed"]]
+
+
+def test_what_a_replayed_tool_remembers_keeps_its_class_after_the_original_has_gone(bench):
+    @dataclass
+    class Note:
+        text: str
+
+    @tool
+    def remember(text: str) -> str:
+        """Keeps a note."""
+        get_store().put(("notes",), "last", {"note": Note(text)})
+        return "Kept."
+
+    def node(state):
+        remember.invoke({"text": "kelp"})
+        return {"report": get_store().get(("notes",), "last").value["note"].text}
+
+    fork = bench.debug(chain(node, store=InMemoryStore()), {"topic": ""}).resume().fork(at=0)
+    gc.collect()
+    assert fork.resume().output["report"] == "kelp"
+    assert fork.tools.source.tolist() == ["replayed"]
 
 
 def test_arguments_are_equal_by_their_whole_value(bench):

@@ -14,7 +14,7 @@ from workbench.models.overrides import varied
 from workbench.models.protocols import protocol_of
 from workbench.models.scope import INSIDE_TOOLS, NodeScope
 from workbench.rehearsal.sameness import arguments_key
-from workbench.store.events import MemoryChange, ToolEvent
+from workbench.store.events import Event, MemoryChange, ToolEvent
 from workbench.store.records import CallRecord
 
 Attempts = list[ToolEvent]  # at one call. There are several if its node ran again.
@@ -76,7 +76,7 @@ class Earlier:
             raise Obstacle("that call did not end")
         if self._event.code not in (None, code) and not self._run.policy.any_code:
             raise Obstacle("its code has changed")
-        result = self._store.events.value(self._event, lost := list[str](), self._run.run)
+        result = self._value(self._event, lost := list[str]())
         if lost and not self._has_raised:
             raise Obstacle(f"it holds a {lost[0]}, which cannot be stored")
         calls = self._inner_calls()
@@ -93,16 +93,15 @@ class Earlier:
         """Its result or its error, with what it did inside the run."""
         for call in self._inner_calls():
             self._count_again(call)
-        events = self._store.events
-        changes = events.of(self._event.run, MemoryChange, step=self._event.step)
+        changes = self._store.events.of(self._event.run, MemoryChange, step=self._event.step)
         puts = [
-            PutOp(*events.value(each)[:3])
+            PutOp(*self._value(each)[:3])
             for each in changes
             if self._event.use in each.inside_tools
         ]
         if puts and (memory := get_store()):
             memory.batch(puts)
-        value = events.value(self._event, fork=self._run.run)
+        value = self._value(self._event)
         if not self._has_raised:
             return _readdressed(value, call_id)
         errors = [each for each in reversed(value or ()) if isinstance(each, Exception)]
@@ -112,6 +111,9 @@ class Earlier:
     def _has_raised(self) -> bool:
         return self._event.value is None or self._event.raised
 
+    def _value(self, event: Event, lost: list[str] | None = None) -> Any:
+        return self._store.events.value(event, lost, fork=self._run.run)
+
     def _inner_calls(self) -> list[CallRecord]:
         calls = self._store.calls.of(self._event.run, step=self._event.step)
         return [call for call in calls if self._event.use in call.details.get("inside_tools", ())]
@@ -120,7 +122,7 @@ class Earlier:
         """The result holds if each `interrupt()` in the tool gets the answer that it got then."""
         waits = [each for each in self._attempts if each.status == "waiting"]
         answers = self._event.answers
-        asked = {len(w.answers): self._store.events.value(w) for w in waits}
+        asked = {len(w.answers): self._value(w) for w in waits}
         questions = [asked.get(number) for number in range(len(answers))]
         if (waits and not answers) or not all(isinstance(each, Interrupt) for each in questions):
             raise Obstacle("it asks a question, and the answer may differ")
