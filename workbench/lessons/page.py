@@ -12,8 +12,6 @@ from workbench.experiments.results import phrases
 from workbench.lessons import walk
 from workbench.lessons.page_blocks import PageBlocks
 from workbench.run import Run
-from workbench.store.encoding import secrets
-from workbench.variant.record import restored
 from workbench.views import markup
 from workbench.views.debugger import activity, blackboard, data_flow, replays, source
 from workbench.views.debugger.panels import Panels
@@ -113,8 +111,7 @@ def _about(panels: Panels) -> str:
 
 def _notices(panels: Panels) -> Markup:
     run = panels.run
-    overrides = secrets.with_settings(run.variant.overrides(), secrets.without_secrets)
-    variant = tag("pre", repr(restored(overrides))) if overrides else ""
+    variant = tag("pre", repr(run.variant)) if run.variant.overrides() else ""
     asked = [card(tag("b", "The graph asks"), markup.value(each.value)) for each in run.interrupts]
     return join([variant, panels.trouble(), *asked])
 
